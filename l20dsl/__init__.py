@@ -1,0 +1,1 @@
+"""A modelling language for row-sparse (ℓ2,0) multivariate GLMs."""

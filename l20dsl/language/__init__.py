@@ -1,0 +1,1 @@
+"""What users write: supports, formulas and declarations, held as plain values."""

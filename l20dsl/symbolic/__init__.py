@@ -1,0 +1,1 @@
+"""Mathematics on a declaration, with sympy: derive, rewrite, bound and check."""
