@@ -1,0 +1,63 @@
+"""Compilation by numba, with the machine code kept in our own cache.
+
+numba's disk cache trusts its files, needs a source file, and misses a change in a callee.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import caching, serialize, sigutils
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
+
+from l20dsl.kernels import cache
+
+# Fusing a·b + c only gains accuracy. The other fast-math flags would undo the stable forms.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+class _MachineCode(caching.NullCache):
+    """One function's entries in the cache, behind the interface that numba expects."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = f"{function.__module__}.{function.__qualname__}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
+        stored = cache.read(self._entry(sig, target_context))
+        if stored is None:
+            return None
+        target_context.refresh()
+        return CompileResult._rebuild(target_context, *pickle.loads(stored))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        cache.write(self._entry(sig, cres.target_context), serialize.dumps(cres._reduce()))
+
+    def _entry(self, signature: Any, context: Any) -> str:
+        processor = context.codegen().magic_tuple()
+        return cache.digest(self._function, str(signature), processor) + ".code"
+
+
+def compiled(function: Callable[..., Any], *, inline: bool = False) -> Any:
+    """Compile a function on its first call, from Python or from other compiled code."""
+    dispatcher: Any = numba.njit(  # type: ignore[call-overload]
+        nogil=True, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS
+    )(function)
+    dispatcher._cache = _MachineCode(function)
+    return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function that LLVM copies into its callers, so that their loops vectorise."""
+    return compiled(function, inline=True)
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> CFunc:
+    """Compile a function now, with the C calling convention."""
+    result = CFunc(function, sigutils.normalize_signature(signature), {}, dict(_OPTIONS))
+    result._cache = _MachineCode(function)  # type: ignore[attr-defined]
+    result.compile()
+    return result
