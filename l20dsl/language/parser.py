@@ -1,0 +1,323 @@
+"""Formulas as text: checked against a list of names, and never evaluated as Python.
+
+Python's own parser supplies the tree. Only arithmetic, comparisons and calls of the functions in
+`FUNCTIONS` survive validation, so later stages need to know no other kind of node.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import re
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import NoReturn
+
+from l20dsl.errors import DeclarationError
+
+MAX_LENGTH = 10_000
+"""The most characters in one formula."""
+MAX_DEPTH = 100
+"""The deepest nesting of operations. A sum of k terms is k deep."""
+MAX_NUMBER = 1e100
+"""The largest magnitude of a number, written out or computed, and the inverse of the smallest."""
+MAX_ORDER = 1000
+"""The largest numeric exponent, and the largest number passed to a function in `GROWING`."""
+
+_UNARY = """exp expm1 log1p log2 log10 sqrt cbrt sin cos tan cot sec csc asin acos atan
+    sinh cosh tanh coth sech csch asinh acosh atanh gamma loggamma digamma trigamma factorial
+    erf erfc Abs sign floor ceiling total product"""
+_BINARY = "atan2 polygamma besseli binomial beta Min Max"
+
+FUNCTIONS: Mapping[str, tuple[int, ...]] = {
+    "log": (1, 2),
+    **dict.fromkeys(_UNARY.split(), (1,)),
+    **dict.fromkeys(_BINARY.split(), (2,)),
+}
+"""The functions that a formula may call, and how many arguments each takes."""
+
+GROWING = frozenset(
+    {"gamma", "loggamma", "digamma", "trigamma", "polygamma", "factorial", "binomial", "beta"}
+)
+"""Functions whose exact value at a whole number takes work that grows with that number."""
+
+NUMBERS = {"pi": math.pi, "E": math.e, "EulerGamma": 0.5772156649015329}
+"""Names of numbers. A constant of the same name hides one."""
+
+ARITHMETIC: Mapping[type[ast.AST], Callable] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+"""What each arithmetic node of a validated tree computes."""
+
+_INEQUALITIES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_SPELLINGS = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
+_EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
+_LAMBDA = re.compile(r"\blambda\b")
+_LAMBDA_STAND_IN = "__lambda"
+_FORBIDDEN = re.compile(r"__|[^\w\s.,+\-*/^()<>=!&]")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A validated formula.
+
+    `text` is its canonical spelling, `symbols` are the variables and constants in it, and `free`
+    are those that occur outside every `total` and `product`.
+    """
+
+    text: str
+    symbols: frozenset[str]
+    free: frozenset[str]
+    reduces: bool
+
+
+def parse(
+    source: object, part: str, symbols: Collection[str], aliases: Mapping[str, str] | None = None
+) -> Formula:
+    """Validate text, a number or a sympy expression, in which only `symbols` may vary.
+
+    `part` names the formula in errors, and `aliases` maps other spellings to symbols.
+    """
+    return _Validator(part, symbols, aliases or {}).formula(_tree(_as_text(source, part), part))
+
+
+def parse_inequalities(
+    source: object, part: str, symbols: Collection[str], aliases: Mapping[str, str] | None = None
+) -> list[Formula]:
+    """Validate a condition, and split `a < b < c` and `a > b and c > d` into single inequalities."""
+    pending = [_tree(_as_text(source, part), part)]
+    formulas = []
+    while pending:
+        node = pending.pop()
+        if conjuncts := _conjuncts(node):
+            pending += reversed(conjuncts)
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _INEQUALITIES):
+            formulas.append(_Validator(part, symbols, aliases or {}).formula(node))
+        else:
+            raise DeclarationError(f'{part}: expected an inequality, such as "theta > 0"')
+    return formulas
+
+
+@lru_cache(maxsize=1024)
+def tree(text: str) -> ast.expr:
+    """Return the shared tree of a `Formula`'s text. Every comparison in it has one operator."""
+    node = _tree(text, "formula")
+    for child in ast.walk(node):
+        if isinstance(child, ast.Name) and child.id == _LAMBDA_STAND_IN:
+            child.id = "lambda"
+    return node
+
+
+def _as_text(source: object, part: str) -> str:
+    if isinstance(source, str):
+        return source
+    if isinstance(source, int) and abs(source) > MAX_NUMBER:
+        raise DeclarationError(f"{part}: a number is beyond {MAX_NUMBER:g}")
+    if isinstance(source, Real) or hasattr(source, "free_symbols"):
+        return str(source)
+    raise DeclarationError(
+        f"{part}: a formula is text or a sympy expression, not {type(source).__name__}"
+    )
+
+
+def _tree(text: str, part: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise DeclarationError(f"{part}: {len(text)} characters are over the limit of {MAX_LENGTH}")
+    if found := _FORBIDDEN.search(text):
+        raise DeclarationError(f"{part}: {found[0]!r} is not allowed in {_quote(text)}")
+    # `^` is replaced before parsing, since Python would bind it more loosely than `+`.
+    python = _LAMBDA.sub(_LAMBDA_STAND_IN, " ".join(text.split())).replace("^", "**")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(python, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        advice = "; write factorial(y) for y!" if re.search(r"!(?!=)", text) else ""
+        if re.search(r"\b\d+\s*[a-df-zA-DF-Z(]|\)\s*\w", text) and not advice:
+            advice = "; write every product with *"
+        raise DeclarationError(f"{part}: cannot read {_quote(text)}{advice}") from None
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def _spell(node: ast.expr) -> str:
+    text = ast.unparse(node).replace(_LAMBDA_STAND_IN, "lambda")
+    return text.replace(" ** ", "**").replace(" * ", "*").replace(" / ", "/")
+
+
+def _conjuncts(node: ast.expr) -> list[ast.expr]:
+    """Return the conditions that `node` joins, or nothing if it is not a conjunction."""
+    match node:
+        case ast.BoolOp(op=ast.And(), values=values):
+            return values
+        case ast.BinOp(op=ast.BitAnd(), left=left, right=right):
+            return [left, right]
+        case ast.Compare(left=left, ops=ops, comparators=others) if len(ops) > 1:
+            links = zip([left, *others], ops, others, strict=False)
+            return [ast.Compare(a, [op], [b]) for a, op, b in links]
+    return []
+
+
+def _product(factors: list[ast.expr]) -> ast.expr:
+    result = factors[0]
+    for factor in factors[1:]:
+        result = ast.BinOp(result, ast.Mult(), factor)
+    return result
+
+
+class _Validator:
+    """Rebuilds a tree from allowed nodes alone, and notes the symbols that it meets.
+
+    Each visit also returns the node's value if it is plain arithmetic on numbers, so that
+    `9**9**9` is refused before anything tries to work it out exactly.
+    """
+
+    def __init__(self, part: str, symbols: Collection[str], aliases: Mapping[str, str]) -> None:
+        self.part, self.allowed, self.aliases = part, symbols, aliases
+        self.symbols: set[str] = set()
+        self.free: set[str] = set()
+        self.reduces = False
+        self.open_reductions = 0
+        self.visits = 0
+
+    def formula(self, node: ast.expr) -> Formula:
+        text = _spell(self.visit(node, 0)[0])
+        if len(text) > MAX_LENGTH:
+            self.refuse(f"written out, it is over the limit of {MAX_LENGTH} characters")
+        return Formula(text, frozenset(self.symbols), frozenset(self.free), self.reduces)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise DeclarationError(f"{self.part}: {reason}")
+
+    def visit(self, node: ast.expr, depth: int) -> tuple[ast.expr, float | None]:
+        self.visits += 1
+        if depth > MAX_DEPTH:
+            self.refuse(f"operations are nested more than {MAX_DEPTH} deep")
+        if self.visits > MAX_LENGTH:
+            self.refuse(f"written out, it is over the limit of {MAX_LENGTH} characters")
+        depth += 1
+        match node:
+            case ast.Name(id=name):
+                return self.name("lambda" if name == _LAMBDA_STAND_IN else name)
+            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+                return node, self.number(value, None)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in ARITHMETIC:
+                (left, a), (right, b) = self.visit(left, depth), self.visit(right, depth)
+                node = ast.BinOp(left, op, right)
+                if isinstance(op, ast.Pow) and b is not None and abs(b) > MAX_ORDER:
+                    self.refuse(f"the exponent in {_quote(_spell(node))} is over {MAX_ORDER}")
+                if isinstance(op, ast.Div) and b == 0:
+                    self.refuse(f"{_quote(_spell(node))} divides by zero")
+                return node, self.fold(node, ARITHMETIC[type(op)], a, b)
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in ARITHMETIC:
+                operand, a = self.visit(operand, depth)
+                return ast.UnaryOp(op, operand), self.fold(node, ARITHMETIC[type(op)], a)
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                return self.call(_SPELLINGS.get(name, name), arguments, depth)
+            case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(
+                op, (*_INEQUALITIES, ast.Eq, ast.NotEq)
+            ):
+                left, right = self.visit(left, depth)[0], self.visit(right, depth)[0]
+                return ast.Compare(left, [op], [right]), None
+            case ast.Attribute(attr=name):
+                self.refuse(f"attribute access (.{name}) is not allowed; call functions by name")
+            case ast.Tuple():
+                self.refuse("a formula is one expression; pass several as a tuple of formulas")
+            case ast.Call(func=ast.Name(id=name)):
+                self.refuse(f"{name} takes no named arguments")
+            case ast.Call():
+                self.refuse("only a function can be called; write every product with *")
+        conjuncts = _conjuncts(node)
+        if conjuncts and all(isinstance(c, ast.Compare) or _conjuncts(c) for c in conjuncts):
+            return self.visit(_product(conjuncts), depth)
+        self.refuse("only numbers, names, + - * / **, comparisons and function calls are allowed")
+
+    def name(self, name: str) -> tuple[ast.expr, float | None]:
+        name = self.aliases.get(name, name)
+        if name in self.allowed:
+            self.symbols.add(name)
+            if not self.open_reductions:
+                self.free.add(name)
+            return ast.Name(name), None
+        if name in NUMBERS:
+            return ast.Name(name), NUMBERS[name]
+        self.refuse(
+            f"unknown symbol {_quote(name)}{_suggestion(name, self.allowed)}; it may use "
+            f"{', '.join(self.allowed)}, and any other name must be declared in constants="
+        )
+
+    def call(
+        self, name: str, arguments: list[ast.expr], depth: int
+    ) -> tuple[ast.expr, float | None]:
+        if name in _EQUALITIES and len(arguments) == 2:
+            comparison = ast.Compare(arguments[0], [_EQUALITIES[name]()], arguments[1:])
+            return self.visit(comparison, depth)
+        if name == "Piecewise":
+            return self.visit(self.cases(arguments), depth)
+        if name not in FUNCTIONS:
+            if name in self.allowed:
+                self.refuse(f"{name} is not a function; write {name}*(...) for a product")
+            self.refuse(f"the function {_quote(name)} is not covered{_suggestion(name, FUNCTIONS)}")
+        if len(arguments) not in FUNCTIONS[name]:
+            counts = " or ".join(map(str, FUNCTIONS[name]))
+            self.refuse(f"{name} takes {counts} argument(s), not {len(arguments)}")
+        reduces = name in ("total", "product")
+        self.reduces |= reduces
+        self.open_reductions += reduces
+        visited = [self.visit(argument, depth) for argument in arguments]
+        self.open_reductions -= reduces
+        if name in GROWING and any(abs(value or 0) > MAX_ORDER for _, value in visited):
+            self.refuse(f"a number passed to {name} is over {MAX_ORDER}")
+        return ast.Call(ast.Name(name), [node for node, _ in visited], []), None
+
+    def cases(self, arguments: list[ast.expr]) -> ast.expr:
+        """Write sympy's `Piecewise((a, c), (b, True))` with indicators, as a·c + b·(1 − c)."""
+        result: ast.expr | None = None
+        for argument in reversed(arguments[:MAX_DEPTH]):
+            match argument:
+                case ast.Tuple(elts=[value, ast.Constant(value=True)]):
+                    result = value
+                case ast.Tuple(elts=[value, condition]) if result is not None:
+                    otherwise = _product([result, ast.BinOp(ast.Constant(1), ast.Sub(), condition)])
+                    result = ast.BinOp(_product([value, condition]), ast.Add(), otherwise)
+                case _:
+                    result = None
+                    break
+        if result is None or len(arguments) > MAX_DEPTH:
+            self.refuse("Piecewise takes (value, condition) pairs, the last with condition True")
+        return result
+
+    def fold(self, node: ast.expr, function: Callable, *values: float | None) -> float | None:
+        if None in values:
+            return None
+        try:
+            value = function(*values)
+        except (OverflowError, ZeroDivisionError):
+            value = math.inf
+        if isinstance(value, complex):
+            self.refuse(f"{_quote(_spell(node))} is not a real number")
+        return self.number(value, node)
+
+    def number(self, value: float, node: ast.expr | None) -> float:
+        if value != 0 and not 1 / MAX_NUMBER <= abs(value) <= MAX_NUMBER:
+            culprit = "a number" if node is None else _quote(_spell(node))
+            self.refuse(f"{culprit} is outside the range {1 / MAX_NUMBER:g} to {MAX_NUMBER:g}")
+        return float(value)
+
+
+def _suggestion(name: str, names: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    matches = get_close_matches(name[:80], list(names), n=1, cutoff=0.7)
+    return f" (did you mean {matches[0]}?)" if matches else ""

@@ -1,0 +1,176 @@
+"""The sets in which a response or a constant takes its values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l20dsl.errors import DeclarationError
+
+inf = math.inf
+
+Kind = Literal["interval", "integers", "circle", "simplex", "classes"]
+
+_CLOSED = {
+    "neither": (False, False),
+    "left": (True, False),
+    "right": (False, True),
+    "both": (True, True),
+}
+
+# Every convention for radians stays within two turns of zero, and few tables in degrees do.
+_WIDEST_ANGLE = 4 * math.pi
+
+
+@dataclass(frozen=True, repr=False)
+class Support:
+    """A set of values. Use the named ones, `interval` or `integers` to make one.
+
+    `ends` holds the two bounds, each a number or the name of a constant, and `closed` says
+    whether each belongs to the set. For `simplex` and `classes` they describe one component.
+    """
+
+    kind: Kind
+    ends: tuple[float | str, float | str]
+    closed: tuple[bool, bool]
+
+    @property
+    def lo(self) -> float:
+        """The lower bound as a number: −inf if a constant sets it."""
+        return -inf if isinstance(self.ends[0], str) else self.ends[0]
+
+    @property
+    def hi(self) -> float:
+        """The upper bound as a number: +inf if a constant sets it."""
+        return inf if isinstance(self.ends[1], str) else self.ends[1]
+
+    @property
+    def discrete(self) -> bool:
+        """Whether densities are taken with respect to counting measure."""
+        return self.kind in ("integers", "classes")
+
+    @property
+    def bounded(self) -> bool:
+        """Whether both bounds are finite once the constants are known."""
+        return -inf not in self.ends and inf not in self.ends
+
+    @property
+    def joint(self) -> bool:
+        """Whether a value is a whole row of components that sum to one."""
+        return self.kind in ("simplex", "classes")
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        """The names of the constants that set a bound."""
+        return tuple(end for end in self.ends if isinstance(end, str))
+
+    def limits(self, constants: Mapping[str, Any]) -> tuple[Any, Any]:
+        """Return both bounds, with a constant's value or array of values in place of its name."""
+        lo, hi = (constants[end] if isinstance(end, str) else end for end in self.ends)
+        return lo, hi
+
+    def contains(self, y: Any, constants: Mapping[str, Any] | None = None) -> NDArray[np.bool_]:
+        """Test each number in `y`. A bound that names a constant counts only if that is passed."""
+        if self.kind == "circle":
+            return np.abs(y) <= _WIDEST_ANGLE
+        lo, hi = self.limits(constants) if constants else (self.lo, self.hi)
+        inside = np.isfinite(y) & (y >= lo if self.closed[0] else y > lo)
+        inside = inside & (y <= hi if self.closed[1] else y < hi)
+        return inside & (np.floor(y) == y) if self.discrete else inside
+
+    def contains_all(self, y: NDArray[np.float64]) -> bool:
+        """Return `contains(y).all()` for a flat, nonempty array, from its extremes alone."""
+        # argmin and argmax stop at a NaN, and cost a fifth of min and max on short arrays.
+        least, most = y.item(y.argmin()), y.item(y.argmax())
+        if self.kind == "circle":
+            return least >= -_WIDEST_ANGLE and most <= _WIDEST_ANGLE
+        lo, hi = self.lo, self.hi
+        return (
+            (least > lo or (least == lo > -inf and self.closed[0]))
+            and (most < hi or (most == hi < inf and self.closed[1]))
+            and not (self.discrete and np.count_nonzero(np.floor(y) != y))
+        )
+
+    def describe(self) -> str:
+        """Return the name with the values that it stands for, as in "counts (0, 1, 2, …)"."""
+        return f"{self!r} ({_NAMED[self][1]})" if self in _NAMED else repr(self)
+
+    def __repr__(self) -> str:
+        if self in _NAMED:
+            return _NAMED[self][0]
+        lo, hi = (repr(end).removesuffix(".0") for end in self.ends)
+        if self.kind == "integers" or not any(self.closed):
+            return f"{self.kind}({lo}, {hi})"
+        side = next(name for name, closed in _CLOSED.items() if closed == self.closed)
+        return f"interval({lo}, {hi}, closed={side!r})"
+
+
+def interval(a: float | str, b: float | str, closed: bool | str = False) -> Support:
+    """The real numbers from `a` to `b`, each a number, ±`inf` or the name of a constant.
+
+    `closed` says which ends belong to it: True, False, "left", "right", "both" or "neither".
+    """
+    side = {True: "both", False: "neither"}[closed] if isinstance(closed, bool) else closed
+    if not isinstance(side, str) or side not in _CLOSED:
+        raise DeclarationError(
+            f"closed must be True, False or one of {', '.join(map(repr, _CLOSED))}, not {closed!r}"
+        )
+    ends = _ends("interval", a, b)
+    left, right = _CLOSED[side]
+    return Support("interval", ends, (left and ends[0] != -inf, right and ends[1] != inf))
+
+
+def integers(lo: float | str, hi: float | str) -> Support:
+    """The whole numbers from `lo` to `hi` inclusive, each a number, ±`inf` or a constant's name."""
+    ends = _ends("integers", lo, hi)
+    if any(not isinstance(end, str) and math.isfinite(end) and end % 1 for end in ends):
+        raise DeclarationError(f"integers({lo!r}, {hi!r}): the bounds must be whole numbers")
+    return Support("integers", ends, (ends[0] != -inf, ends[1] != inf))
+
+
+def _ends(kind: str, *given: object) -> tuple[float | str, float | str]:
+    ends: list[float | str] = []
+    for end in given:
+        if isinstance(end, str) and end.isidentifier():
+            ends.append(end)
+            continue
+        try:
+            if not isinstance(end, Real) and not getattr(end, "is_number", False):
+                raise TypeError
+            ends.append(float(end) + 0.0)  # type: ignore[arg-type]
+        except (TypeError, OverflowError):
+            raise DeclarationError(
+                f"{kind}: a bound is a number or the name of a constant, not {end!r}"
+            ) from None
+    lo, hi = ends
+    numeric = Support("interval", (lo, hi), (False, False))
+    if lo == hi or not numeric.lo < numeric.hi:
+        raise DeclarationError(f"{kind}({lo!r}, {hi!r}): the lower bound must be below the upper")
+    return lo, hi
+
+
+reals = interval(-inf, inf)
+positive = interval(0, inf)
+counts = integers(0, inf)
+binary = integers(0, 1)
+circle = Support("circle", (-math.pi, math.pi), (True, True))
+simplex = Support("simplex", (0.0, 1.0), (False, True))
+classes = Support("classes", (0.0, 1.0), (True, True))
+
+_NAMED = {
+    reals: ("reals", "finite numbers"),
+    positive: ("positive", "above 0"),
+    counts: ("counts", "0, 1, 2, …"),
+    binary: ("binary", "0 or 1"),
+    circle: ("circle", "angles in radians"),
+    simplex: ("simplex", "positive shares that sum to 1"),
+    classes: ("classes", "labels, or rows with a single 1"),
+}
+
+NAMED = {name: support for support, (name, _) in _NAMED.items()}
