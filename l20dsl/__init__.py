@@ -1,1 +1,50 @@
 """A modelling language for row-sparse (ℓ2,0) multivariate GLMs."""
+
+from pkgutil import extend_path
+
+# A checkout keeps the catalogue beside this folder, so it is found in the installed copy.
+__path__ = extend_path(__path__, __name__)
+
+from l20dsl.errors import ConvergenceWarning, DataError, DeclarationError, SeparationWarning
+from l20dsl.family import Family
+from l20dsl.fitting.arrays import cross_validate, fit, path, stability
+from l20dsl.language.supports import (
+    binary,
+    circle,
+    classes,
+    counts,
+    inf,
+    integers,
+    interval,
+    positive,
+    reals,
+    simplex,
+)
+from l20dsl.results.fit import Fit
+from l20dsl.results.path import CrossValidation, Path, Stability
+
+__all__ = [
+    "ConvergenceWarning",
+    "CrossValidation",
+    "DataError",
+    "DeclarationError",
+    "Family",
+    "Fit",
+    "Path",
+    "SeparationWarning",
+    "Stability",
+    "binary",
+    "circle",
+    "classes",
+    "counts",
+    "cross_validate",
+    "fit",
+    "inf",
+    "integers",
+    "interval",
+    "path",
+    "positive",
+    "reals",
+    "simplex",
+    "stability",
+]

@@ -67,6 +67,9 @@ class Kernel(Protocol):
         loss + base = φ − θ·T.
         """
 
+    def evaluate(self, eta: Floats, terms: Floats) -> tuple[Floats, Floats, Floats]:
+        """Call the C function from Python, and return the loss, gradient and curvature."""
+
     def start(self, y: Floats, constants: Floats, weights: Floats) -> Floats:
         """Return for each response an η, (q, m), that is inside the domain for every row."""
 

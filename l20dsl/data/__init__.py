@@ -1,0 +1,1 @@
+"""Users' arrays and frames, checked and turned into the engine's problem."""

@@ -1,0 +1,178 @@
+"""Linear algebra on a few long rows, for use inside compiled loops.
+
+BLAS is a poor fit here: the matrices are thin, the products are weighted, and its threads would
+contend with ours and make sums depend on their number.
+"""
+
+import math
+
+from l20dsl.engine.jit import compiled, subroutine
+from l20dsl.kernels.interface import Floats
+
+_CHUNK = 1024  # entries of each row that are kept in cache together
+
+
+@subroutine
+def fill(x: Floats, value: float) -> None:
+    """x ← value, for a vector."""
+    for i in range(len(x)):
+        x[i] = value
+
+
+@subroutine
+def copy(source: Floats, target: Floats) -> None:
+    """target ← source, for vectors."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@subroutine
+def axpy(a: float, x: Floats, y: Floats) -> None:
+    """y ← y + a·x, for vectors."""
+    for i in range(len(x)):
+        y[i] += a * x[i]
+
+
+@subroutine
+def dot(x: Floats, y: Floats) -> float:
+    """Σ x·y, for vectors."""
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@subroutine
+def weighted_dot(x: Floats, weights: Floats, y: Floats) -> float:
+    """Σ x·weights·y, for vectors."""
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * weights[i] * y[i]
+    return total
+
+
+@subroutine
+def _deposit(row: Floats, s0: float, s1: float, s2: float, s3: float) -> None:
+    row[0] += s0
+    if len(row) > 1:
+        row[1] += s1
+    if len(row) > 2:
+        row[2] += s2
+    if len(row) > 3:
+        row[3] += s3
+
+
+@subroutine
+def inner(A: Floats, weights: Floats, B: Floats, out: Floats, lower: bool) -> None:
+    """out[:a, :b] ← A·diag(weights)·Bᵀ, for A (a, n) and B (b, n).
+
+    With `lower`, entries above the diagonal may be skipped. Tiles of 3 × 4 sums stay in registers.
+    """
+    a, b, n = len(A), len(B), len(weights)
+    for i in range(a):
+        fill(out[i, :b], 0.0)
+    for lo in range(0, n, _CHUNK):
+        hi = min(lo + _CHUNK, n)
+        w = weights[lo:hi]
+        for j in range(0, b, 4):
+            b0, b1 = B[j, lo:hi], B[min(j + 1, b - 1), lo:hi]
+            b2, b3 = B[min(j + 2, b - 1), lo:hi], B[min(j + 3, b - 1), lo:hi]
+            first = j if lower else 0
+            for i in range(first, a - 2, 3):
+                a0, a1, a2 = A[i, lo:hi], A[i + 1, lo:hi], A[i + 2, lo:hi]
+                p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
+                for t in range(len(w)):
+                    x, y, z = a0[t] * w[t], a1[t] * w[t], a2[t] * w[t]
+                    c0, c1, c2, c3 = b0[t], b1[t], b2[t], b3[t]
+                    p0, p1, p2, p3 = p0 + x * c0, p1 + x * c1, p2 + x * c2, p3 + x * c3
+                    q0, q1, q2, q3 = q0 + y * c0, q1 + y * c1, q2 + y * c2, q3 + y * c3
+                    r0, r1, r2, r3 = r0 + z * c0, r1 + z * c1, r2 + z * c2, r3 + z * c3
+                _deposit(out[i, j:b], p0, p1, p2, p3)
+                _deposit(out[i + 1, j:b], q0, q1, q2, q3)
+                _deposit(out[i + 2, j:b], r0, r1, r2, r3)
+            for i in range(a - (a - first) % 3, a):
+                a0 = A[i, lo:hi]
+                p0 = p1 = p2 = p3 = 0.0
+                for t in range(len(w)):
+                    x = a0[t] * w[t]
+                    p0, p1, p2, p3 = p0 + x * b0[t], p1 + x * b1[t], p2 + x * b2[t], p3 + x * b3[t]
+                _deposit(out[i, j:b], p0, p1, p2, p3)
+
+
+@subroutine
+def combine(C: Floats, A: Floats, out: Floats) -> None:
+    """out ← out + C·A, for C (r, at least s), A (s, n) and out (r, n)."""
+    s, n = A.shape
+    for lo in range(0, n, _CHUNK):
+        hi = min(lo + _CHUNK, n)
+        for r in range(len(out)):
+            row = out[r, lo:hi]
+            for j in range(0, s - 3, 4):
+                a0, a1, a2, a3 = A[j, lo:hi], A[j + 1, lo:hi], A[j + 2, lo:hi], A[j + 3, lo:hi]
+                c0, c1, c2, c3 = C[r, j], C[r, j + 1], C[r, j + 2], C[r, j + 3]
+                for t in range(len(row)):
+                    row[t] += c0 * a0[t] + c1 * a1[t] + c2 * a2[t] + c3 * a3[t]
+            for j in range(s - s % 4, s):
+                axpy(C[r, j], A[j, lo:hi], row)
+
+
+@subroutine
+def cholesky(H: Floats, size: int, tolerance: float) -> int:
+    """Overwrite the lower triangle of H[:size, :size] with L, where H = L·Lᵀ.
+
+    A pivot below `tolerance` times its diagonal entry is dead: its column of L is zero, and the
+    solves return 0 for it. Returns the number of dead pivots.
+    """
+    dead = 0
+    for i in range(size):
+        row = H[i]
+        for j in range(i):
+            row[j] = (row[j] - dot(row[:j], H[j])) / H[j, j] if H[j, j] > 0 else 0.0
+        pivot = row[i] - dot(row[:i], row)
+        if pivot > tolerance * row[i]:
+            row[i] = math.sqrt(pivot)
+        else:
+            row[i] = 0.0
+            dead += 1
+    return dead
+
+
+@subroutine
+def solve_lower(L: Floats, x: Floats) -> None:
+    """x ← L⁻¹·x."""
+    for i in range(len(x)):
+        x[i] = (x[i] - dot(x[:i], L[i])) / L[i, i] if L[i, i] > 0 else 0.0
+
+
+@subroutine
+def solve_upper(L: Floats, x: Floats) -> None:
+    """x ← L⁻ᵀ·x."""
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = x[i] / L[i, i] if L[i, i] > 0 else 0.0
+        axpy(-x[i], L[i, :i], x)
+
+
+@subroutine
+def whiten(L: Floats, V: Floats) -> None:
+    """V ← L⁻¹·V, for V (m, n)."""
+    for a in range(len(V)):
+        row = V[a]
+        for b in range(a):
+            axpy(-L[a, b], V[b], row)
+        factor = 1 / L[a, a] if L[a, a] > 0 else 0.0
+        for i in range(len(row)):
+            row[i] *= factor
+
+
+@compiled
+def gram(A: Floats, weights: Floats, out: Floats) -> None:
+    """out ← A·diag(weights)·Aᵀ, on and below the diagonal."""
+    inner(A, weights, A, out, True)
+
+
+@compiled
+def orthonormalise(A: Floats, weights: Floats, L: Floats, tolerance: float) -> None:
+    """Make A's rows orthonormal under the weights, in order; a dependent row becomes zero."""
+    inner(A, weights, A, L, True)
+    cholesky(L, len(A), tolerance)
+    whiten(L, A)

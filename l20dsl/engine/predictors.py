@@ -1,0 +1,136 @@
+"""X as the solvers see it: standardised, and without its rows of weight zero."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from l20dsl.engine.designs.interface import Design
+from l20dsl.engine.jit import compiled
+from l20dsl.engine.linear import dot, weighted_dot
+from l20dsl.errors import DataError
+from l20dsl.kernels.interface import Floats, Ints
+
+_CONSTANT = 1e-14  # a spread this small beside the mean is rounding
+
+
+@compiled
+def _standardise(
+    values: Floats, weights: Floats, total: float, centred: bool, centre: Floats, scale: Floats
+) -> bool:
+    """Standardise each row of `values` in place. Returns whether all were finite."""
+    finite = True
+    for j in range(len(values)):
+        x, mean = values[j], 0.0
+        # The first round removes a typical value, so that the second finds the mean exactly.
+        for round_ in range(2 if centred else 0):
+            shift = dot(x, weights) / total if round_ else x[0]
+            for i in range(len(x)):
+                x[i] -= shift
+            mean += shift
+        spread = math.sqrt(weighted_dot(x, weights, x) / total)
+        finite &= spread < math.inf
+        centre[j], scale[j] = mean, spread if spread > _CONSTANT * abs(mean) else math.inf
+        factor = 1 / scale[j]
+        for i in range(len(x)):
+            x[i] *= factor
+    return finite
+
+
+def refuse_cell(values: Floats, column: int, names: Sequence[str] | None) -> NoReturn:
+    """Raise the error for the largest or first missing entry of one of X's columns."""
+    row = int(np.argmax(np.abs(values)))
+    label = column if names is None else f'"{names[column]}"'
+    cause = "too large to square" if np.isfinite(values[row]) else "not a finite number"
+    raise DataError(f"X[{row}, {label}] = {values[row]:g} is {cause}")
+
+
+class Predictors:
+    """Columns (x − centre)/scale, with weighted variance 1, on the rows that count.
+
+    Without an intercept, `centre` is 0 and the mean square is 1. A constant column has an infinite
+    `scale`, so it reads as zeros. Both are known for a column once it has been gathered, and for
+    all after the first pass, which also checks that X is finite.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        weights: Floats,
+        rows: Ints | None,
+        centred: bool,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        """`rows` lists the rows in use, if not all are, and `weights` has one entry for each."""
+        self.design, self.rows, self.centred, self.names = design, rows, centred, names
+        self.weights, self.total = weights, float(weights.sum())
+        self.n, self.p = len(weights), design.shape[1]
+        self.centre, self.scale = np.zeros(self.p), np.ones(self.p)
+        self.passes = 0
+        self._measured = False
+
+    def gather(self, columns: Ints, out: Floats | None = None) -> Floats:
+        """Return these columns as rows, (len(columns), n)."""
+        out = np.empty((len(columns), self.n)) if out is None else out
+        self.design.gather(columns, self.rows, out)
+        centre, scale = np.empty(len(columns)), np.empty(len(columns))
+        if not _standardise(out, self.weights, self.total, self.centred, centre, scale):
+            self._refuse(columns)
+        self.centre[columns], self.scale[columns] = centre, scale
+        return out
+
+    def correlate(self, R: Floats) -> Floats:
+        """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), for R (d, n), in one pass over X."""
+        self.passes += 1
+        weighted = np.zeros((len(R) + (not self._measured), self.design.shape[0]))
+        rows = slice(None) if self.rows is None else self.rows
+        weighted[: len(R), rows] = R
+        weighted[len(R) :, rows] = 1
+        weighted[:, rows] *= self.weights
+        if self._measured:
+            products = self.design.scan(weighted, self.centre, None)
+        else:
+            products = self._measure(weighted)
+        products /= self.scale
+        return products
+
+    def combine(self, V: Floats) -> Floats:
+        """Return V·Xᵀ, (d, n), for V (d, p), in one pass over X."""
+        self.measure()
+        self.passes += 1
+        V = V / self.scale
+        eta = self.design.multiply(V) - (V * self.centre).sum(axis=1, keepdims=True)
+        return eta if self.rows is None else eta[:, self.rows]
+
+    def measure(self) -> None:
+        """Make the first pass, if it has not been made."""
+        if not self._measured:
+            self.correlate(np.empty((0, self.n)))
+
+    def _measure(self, weighted: Floats) -> Floats:
+        """The first pass. The last row of `weighted` holds the weights."""
+        first = 0 if self.rows is None else int(self.rows[0])
+        shift = self.design.row(first) if self.centred else self.centre
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = self.design.scan(weighted, shift, weighted[-1])
+        products, square = sums[:-2], sums[-1] / self.total
+        if not np.isfinite(square).all():
+            self._refuse(np.flatnonzero(~np.isfinite(square))[:1])
+        if self.centred:
+            mean = sums[-2] / self.total
+            for row, total in zip(products, weighted.sum(axis=1), strict=False):
+                row -= total * mean
+            self.centre, square = shift + mean, np.maximum(square - mean**2, 0)
+        self.scale = np.sqrt(square)
+        self.scale[self.scale <= _CONSTANT * np.abs(self.centre)] = np.inf
+        self._measured = True
+        return products
+
+    def _refuse(self, suspects: Ints) -> NoReturn:
+        values = np.empty((len(suspects), self.design.shape[0]))
+        self.design.gather(suspects, None, values)
+        worst = int(np.argmax(np.abs(values).max(axis=1)))
+        refuse_cell(values[worst], int(suspects[worst]), self.names)

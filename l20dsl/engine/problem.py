@@ -1,0 +1,212 @@
+"""What the engine is asked, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.engine.predictors import Predictors
+from l20dsl.kernels.interface import Bools, Floats, Ints, Kernel
+
+Support = tuple[int, ...]  # the groups in use, ascending
+
+
+class Unknown(NamedTuple):
+    """A constant to estimate: its place among the kernel's constants, and its open range."""
+
+    place: int
+    lo: float
+    hi: float
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """q responses that share a kernel, each with m columns of η.
+
+    `enters[a, j]` says whether the problem's j-th fixed column enters component a of η. Its last
+    column says so for the groups.
+    """
+
+    kernel: Kernel
+    y: Floats  # (q, columns, n)
+    offset: Floats  # (q or 1, m, n), or (1, m, 0) for none
+    constants: Floats  # (q, c, n or 1), with first guesses for the unknown ones
+    unknown: tuple[Unknown, ...]
+    enters: Bools  # (m, fixed columns + 1)
+
+    @property
+    def q(self) -> int:
+        return len(self.y)
+
+    @property
+    def m(self) -> int:
+        return len(self.enters)
+
+    @property
+    def everywhere(self) -> bool:
+        """Whether every column enters every component."""
+        return np.count_nonzero(self.enters) == self.enters.size
+
+    @property
+    def steady(self) -> bool:
+        """Whether each response's curvature is one number, for all rows and all η."""
+        return self.kernel.quadratic and self.constants.shape[2] == 1
+
+    @property
+    def scaled(self) -> bool:
+        """Whether the only unknown constant is a dispersion, which has a closed form."""
+        dispersion = self.kernel.dispersion
+        return dispersion is not None and [u.place for u in self.unknown] == [dispersion[0]]
+
+    @cached_property
+    def null_space(self) -> Floats:
+        """Orthonormal rows (r, m) along which η never changes the likelihood."""
+        return self.kernel.null_space(self.m) if self.m > 1 else np.empty((0, 1))
+
+    def entering(self, s: int) -> Bools:
+        """Return which of a fit's s columns enter each component of η, (m, s)."""
+        mask = np.empty((self.m, s), bool)
+        fixed = self.enters.shape[1] - 1
+        mask[:, :fixed], mask[:, fixed:] = self.enters[:, :-1], self.enters[:, -1:]
+        return mask
+
+    def sliding(self, s: int) -> Bools:
+        """Return the columns whose coefficients can move along the null space, (s,)."""
+        return self.entering(s)[np.abs(self.null_space).sum(axis=0) > 1e-12].all(axis=0)
+
+    def eta(self, r: int, coef: Floats, A: Floats) -> Floats:
+        """Return response r's linear predictor, (m, n)."""
+        eta = np.einsum("aj,jn->an", coef, A)  # as a product, it would wake BLAS's threads
+        if self.offset.shape[2]:
+            eta += self.offset[r if len(self.offset) > 1 else 0]
+        return eta
+
+    def part(self, at: slice) -> Block:
+        """Return the block of some of the responses."""
+        offset = self.offset[at] if len(self.offset) > 1 else self.offset
+        return replace(self, y=self.y[at], offset=offset, constants=self.constants[at])
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The sets of columns that can be selected. Group g is columns[starts[g] : starts[g + 1]]."""
+
+    columns: Ints
+    starts: Ints
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def single(self) -> bool:
+        """Whether every group is one column."""
+        return len(self.columns) == len(self)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
+    def columns_of(self, groups: Support | Ints) -> Ints:
+        """Return the columns of these groups, group by group."""
+        index = np.asarray(groups, dtype=np.int64)
+        if self.single:
+            return self.columns[index]
+        sizes = self.sizes[index]
+        first = self.starts[index] - (np.cumsum(sizes) - sizes)
+        return self.columns[np.repeat(first, sizes) + np.arange(sizes.sum())]
+
+    def total(self, values: Floats) -> Floats:
+        """Sum a value for each of X's columns over each group."""
+        values = values[self.columns]
+        return values if self.single else np.add.reduceat(values, self.starts[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise −loglik + (ridge/2)·‖B‖² over B whose nonzero rows lie in few groups.
+
+    A fit's columns are, in order: the intercept if there is one, `kept`, and those of its groups.
+    The first two are the fixed columns. Coefficients are those of standardised columns.
+    """
+
+    predictors: Predictors
+    blocks: tuple[Block, ...]
+    kept: Ints
+    groups: Groups
+    ridge: float
+
+    @property
+    def intercept(self) -> bool:
+        return self.predictors.centred
+
+    @property
+    def fixed(self) -> int:
+        """The number of fixed columns."""
+        return self.intercept + len(self.kept)
+
+    def columns(self, support: Support) -> Ints:
+        """Return X's columns in a fit on this support; the intercept is not among them."""
+        return np.concatenate((self.kept, self.groups.columns_of(support)))
+
+    def matrix(self, support: Support) -> Floats:
+        """Gather all the columns of a fit on this support from X, (s, n)."""
+        columns = self.columns(support)
+        A = np.ones((self.intercept + len(columns), self.predictors.n))
+        self.predictors.gather(columns, A[int(self.intercept) :])
+        return A
+
+
+@dataclass(eq=False)
+class Estimate:
+    """A block's fit on one support. Each array runs over its q responses first.
+
+    −loglik is scale·loss + base. `scale` is 1 unless the block is `scaled`; then `constants` and
+    `terms` stay at a dispersion of 1, and `scale` is the factor that the estimate puts on the loss.
+    """
+
+    coef: Floats  # (q, m, s)
+    constants: Floats  # (q, c, n or 1)
+    terms: Floats  # (q, t, n)
+    loss: Floats
+    base: Floats
+    scale: Floats
+    largest_scale: Floats  # that of the smallest dispersion allowed
+    ridge: Floats  # the problem's, or the weak one that holds a separated response
+    status: Ints  # one of those in `newton`
+    slack: Floats  # how far the weak ridge holds a separated response above its infimum
+    edge: Bools  # whether an estimated constant lies at the end of its range
+
+    def part(self, at: slice) -> Estimate:
+        """Return a view of some of the responses."""
+        return Estimate(*(values[at] for values in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The fit on one support.
+
+    `objective` is −loglik plus the problem's ridge term. Supports are ranked by `merit`, which is
+    the same unless a response is separated. It is then the infimum of the objective, plus a little
+    of the weak ridge's cost, which prefers the wider margin among supports that tie.
+    """
+
+    support: Support
+    estimates: tuple[Estimate, ...]
+    loglik: float
+    objective: float
+    merit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A solver's result, and what it can say about it."""
+
+    solution: Solution
+    charge: float = 0.0  # what the penalty adds to the solution's objective
+    stopped: str | None = None  # why the solver ended before its optimality test passed
+    gap: float = np.inf  # how much lower the objective could be on another support
+    history: tuple[float, ...] = ()  # the objective at each iteration, if the solver iterates
+    notes: dict[str, str] = field(default_factory=dict)  # lines for the summary, by label

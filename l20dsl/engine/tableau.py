@@ -1,0 +1,253 @@
+"""The quadratic model on a working set, updated as columns enter and leave.
+
+For an active set S and each layer's Gram matrix G, the tableau holds the regression of every
+column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the exact
+effect of any addition, drop or swap can be read off, and each update costs O(w·(|S| + r)).
+
+A group is known by the position of its first column in the working set.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.engine.coefficients import COLLINEAR
+from l20dsl.engine.constants import VARIANCE_FLOOR
+from l20dsl.engine.expansion import Expansion
+from l20dsl.engine.jit import compiled, subroutine
+from l20dsl.engine.linear import axpy, copy, fill, inner, weighted_dot
+from l20dsl.kernels.interface import Bools, Floats, Ints
+
+_GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
+
+
+class Tableau(NamedTuple):
+    """w columns, L layers, r right-hand sides, and room for `capacity` active columns."""
+
+    # The model.
+    values: Floats  # (w, n)
+    weights: Floats  # (L, n)
+    first: Ints  # (L + 1,)
+    width: Ints  # (w,): a group's size at its first column, and 0 elsewhere
+    gram: Floats  # (L, tiles, 3, w): a cache of Gram rows, three at a time
+    ridge: Floats  # (L,)
+    initial_band: Floats  # (L, widest group, w): G[j, j + u], ridge included
+    initial_score: Floats  # (r, w)
+    # The state.
+    regression: Floats  # (L, capacity, w)
+    inverse: Floats  # (L, capacity, capacity): (G_SS)⁻¹
+    band: Floats  # what S leaves of `initial_band`
+    score: Floats  # (r, w): minus the gradient
+    coef: Floats  # (capacity, r)
+    sides: Floats  # (5, r), named below
+    lines: Floats  # (5, w), named below
+    block: Floats  # (widest group + 1, widest group): room for one group's Gram matrix
+    places: Ints  # (3, w), named below
+    counts: Ints  # named below
+    half_n: float  # half the total weight if variances are estimated, and otherwise 0
+
+
+RSS, INITIAL_RSS, FLOOR, CHANGE, SPARE = range(5)
+PRICE, TOLL, GAIN, RATIO, RECIPROCAL = range(5)  # a toll is the price, or inf if not on offer
+COLUMN, SLOT, CACHED = range(3)  # the column in each slot; each column's slot; each tile's rows
+SIZE, GROUPS, FIXED, UNPENALISED = range(4)
+
+
+def allocate(
+    values: Floats, width: Ints, widest: int, expansion: Expansion, capacity: int, half_n: float
+) -> Tableau:
+    """Return an empty tableau; `load` fills it."""
+    w, layers, r = len(values), len(expansion.weights), len(expansion.score)
+    tiles = min(-(-w // 3), max(capacity // 2, _GRAM_CELLS // (3 * layers * w)))
+    return Tableau(
+        values,
+        expansion.weights,
+        expansion.first,
+        width,
+        np.empty((layers, tiles, 3, w)),
+        expansion.ridge,
+        np.zeros((layers, widest, w)),
+        np.empty((r, w)),
+        np.empty((layers, capacity, w)),
+        np.empty((layers, capacity, capacity)),
+        np.empty((layers, widest, w)),
+        np.empty((r, w)),
+        np.empty((capacity, r)),
+        np.zeros((5, r)),
+        np.zeros((5, w)),
+        np.empty((widest + 1, widest)),
+        np.empty((3, w), np.int64),
+        np.zeros(4, np.int64),
+        half_n,
+    )
+
+
+@subroutine
+def _tile(t: Tableau, j: int) -> int:
+    """Return the tile of the cache that holds column j's Gram rows, computing them if need be."""
+    lo = j - j % 3
+    tile = j // 3 % t.gram.shape[1]
+    if t.places[CACHED, tile] != lo:
+        t.places[CACHED, tile] = lo
+        for layer in range(len(t.weights)):
+            inner(t.values[lo : lo + 3], t.weights[layer], t.values, t.gram[layer, tile], False)
+            for i in range(max(lo, t.counts[UNPENALISED]), min(lo + 3, len(t.values))):
+                t.gram[layer, tile, i - lo, i] += t.ridge[layer]
+    return tile
+
+
+@compiled
+def load(
+    t: Tableau,
+    weights: Floats,
+    score: Floats,
+    coef: Floats,
+    active: Ints,
+    uses: Bools,
+    unpenalised: int,
+) -> None:
+    """Set up the model from an `Expansion` at the columns `active`.
+
+    The least-squares target is G·coef − gradient. The intercept's share is left out, since it is
+    always active and may be huge.
+    """
+    w = len(t.values)
+    t.counts[FIXED], t.counts[UNPENALISED] = uses.shape[1], unpenalised
+    for j in range(w):
+        t.places[CACHED, j] = -1
+    inner(score, weights, t.values, t.initial_score, False)
+    for c in range(len(score)):
+        rss = weighted_dot(score[c], weights, score[c])
+        t.sides[INITIAL_RSS, c] = rss
+        # Only an estimate held at its floor leaves a mean square under 1.
+        t.sides[FLOOR, c] = VARIANCE_FLOOR * rss if rss > t.half_n else 2 * t.half_n
+        for i in range(unpenalised, len(active)):
+            t.sides[INITIAL_RSS, c] -= coef[c, i] * t.initial_score[c, active[i]]
+        for j in range(w):
+            t.initial_score[c, j] = -t.initial_score[c, j]
+    for i in range(unpenalised, len(active)):
+        j = active[i]
+        tile = _tile(t, j)
+        for layer in range(len(t.weights)):
+            for c in range(t.first[layer], t.first[layer + 1]):
+                axpy(coef[c, i], t.gram[layer, tile, j % 3], t.initial_score[c])
+                t.initial_score[c, j] -= coef[c, i] * t.ridge[layer]
+    for c in range(len(score)):
+        for i in range(unpenalised, len(active)):
+            t.sides[INITIAL_RSS, c] += coef[c, i] * t.initial_score[c, active[i]]
+    for layer in range(len(t.weights)):
+        stop = 0
+        for j in range(w):
+            stop = max(stop, j + max(t.width[j], 1))
+            for u in range(stop - j):
+                product = weighted_dot(t.values[j], t.weights[layer], t.values[j + u])
+                t.initial_band[layer, u, j] = product
+            if j < uses.shape[1] and not uses[layer, j]:
+                t.initial_band[layer, 0, j] = math.inf  # so that its pivot is never alive
+            elif j >= unpenalised:
+                t.initial_band[layer, 0, j] += t.ridge[layer]
+
+
+@subroutine
+def _update_band(band: Floats, factor: float, z: Floats) -> None:
+    for u in range(len(band)):
+        row, ahead = band[u], z[u:]
+        for j in range(len(ahead)):
+            row[j] += factor * z[j] * ahead[j]
+
+
+@subroutine
+def _add_column(t: Tableau, j: int) -> None:
+    s, tile = t.counts[SIZE], _tile(t, j)
+    for layer in range(len(t.weights)):
+        g, Z, inverse = t.gram[layer, tile, j % 3], t.regression[layer], t.inverse[layer]
+        z = Z[s]
+        copy(g, z)
+        for i in range(s):
+            axpy(-g[t.places[COLUMN, i]], Z[i], z)
+        share = 1 / z[j] if z[j] > COLLINEAR * t.initial_band[layer, 0, j] else 0.0
+        for c in range(t.first[layer], t.first[layer + 1]):
+            b = t.score[c, j] * share
+            t.sides[RSS, c] -= b * t.score[c, j]
+            axpy(-b, z, t.score[c])
+            t.coef[s, c] = b
+            for i in range(s):
+                t.coef[i, c] -= Z[i, j] * b
+        _update_band(t.band[layer], -share, z)
+        for i in range(len(z)):
+            z[i] *= share
+        for i in range(s):
+            inverse[s, i] = inverse[i, s] = -Z[i, j] * share
+        inverse[s, s] = share
+        for i in range(s):
+            f = Z[i, j]
+            axpy(-f, inverse[s, :s], inverse[i])
+            axpy(-f, z, Z[i])
+    t.places[COLUMN, s], t.places[SLOT, j], t.counts[SIZE] = j, s, s + 1
+
+
+@subroutine
+def _drop_column(t: Tableau, j: int) -> None:
+    last, slot = t.counts[SIZE] - 1, t.places[SLOT, j]
+    for layer in range(len(t.weights)):
+        Z, inverse = t.regression[layer], t.inverse[layer]
+        z, h = Z[slot], inverse[slot]
+        share = 1 / h[slot] if h[slot] > 0 else 0.0
+        for c in range(t.first[layer], t.first[layer + 1]):
+            lift = t.coef[slot, c] * share
+            t.sides[RSS, c] += lift * t.coef[slot, c]
+            axpy(lift, z, t.score[c])
+            for i in range(last + 1):
+                t.coef[i, c] -= h[i] * lift
+        _update_band(t.band[layer], share, z)
+        for i in range(last + 1):
+            if i != slot:
+                axpy(-h[i] * share, z, Z[i])
+                axpy(-h[i] * share, h[: last + 1], inverse[i])
+        copy(Z[last], z)
+        copy(inverse[last, : last + 1], h)
+        for i in range(last):
+            inverse[i, slot] = inverse[i, last]
+    copy(t.coef[last], t.coef[slot])
+    moved = t.places[COLUMN, last]
+    t.places[COLUMN, slot], t.places[SLOT, moved], t.counts[SIZE] = moved, slot, last
+
+
+@subroutine
+def add(t: Tableau, group: int) -> None:
+    """Make a group active."""
+    for j in range(group, group + t.width[group]):
+        _add_column(t, j)
+    t.lines[TOLL, group] = math.inf
+    t.counts[GROUPS] += 1
+
+
+@subroutine
+def drop(t: Tableau, group: int) -> None:
+    """Make a group inactive."""
+    for j in range(group, group + t.width[group]):
+        _drop_column(t, j)
+    t.lines[TOLL, group] = t.lines[PRICE, group]
+    t.counts[GROUPS] -= 1
+
+
+@subroutine
+def rebuild(t: Tableau, groups: Ints) -> None:
+    """Start afresh with these groups active, which also clears the drift of earlier updates."""
+    t.counts[SIZE] = t.counts[GROUPS] = 0
+    copy(t.sides[INITIAL_RSS], t.sides[RSS])
+    for c in range(len(t.score)):
+        copy(t.initial_score[c], t.score[c])
+    for layer in range(len(t.band)):
+        for u in range(t.band.shape[1]):
+            copy(t.initial_band[layer, u], t.band[layer, u])
+    for j in range(len(t.width)):
+        t.lines[TOLL, j] = t.lines[PRICE, j] if t.width[j] else math.inf
+    fill(t.sides[CHANGE], 0.0)
+    for j in range(t.counts[FIXED]):
+        _add_column(t, j)
+    for group in groups:
+        add(t, group)

@@ -1,0 +1,1 @@
+"""The ways to fit: one size, a path, cross-validation and stability selection."""

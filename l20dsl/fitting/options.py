@@ -1,0 +1,88 @@
+"""The options that say how to search, checked against each other."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass, fields
+from typing import Any
+
+SOLVERS = ("swap", "exact", "iiht", "pg", "l21")
+DEFAULT_ALPHA = 0.05
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Return an option as an int, or raise an error that names it."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def _check_range(name: str, value: Any, lo: float, hi: float, wanted: str) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not lo <= float(value) < hi
+    ):
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The search options of `fit`; see there."""
+
+    k: int | None = None
+    penalty: float | None = None
+    solver: str = "swap"
+    alpha: float = DEFAULT_ALPHA
+    time_limit: float | None = None
+    seed: int = 0
+    refit: bool = False
+
+    def __post_init__(self) -> None:
+        if self.solver not in SOLVERS:
+            raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
+        if self.k is not None:
+            object.__setattr__(self, "k", whole_number("k", self.k, 0))
+        if self.seed.__class__ is not int or self.seed < 0:
+            object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
+        if self.penalty is not None:
+            _check_range("penalty", self.penalty, 0, math.inf, "a finite number, 0 or more")
+            if self.k is not None:
+                raise ValueError("k and penalty both set the size; give one, or neither")
+        if self.alpha != DEFAULT_ALPHA:
+            _check_range("alpha", self.alpha, 1e-300, 1, "a probability between 0 and 1")
+            if self.k is not None or self.penalty is not None:
+                given = "penalty" if self.k is None else "k"
+                raise ValueError(f"alpha and {given} both set the size; give one, or neither")
+        if self.time_limit not in (None, math.inf):
+            _check_range(
+                "time_limit", self.time_limit, 1e-300, math.inf, "a positive number of seconds"
+            )
+        if self.refit and self.solver != "l21":
+            raise ValueError(
+                f'refit undoes the shrinkage of solver="l21"; "{self.solver}" has none'
+            )
+
+    @classmethod
+    def taken_from(cls, arguments: dict[str, Any]) -> Options:
+        """Remove the search options from keyword arguments, and return them."""
+        return cls(**{f.name: arguments.pop(f.name) for f in fields(cls) if f.name in arguments})
+
+    def require_size(self) -> None:
+        """Raise unless the solver has the kind of size that it needs for a single fit."""
+        if self.solver == "iiht" and self.k is None:
+            raise ValueError('solver="iiht" needs k, the number of rows; for a penalty use "pg"')
+        if self.solver in ("pg", "l21") and self.penalty is None:
+            raise ValueError(
+                f'solver="{self.solver}" needs penalty; for a number of rows k use "iiht"'
+            )
+
+    @property
+    def rule(self) -> str:
+        """How the size is chosen, in words."""
+        if self.k is not None:
+            return f"k = {self.k} given"
+        if self.penalty is not None:
+            return f"penalty = {self.penalty:g} given"
+        return f"chosen so that the chance of any false row is about {self.alpha:g}"

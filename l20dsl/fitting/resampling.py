@@ -1,0 +1,150 @@
+"""Cross-validation and stability selection. A fold is a set of weights, so X is never split."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from l20dsl.data.regression import Layout, Regression
+from l20dsl.engine.problem import Support
+from l20dsl.errors import DataError
+from l20dsl.fitting import solvers
+from l20dsl.fitting.options import Options, whole_number
+from l20dsl.fitting.runs import F, Wrap, path_and_layouts, searching
+from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.results.fit import Fit
+from l20dsl.results.path import CrossValidation, Stability
+
+
+def run_cross_validation(
+    regression: Regression,
+    options: Options,
+    folds: Any,
+    k_max: int | None,
+    n_jobs: int | None,
+    wrap: Wrap[F],
+) -> CrossValidation[F]:
+    """Score a path on held-out rows, selecting afresh in each fold."""
+    splits = _splits(regression, folds, options.seed)
+    path, layouts = path_and_layouts(regression, options, k_max, wrap)
+    tasks = [(regression, options, layouts, len(path) - 1, *split) for split in splits]
+    scores = np.array(_parallel(_fold_losses, tasks, n_jobs))
+    return CrossValidation(
+        path, scores, np.array([test @ regression.weights for _, test in splits])
+    )
+
+
+def run_stability(
+    regression: Regression, options: Options, subsamples: int, n_jobs: int | None
+) -> Stability:
+    """Count how often each group is selected on random halves of the rows."""
+    options.require_size()
+    subsamples, rng = whole_number("subsamples", subsamples, 1), np.random.default_rng(options.seed)
+    strata, layouts = _strata(regression)
+    halves = (_deal(strata, 2, rng) == 0 for _ in range(subsamples))
+    tasks = [(regression, options, layouts, half) for half in halves]
+    counts = np.zeros(len(regression.groups))
+    for support in _parallel(_selection, tasks, n_jobs):
+        counts[list(support)] += 1
+    return Stability(regression.group_names(range(len(counts))), counts / subsamples, subsamples)
+
+
+def _parallel(function: Any, tasks: list[tuple[Any, ...]], n_jobs: int | None) -> list[Any]:
+    from joblib import Parallel, delayed
+
+    return Parallel(n_jobs=n_jobs)(delayed(function)(*task) for task in tasks)
+
+
+def _selection(
+    regression: Regression, options: Options, layouts: tuple[Layout, ...], half: Floats
+) -> Support:
+    with searching(regression.reweighted(half), options, layouts) as reporter:
+        return solvers.answer(reporter.search, options).solution.support
+
+
+def _fold_losses(
+    regression: Regression,
+    options: Options,
+    layouts: tuple[Layout, ...],
+    k_max: int,
+    train: Floats,
+    test: Floats,
+) -> Floats:
+    """Return the mean held-out −loglik at each step of the path."""
+    with searching(regression.reweighted(train), options, layouts) as reporter:
+        answers = solvers.answers(reporter.search, options, k_max)
+    held_out, _ = regression.reweighted(test).pose(layouts)
+    steps = [reporter.fits(answer, options.solver, "") for answer in answers]
+    columns = np.unique(np.concatenate([fit.support for fits in steps for fit in fits]))
+    values = np.empty((len(columns), held_out.predictors.n))
+    regression.design.gather(columns, held_out.predictors.rows, values)
+
+    def loss(fit: Fit, block: Any) -> Floats:
+        eta = np.einsum("sd,sn->dn", fit.rows, values[columns.searchsorted(fit.support)])
+        return fit.losses(block, (eta + fit.intercept[:, None]).reshape(block.q, block.m, -1))
+
+    losses = [sum(map(loss, fits, held_out.blocks)) for fits in steps]
+    return np.average(losses, axis=1, weights=held_out.predictors.weights)
+
+
+def _strata(regression: Regression) -> tuple[Ints, tuple[Layout, ...]]:
+    """Return each row's class, if some response has classes or is binary; −1 for weight zero."""
+    problem, layouts = regression.pose()
+    strata = np.where(regression.weights > 0, 0, -1)
+    for block, observed in zip(problem.blocks, regression.observed, strict=True):
+        support, y = observed.family.declaration.supports[0], block.y[0]
+        if support.kind == "classes":
+            strata[strata == 0] = y.argmax(axis=0)
+            break
+        if support.discrete and not support.constants and support.hi - support.lo == 1:
+            strata[strata == 0] = y[0] - support.lo
+            break
+    return strata, layouts
+
+
+def _deal(strata: Ints, hands: int, rng: np.random.Generator) -> Ints:
+    """Shuffle the rows and deal them out stratum by stratum; rows of weight zero get −1."""
+    rows = rng.permutation(np.flatnonzero(strata >= 0))
+    hand = np.full(len(strata), -1)
+    hand[rows[np.argsort(strata[rows], kind="stable")]] = np.arange(len(rows)) % hands
+    return hand
+
+
+def _splits(regression: Regression, folds: Any, seed: int) -> list[tuple[Floats, Floats]]:
+    """Return how often each row is in each fold's training set and test set."""
+    n, (strata, _) = len(regression.weights), _strata(regression)
+    if isinstance(folds, numbers.Number | str) or folds is None:
+        count = whole_number("folds", folds, 2)
+        if count > (strata >= 0).sum():
+            raise ValueError(f"folds={count} is more than the {(strata >= 0).sum()} rows in use")
+        hand = _deal(strata, count, np.random.default_rng(seed))
+        return [(hand != fold, hand == fold) for fold in range(count)]
+    pairs = folds.split(np.empty((n, 1)), strata) if hasattr(folds, "split") else folds
+    splits = []
+    for number, pair in enumerate(pairs):
+        if not (hasattr(pair, "__len__") and len(pair) == 2):
+            raise ValueError(
+                "folds must be a count, a splitter, or (train, test) pairs of row indices"
+            )
+        train, test = (_membership(rows, regression.weights, f"fold {number}") for rows in pair)
+        if (train * test).any():
+            raise DataError(
+                f"folds: fold {number} both trains and tests on row {(train * test).argmax()}"
+            )
+        splits.append((train, test))
+    if not splits:
+        raise ValueError("folds holds no splits")
+    return splits
+
+
+def _membership(rows: Any, weights: Floats, fold: str) -> Floats:
+    n = len(weights)
+    try:
+        counts = np.bincount(np.arange(n)[np.asarray(rows)], minlength=n)
+    except (IndexError, ValueError):
+        raise DataError(f"folds: {fold} must list some of the rows 0 to {n - 1}") from None
+    if not counts @ weights:
+        raise DataError(f"folds: {fold} has a side with no rows of nonzero weight")
+    return counts

@@ -1,0 +1,34 @@
+"""Run the solver that the options name."""
+
+from __future__ import annotations
+
+from l20dsl.engine import size
+from l20dsl.engine.problem import Answer, Solution
+from l20dsl.engine.swap import Swap
+from l20dsl.fitting.options import Options
+
+
+def answer(search: Swap, options: Options) -> Answer:
+    """Solve the search's problem at the size that the options set."""
+    if options.penalty is not None:
+        return _settled(search, options, size.by_penalty(search, options.penalty), None)
+    if options.k is not None:
+        k = min(options.k, len(search.problem.groups))
+        return _settled(search, options, search.best(k), k)
+    solution = size.by_false_rate(search, options.alpha)
+    return _settled(search, options, solution, len(solution.support))
+
+
+def answers(search: Swap, options: Options, k_max: int) -> list[Answer]:
+    """Solve the search's problem at each size from 0 to k_max."""
+    return [_settled(search, options, found, k) for k, found in enumerate(search.sizes(k_max))]
+
+
+def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:
+    """Finish what the swap search found for at most k groups, or else for the penalty."""
+    solution = search.refitter.finish(solution)
+    if options.solver == "exact":
+        from l20dsl.engine.exact import prove
+
+        return prove(search, solution, k, options.penalty or 0.0)
+    return Answer(solution, (options.penalty or 0.0) * len(solution.support), search.clock.reason)

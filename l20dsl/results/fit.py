@@ -1,0 +1,280 @@
+"""The result of fitting one family."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from l20dsl.data.matrices import Names, as_design, column_names, select_columns
+from l20dsl.data.per_row import read_constants, read_offset, read_weights
+from l20dsl.data.regression import Layout, Observed, read_block
+from l20dsl.engine.predictors import refuse_cell
+from l20dsl.engine.problem import Block
+from l20dsl.errors import DataError
+from l20dsl.family import Family
+from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.results.deferred import Deferred
+from l20dsl.results.selection import Selected, Selection
+from l20dsl.results.summary import summarise
+from l20dsl.results.uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Selected):
+    """A row-sparse GLM, fitted. Coefficients are in X's own units.
+
+    `support` holds the sorted indices of the columns in use, kept ones included, and `rows` their
+    coefficients. `constants` has an array for each constant, with a value for each response.
+    """
+
+    family: Family
+    layout: Layout
+    names: Names | None  # of X's columns, if it had any
+    p: int
+    support: Ints
+    rows: Floats  # (len(support), d)
+    intercept: Floats  # (d,)
+    constants: dict[str, Floats]
+    loglik: float
+    parameters: int  # the free ones, constants included
+    troubles: dict[str, Names]  # the responses that are "separated", "at_boundary" or "stalled"
+    selection: Selection
+    uncertainty: Deferred[Uncertainty]
+
+    @property
+    def columns(self) -> Names:
+        """The names of X's columns, and so of `coef`'s rows: x0, x1, … if it had none."""
+        return self.names or tuple(f"x{j}" for j in range(self.p))
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the columns in `support`."""
+        return [self.names[j] if self.names else f"x{j}" for j in self.support.tolist()]
+
+    @property
+    def responses(self) -> Names:
+        """The names of the responses."""
+        return self.layout.names
+
+    @property
+    def outputs(self) -> Names:
+        """The names of η's d columns, and so of `coef`'s."""
+        layout = self.layout
+        if layout.width == 1:
+            return layout.names
+        if len(layout.columns) == layout.width and len(self.family.declaration.T) == 1:
+            return layout.columns
+        return tuple(f"{name}[{a + 1}]" for name in layout.names for a in range(layout.width))
+
+    @property
+    def classes(self) -> Any:
+        """The sorted labels, for a family on `classes`; otherwise None."""
+        return self.layout.classes
+
+    @cached_property
+    def coef(self) -> Floats:
+        """B, p × d, zero outside `support`."""
+        return self._on_all_rows(self.rows, 0.0)
+
+    @cached_property
+    def stderr(self) -> Floats:
+        """Sandwich standard errors of `coef`, conditional on the selection; NaN outside `support`.
+
+        The data chose these rows, so coef/stderr is not a test of whether a row matters.
+        """
+        return self._on_all_rows(self.uncertainty.get().sandwich[1:], np.nan)
+
+    @cached_property
+    def model_stderr(self) -> Floats:
+        """Standard errors from the Fisher information, which trust the family's variance."""
+        return self._on_all_rows(self.uncertainty.get().model[1:], np.nan)
+
+    @property
+    def dispersion(self) -> Floats:
+        """Each response's Pearson χ² per residual degree of freedom: near 1 if the family fits."""
+        return self.uncertainty.get().dispersion
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver's optimality test passed."""
+        return self.selection.stopped is None and "stalled" not in self.troubles
+
+    @property
+    def separated(self) -> bool:
+        """Whether the likelihood has no finite maximiser, so that a weak ridge holds the fit."""
+        return "separated" in self.troubles
+
+    @property
+    def at_boundary(self) -> bool:
+        """Whether the maximiser lies on the edge of the domain or of a constant's range."""
+        return "at_boundary" in self.troubles
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        kind: str = "mean",
+    ) -> Floats:
+        """Return E[y], which is class probabilities for `classes`, or η with kind="eta".
+
+        A frame's columns are matched by name. A result of one column is a vector if Y was.
+        """
+        from l20dsl import distribution
+
+        if kind not in ("mean", "eta"):
+            raise ValueError(f'kind must be "mean" or "eta", not {kind!r}')
+        eta, table = self.parameters_at(X, offset, constants)
+        if kind == "eta":
+            self._check_domain(eta, table)
+            return self._as_table(eta)
+        declaration = self.family.declaration
+        return self._as_table(
+            [distribution.mean(declaration, *at) for at in zip(eta, table, strict=True)]
+        )
+
+    def sample(
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        seed: Any = None,
+    ) -> Any:
+        """Draw new responses from the fitted model, laid out as Y was; labels for `classes`."""
+        from l20dsl import distribution
+
+        eta, table = self.parameters_at(X, offset, constants)
+        rng, declaration = np.random.default_rng(seed), self.family.declaration
+        draws = [distribution.sample(declaration, *at, rng) for at in zip(eta, table, strict=True)]
+        return (
+            self._as_table(draws) if self.classes is None else self.classes[draws[0].argmax(axis=0)]
+        )
+
+    def score(
+        self,
+        X: Any,
+        Y: Any,
+        *,
+        offset: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        weights: Any = None,
+    ) -> float:
+        """Return the mean log-likelihood of a row; −inf if one falls outside the domain."""
+        eta, _ = self.parameters_at(X, offset, constants)
+        n, layout = eta.shape[2], self.layout
+        counts = read_weights(weights, n)
+        rows = counts.nonzero()[0]
+        labels = layout.classes is not None and len(column_names(Y) or ()) == 1
+        if layout.named and column_names(Y) and not labels and len(layout.columns) > 1:
+            Y = select_columns(Y, layout.columns, "Y")
+        observed = Observed(self.family, Y, None, constants)
+        known = {name: v for name, v in self.constants.items() if name not in (constants or ())}
+        block, _ = read_block(observed, n, rows, known, layout.classes, 0)
+        if (block.q, block.m) != eta.shape[:2]:
+            raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
+        return -float(np.average(self.losses(block, eta.take(rows, axis=2)), weights=counts[rows]))
+
+    def losses(self, block: Block, eta: Floats) -> Floats:
+        """Return −loglik of each of a block's rows, at η (q, m, n) plus the block's offset."""
+        constants = block.constants.copy()
+        for place, *_ in block.unknown:
+            constants[:, place] = self.constants[self.family.declaration.constant_names[place]][
+                :, None
+            ]
+        terms, base = block.kernel.prepare(block.y, constants)
+        eta = eta + block.offset if block.offset.shape[2] else eta
+        return sum(block.kernel.evaluate(*at)[0] for at in zip(eta, terms, strict=True)) + base.sum(
+            axis=0
+        )
+
+    def parameters_at(
+        self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return η, (q, m, n), and the constants, (q, c, n or 1), for new rows."""
+        layout, values = self.layout, self._gather(X)
+        q, m, n = len(layout.names), layout.width, values.shape[1]
+        if layout.offset and offset is None:
+            raise DataError("this fit had an offset, so new data needs one too: pass offset=")
+        for name in set(layout.per_row) - set(constants or ()):
+            raise DataError(
+                f'this fit had {name} for each row: pass constants={{"{name}": values}}'
+            )
+        eta = (self.rows.T @ values + self.intercept[:, None]).reshape(q, m, n)
+        if offset is not None:
+            eta += read_offset(offset, n, q, m)
+        known = {name: v for name, v in self.constants.items() if name not in (constants or ())}
+        return eta, read_constants(self.family, constants, n, q, known)[0]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each term and output, with its coefficient and standard errors."""
+        import pandas as pd
+
+        errors, terms = self.uncertainty.get(), ["(intercept)", *self.selected]
+        return pd.DataFrame(
+            {
+                "term": np.repeat(terms, len(self.outputs)),
+                "output": np.tile(self.outputs, len(terms)),
+                "coef": np.vstack((self.intercept, self.rows)).ravel(),
+                "stderr": errors.sandwich.ravel(),
+                "model_stderr": errors.model.ravel(),
+            }
+        )
+
+    def summary(self) -> str:
+        """Return a printable account: the family, the size and its reason, and the coefficients."""
+        return summarise([self])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as versioned JSON, which `l20.load` reads."""
+        from l20dsl.storage import save
+
+        save(self, path)
+
+    def with_selection(self, selection: Selection) -> Fit:
+        """Return this fit with another account of how it was chosen."""
+        return replace(self, selection=selection)
+
+    def __repr__(self) -> str:
+        terms = self.selected[:8] + ["…"] * (len(self.support) > 8)
+        formula = f"{', '.join(self.responses)} ~ {' + '.join(terms) or '1'}"
+        return f"<Fit {self.family.name}: {formula}; k = {self.k}, loglik = {self.loglik:.6g}>"
+
+    def _on_all_rows(self, rows: Floats, elsewhere: float) -> Floats:
+        table = np.full((self.p, rows.shape[1]), elsewhere)
+        table[self.support] = rows
+        return table
+
+    def _gather(self, X: Any) -> Floats:
+        """Return the columns in use as rows."""
+        if self.names and column_names(X):
+            values = np.asarray(select_columns(X, tuple(self.selected)).T, np.float64)
+        else:
+            design = as_design(X, None)
+            if design.shape[1] != self.p:
+                raise DataError(f"the fit has {self.p} columns, but X has {design.shape[1]}")
+            values = np.empty((len(self.support), design.shape[0]))
+            design.gather(self.support, None, values)
+        for j in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            refuse_cell(values[j], self.support[j], self.names)
+        return values
+
+    def _check_domain(self, eta: Floats, table: Floats) -> None:
+        if self.family.declaration.domain:
+            from l20dsl import distribution
+
+            for at in zip(eta, table, strict=True):
+                distribution.mean(self.family.declaration, *at)
+
+    def _as_table(self, values: Any) -> Floats:
+        table = np.concatenate(values).T
+        return table[:, 0] if self.layout.vector and table.shape[1] == 1 else table

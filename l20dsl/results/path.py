@@ -1,0 +1,172 @@
+"""Fits of every size, and the ways to pick one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from l20dsl.kernels.interface import Floats
+from l20dsl.results.summary import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+F = TypeVar("F", bound=Any)  # a Fit, or a model's fit
+CRITERIA = ("aic", "bic", "ebic")
+
+
+def _chosen_by(fit: F, rule: str) -> F:
+    return fit.with_selection(replace(fit.selection, rule=rule))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path(Generic[F]):
+    """`path[k]` is the best fit on at most k rows. For "l21", it is the fit at `penalties[k]`."""
+
+    fits: tuple[F, ...]
+    penalties: tuple[float, ...] | None = None
+
+    def __getitem__(self, k: int) -> F:
+        return self.fits[k]
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __iter__(self) -> Iterator[F]:
+        return iter(self.fits)
+
+    def criterion(self, name: str) -> Floats:
+        """Return "aic", "bic" or "ebic" for each fit; lower is better.
+
+        Each is −2·loglik plus a charge for every free parameter, 2 or log n. EBIC adds
+        2·log C(candidates, k), for having searched among that many subsets of rows.
+        """
+        if name not in CRITERIA:
+            raise ValueError(f"the criterion must be one of {', '.join(CRITERIA)}, not {name!r}")
+        n, candidates = self[0].selection.n, self[0].selection.candidates
+        charge = 2 if name == "aic" else math.log(n)
+        searched = [2 * math.log(math.comb(candidates, fit.k)) * (name == "ebic") for fit in self]
+        return np.array([charge * fit.parameters - 2 * fit.loglik for fit in self]) + searched
+
+    def best(self, criterion: str = "ebic") -> F:
+        """Return the fit with the lowest criterion."""
+        fit = self[int(self.criterion(criterion).argmin())]
+        return _chosen_by(fit, f"lowest {criterion.upper()} on a path")
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns of `to_frame`."""
+        return {
+            **({} if self.penalties is None else {"penalty": self.penalties}),
+            "k": [fit.k for fit in self],
+            "loglik": [fit.loglik for fit in self],
+            **{name: self.criterion(name) for name in CRITERIA},
+            "selected": [", ".join(fit.selection.chosen) for fit in self],
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each fit, with its size, log-likelihood, criteria and selection."""
+        return _frame(self.columns())
+
+    def __repr__(self) -> str:
+        return _text(self.columns())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(Generic[F]):
+    """Held-out losses along a path, and that path fitted on all the data.
+
+    `scores[f, k]` is fold f's mean of −loglik, so lower is better; it is +inf where a held-out row
+    falls outside the family's domain. `sizes` holds each fold's summed weights.
+    """
+
+    path: Path[F]
+    scores: Floats
+    sizes: Floats
+
+    @property
+    def mean(self) -> Floats:
+        """The mean held-out loss of an observation, for each fit of the path."""
+        return np.average(self.scores, axis=0, weights=self.sizes)
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard error of `mean` across the folds."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            spread = np.average((self.scores - self.mean) ** 2, axis=0, weights=self.sizes)
+        return np.sqrt(
+            np.nan_to_num(spread, nan=np.inf, posinf=np.inf) / max(len(self.sizes) - 1, 1)
+        )
+
+    def best(self, rule: str = "min") -> F:
+        """Return the fit of lowest loss, or with "1se" the smallest within one error of it."""
+        if rule not in ("min", "1se"):
+            raise ValueError(f'rule must be "min" or "1se", not {rule!r}')
+        mean = self.mean
+        index, text = int(mean.argmin()), "lowest loss"
+        if rule == "1se":
+            index = int((mean <= mean[index] + self.stderr[index]).argmax())
+            text = "within one standard error of the lowest loss"
+        return _chosen_by(self.path[index], f"{text} in {len(self.sizes)}-fold cross-validation")
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns of `to_frame`."""
+        shown = {k: v for k, v in self.path.columns().items() if k in ("penalty", "k", "selected")}
+        return {
+            **shown,
+            "loss": self.mean,
+            "stderr": self.stderr,
+            "selected": shown.pop("selected"),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each fit, with its mean held-out loss, error and loss in each fold."""
+        return _frame(self.columns() | {f"fold{f}": row for f, row in enumerate(self.scores)})
+
+    def __repr__(self) -> str:
+        return _text(self.columns())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability:
+    """How often each candidate row, or group, was selected over random halves of the data."""
+
+    names: tuple[str, ...]
+    frequencies: Floats
+    subsamples: int
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns of `to_frame`."""
+        order = np.argsort(-self.frequencies, kind="stable")[: np.count_nonzero(self.frequencies)]
+        return {"term": [self.names[j] for j in order], "frequency": self.frequencies[order]}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rows that were ever selected, most frequent first."""
+        return _frame(self.columns())
+
+    def __repr__(self) -> str:
+        return _text(self.columns())
+
+
+def _frame(columns: dict[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def _text(columns: dict[str, Any]) -> str:
+    """Lay out the columns, with the long lists of names last and unpadded."""
+    selected = columns.pop("selected", None)
+    cells = (
+        [name, *(v if isinstance(v, str) else f"{v:.6g}" for v in values)]
+        for name, values in columns.items()
+    )
+    lines = table(list(zip(*cells, strict=True))).split("\n")
+    return "\n".join(
+        lines
+        if selected is None
+        else map("  ".join, zip(lines, ["selected", *selected], strict=True))
+    )
