@@ -10,15 +10,20 @@ import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import llvmlite
 import numba
 import platformdirs
+
+_Value = TypeVar("_Value")
 
 _STAGES = ("language", "symbolic", "kernels")
 _VERSION_FOLDER = re.compile(r"kernels-[0-9a-f]{16}")
@@ -70,6 +75,15 @@ def write(name: str, contents: bytes) -> None:
             os.replace(draft, folder / name)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+def remembered(name: str, derive: Callable[[], _Value]) -> _Value:
+    """Return the value stored under a name, after deriving and storing it if there is none."""
+    if (stored := read(name)) is not None:
+        return pickle.loads(stored)
+    value = derive()
+    write(name, pickle.dumps(value))
+    return value
 
 
 def _folder() -> Path:
