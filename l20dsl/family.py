@@ -1,38 +1,285 @@
-"""The public `Family`."""
+"""The public `Family`: a declaration, and all that can be worked out from it.
+
+Each stage is imported when it is first needed, so declaring a family loads neither sympy nor numba.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
-from l20dsl.kernels.interface import Kernel
-from l20dsl.language.declaration import declare
+import numpy as np
+from numpy.typing import ArrayLike
+
+from l20dsl.language import givens, records
+from l20dsl.language.declaration import Declaration, Shape, declare
+from l20dsl.language.supports import Support
+
+if TYPE_CHECKING:
+    from l20dsl.distribution.layout import Layout
+    from l20dsl.kernels.functions import Cumulant
+    from l20dsl.kernels.interface import Floats
+    from l20dsl.kernels.kernel import CompiledKernel
+    from l20dsl.symbolic.bounds import Bound
+    from l20dsl.symbolic.derivatives import Derivatives
+
+Constants = Mapping[str, ArrayLike] | None
 
 
+@dataclass(frozen=True, init=False, repr=False)
 class Family:
-    """An exponential family, h(y)·exp(θ·T(y) − φ(θ))."""
+    """An exponential family, with density h(y)·exp(θ·T(y) − φ(θ)) on its support.
 
-    def __init__(self, name: str, **parts: Any) -> None:
-        self.declaration = declare(name, **parts)
-        self.name = name
-        self.fixed: dict[str, Any] = {}
+    A formula is text or a sympy expression. Its symbols set the family's shape:
 
-    def given(self, **values: Any) -> Family:
-        """Return this family with some constants fixed."""
-        return self._with(self.declaration, self.fixed | values)
+    - scalar: `y` and `theta`. Several responses are independent copies.
+    - fixed vector: `T` is a tuple, with `theta1, theta2, …`, and `y` or, on a tuple of
+      supports, `y1, y2, …`.
+    - any length: `y` and `theta` stand for each component, and `total` and `product` run over them.
 
-    def with_link(self, link: str) -> Family:
-        """Return this family with a named link."""
-        return self._with(self.declaration.with_link(link), self.fixed)
+    Args:
+        name: What the family is called in messages and summaries.
+        support: Where y lies, such as `counts` or `interval(0, 1)`, or a tuple of supports.
+        T: The sufficient statistic.
+        h: The base measure. Without it the family is a quasi-likelihood, with no density.
+        phi: The log-normaliser. Without it, that is derived from h and T.
+        domain: An inequality in θ, or a tuple of them, outside which φ is not finite.
+        constants: The range of each nuisance parameter, by name. Any formula may use them.
+        theta: θ as a function of the linear predictor, `eta` or `eta1, eta2, …`.
+        mean: E[y] as a function of θ. Without it, that is derived.
+        sampler: A function `(theta, rng, **constants)` that returns a draw for each row of θ.
+            θ is (n,) for a scalar family and otherwise (n, m), and each constant is (n,).
 
-    def _with(self, declaration: Any, fixed: Any) -> Family:
-        family = object.__new__(Family)
-        family.declaration, family.name, family.fixed = declaration, self.name, fixed
+    The numerical methods need every constant, from `given` or from their `constants` argument.
+    They broadcast as numpy does: elementwise for a scalar family, otherwise over the last axis.
+    """
+
+    declaration: Declaration
+    _given: tuple[tuple[str, givens.Given], ...]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        support: Support | Sequence[Support],
+        T: object,
+        h: object = None,
+        phi: object = None,
+        domain: object = None,
+        constants: Mapping[str, Support] | None = None,
+        theta: object = None,
+        mean: object = None,
+        sampler: Callable[..., Any] | None = None,
+    ) -> None:
+        declaration = declare(
+            name,
+            support=support,
+            T=T,
+            h=h,
+            phi=phi,
+            domain=domain,
+            constants=constants,
+            theta=theta,
+            mean=mean,
+            sampler=sampler,
+        )
+        vars(self).update(declaration=declaration, _given=())
+
+    @classmethod
+    def _of(cls, declaration: Declaration, fixed: Mapping[str, givens.Given]) -> Family:
+        family = object.__new__(cls)
+        vars(family).update(declaration=declaration, _given=tuple(fixed.items()))
         return family
 
-    @cached_property
-    def kernel(self) -> Kernel:
-        """The compiled likelihood."""
-        from l20dsl.kernels.compiler import kernel_for
+    @property
+    def name(self) -> str:
+        """What the family is called."""
+        return self.declaration.name
 
-        return kernel_for(self.declaration, on_first_compile=lambda: None)
+    @cached_property
+    def fixed(self) -> Mapping[str, givens.Given]:
+        """The constants that `given` has fixed, by name."""
+        return MappingProxyType(dict(self._given))
+
+    def given(self, **values: object) -> Family:
+        """Fix constants, each to a number, a tuple with one per response, or a column's name."""
+        return self._of(
+            self.declaration, givens.validate(self.declaration, {**self.fixed, **values})
+        )
+
+    def with_link(self, link: str) -> Family:
+        """Return this family with η = link(E[T]), where T's constant factor is left out.
+
+        The links are identity, log, inverse, sqrt, logit, probit and cloglog, for a scalar
+        family. "canonical" drops the link of any family, so that η is θ.
+        """
+        return self._of(self.declaration.with_link(link), self.fixed)
+
+    def check(self) -> None:
+        """Raise a `DeclarationError` unless φ is convex and is the log-normaliser of h and T.
+
+        First use does this by itself.
+        """
+        from l20dsl.distribution.check import check
+
+        check(self.declaration, self._numbers)
+
+    @cached_property
+    def kernel(self) -> CompiledKernel:
+        """The compiled likelihood, which is checked when it is first compiled."""
+        from l20dsl.distribution.likelihood import checked_kernel
+
+        return checked_kernel(self.declaration, self._numbers)
+
+    @property
+    def source(self) -> str:
+        """The text of the generated kernel."""
+        return self.kernel.source
+
+    @property
+    def symbolic(self) -> Derivatives:
+        """The sympy forms `.phi`, `.grad` and `.hessian`."""
+        from l20dsl.symbolic.derivatives import derivatives
+
+        return derivatives(self.declaration)
+
+    def phi(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return the log-normaliser φ(θ), which is inf outside the domain."""
+        at = self._lay_out(constants, theta)
+        return at.numbers(self._cumulant.phi(at.eta, at.constants))
+
+    def grad(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return ∇φ(θ) = E[T], in the shape of θ."""
+        at = self._lay_out(constants, theta)
+        return at.vectors(self._cumulant.grad(at.eta, at.constants), squeeze=self._is_scalar)
+
+    def hessian(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return ∇²φ(θ) = Cov T: a number for each θ of a scalar family, otherwise a matrix."""
+        at = self._lay_out(constants, theta)
+        values = self._cumulant.hessian(at.eta, at.constants)
+        return at.numbers(values) if self._is_scalar else at.matrices(values)
+
+    def logpdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return log p(y | η), −inf outside the support. A class is an index or a one-hot row."""
+        from l20dsl.distribution import logpdf
+
+        at = self._lay_out(constants, eta, y)
+        return at.numbers(logpdf(self.declaration, at.y, at.eta, at.constants))
+
+    def cdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return P(Y ≤ y | η), where the support is one-dimensional."""
+        from l20dsl.distribution import cdf
+
+        at = self._lay_out(constants, eta, y)
+        return at.numbers(cdf(self.declaration, at.y, at.eta, at.constants))
+
+    def mean(self, eta: ArrayLike, *, constants: Constants = None) -> Floats:
+        """Return E[y | η]: probabilities for classes, and the mean direction on the circle."""
+        from l20dsl.distribution import mean
+
+        at = self._lay_out(constants, eta)
+        return at.vectors(mean(self.declaration, at.eta, at.constants), squeeze=self._is_univariate)
+
+    def sample(
+        self,
+        eta: ArrayLike,
+        seed: int | np.random.Generator | None = None,
+        *,
+        constants: Constants = None,
+    ) -> Floats:
+        """Return one draw for each η, in the shape of the mean. Classes come as one-hot rows."""
+        from l20dsl.distribution import sample
+
+        at = self._lay_out(constants, eta)
+        draws = sample(self.declaration, at.eta, at.constants, np.random.default_rng(seed))
+        return at.vectors(draws, squeeze=self._is_univariate)
+
+    def hessian_bound(self, lo: ArrayLike | None = None, hi: ArrayLike | None = None) -> Bound:
+        """Prove a bound on λmax(∇²φ) over the domain, or over its part where lo ≤ θ ≤ hi.
+
+        The result has a `.value`, a `.status` and a `.reason`. An any-length family takes its
+        length from `lo` and `hi`. If they are single numbers, the bound holds for every length.
+        """
+        from l20dsl.distribution.layout import box, constant_settings
+        from l20dsl.symbolic.bounds import hessian_bound
+
+        settings = constant_settings(self.declaration, self.fixed)
+        sides = None if lo is None and hi is None else box(self.declaration, lo, hi)
+        self._require_check()
+        bounds = [hessian_bound(self.declaration, constants, sides) for constants in settings]
+        return max(bounds, key=lambda bound: (bound.value, bound.status == "unbounded"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the family as data that JSON or TOML can hold. A sampler is left out."""
+        return records.to_record(self.declaration, self.fixed)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Family:
+        """Rebuild a family from `to_dict`. One from the catalogue gets its sampler back."""
+        import l20dsl.families as families
+
+        declaration, fixed = records.from_record(data)
+        if declaration.name in families.__all__:
+            original = getattr(families, declaration.name).declaration
+            if original.with_link("canonical") == declaration.with_link("canonical"):
+                declaration = replace(declaration, sampler=original.sampler)
+        return cls._of(declaration, fixed)
+
+    def __repr__(self) -> str:
+        stated = (f"{key}={value!r}" for key, value in records.arguments(self.declaration).items())
+        text = f"Family({self.name!r}, {', '.join(stated)})"
+        if self.declaration.link:
+            text += f".with_link({self.declaration.link!r})"
+        if "lambda" in self.fixed:
+            return f"{text}.given(**{dict(self.fixed)!r})"
+        values = ", ".join(f"{name}={value!r}" for name, value in self._given)
+        return f"{text}.given({values})" if values else text
+
+    def _repr_latex_(self) -> str:
+        from l20dsl.symbolic.latex import latex
+
+        return latex(self.declaration, self.fixed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        declaration = self.declaration
+        if "<" in getattr(declaration.sampler, "__qualname__", ""):
+            # pickle stores a function by its name, which a lambda or a nested function lacks.
+            from joblib import wrap_non_picklable_objects
+
+            sampler = wrap_non_picklable_objects(declaration.sampler, keep_wrapper=False)
+            declaration = replace(declaration, sampler=sampler)
+        return self._of, (declaration, dict(self._given))
+
+    @property
+    def _is_scalar(self) -> bool:
+        return self.declaration.shape is Shape.SCALAR
+
+    @property
+    def _is_univariate(self) -> bool:
+        return self.declaration.shape is not Shape.ANY_LENGTH
+
+    @property
+    def _numbers(self) -> dict[str, float]:
+        """A numeric value of each fixed constant that has one."""
+        numeric = ((name, value) for name, value in self._given if not isinstance(value, str))
+        return {name: float(np.ravel(value)[0]) for name, value in numeric}
+
+    @property
+    def _cumulant(self) -> Cumulant:
+        from l20dsl.kernels.compiler import cumulant_for
+
+        return cumulant_for(self.declaration)
+
+    def _require_check(self) -> None:
+        """Check the family once. A kernel in the disk cache stands for a check that passed."""
+        self.kernel  # noqa: B018
+
+    def _lay_out(self, constants: Constants, eta: ArrayLike, y: ArrayLike | None = None) -> Layout:
+        from l20dsl.distribution.layout import lay_out
+
+        layout = lay_out(self.declaration, {**self.fixed, **(constants or {})}, eta, y)
+        self._require_check()
+        return layout

@@ -82,7 +82,7 @@ class Declaration:
 
     @cached_property
     def required(self) -> tuple[str, ...]:
-        """The constants that cannot be estimated: bounds, whole numbers, or all if there is no h."""
+        """The constants that must be given: bounds, whole numbers, or all if there is no h."""
         bounds = {name for support in self.supports for name in support.constants}
         return tuple(
             name

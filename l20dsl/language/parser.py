@@ -8,63 +8,32 @@ from __future__ import annotations
 
 import ast
 import math
-import operator
 import re
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import NoReturn
 
 from l20dsl.errors import DeclarationError
-
-MAX_LENGTH = 10_000
-"""The most characters in one formula."""
-MAX_DEPTH = 100
-"""The deepest nesting of operations. A sum of k terms is k deep."""
-MAX_NUMBER = 1e100
-"""The largest magnitude of a number, written out or computed, and the inverse of the smallest."""
-MAX_ORDER = 1000
-"""The largest numeric exponent, and the largest number passed to a function in `GROWING`."""
-
-_UNARY = """exp expm1 log1p log2 log10 sqrt cbrt sin cos tan cot sec csc asin acos atan
-    sinh cosh tanh coth sech csch asinh acosh atanh gamma loggamma digamma trigamma factorial
-    erf erfc Abs sign floor ceiling total product"""
-_BINARY = "atan2 polygamma besseli binomial beta Min Max"
-
-FUNCTIONS: Mapping[str, tuple[int, ...]] = {
-    "log": (1, 2),
-    **dict.fromkeys(_UNARY.split(), (1,)),
-    **dict.fromkeys(_BINARY.split(), (2,)),
-}
-"""The functions that a formula may call, and how many arguments each takes."""
-
-GROWING = frozenset(
-    {"gamma", "loggamma", "digamma", "trigamma", "polygamma", "factorial", "binomial", "beta"}
+from l20dsl.language.vocabulary import (
+    ARITHMETIC,
+    FUNCTIONS,
+    GROWING,
+    MAX_DEPTH,
+    MAX_LENGTH,
+    MAX_NUMBER,
+    MAX_ORDER,
+    NUMBERS,
 )
-"""Functions whose exact value at a whole number takes work that grows with that number."""
-
-NUMBERS = {"pi": math.pi, "E": math.e, "EulerGamma": 0.5772156649015329}
-"""Names of numbers. A constant of the same name hides one."""
-
-ARITHMETIC: Mapping[type[ast.AST], Callable] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
-"""What each arithmetic node of a validated tree computes."""
 
 _INEQUALITIES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_CHAINS: Mapping[type, int] = {ast.Add: 1, ast.Sub: 1, ast.Mult: 2, ast.Div: 2, ast.Pow: 0}
 _SPELLINGS = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
 _EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
 _LAMBDA = re.compile(r"\blambda\b")
 _LAMBDA_STAND_IN = "__lambda"
-_FORBIDDEN = re.compile(r"__|[^\w\s.,+\-*/^()<>=!&]")
+_FORBIDDEN = re.compile(r"__\w*|[^\w\s.,+\-*/^()<>=!&]")
 
 
 @dataclass(frozen=True)
@@ -94,7 +63,7 @@ def parse(
 def parse_inequalities(
     source: object, part: str, symbols: Collection[str], aliases: Mapping[str, str] | None = None
 ) -> list[Formula]:
-    """Validate a condition, and split `a < b < c` and `a > b and c > d` into single inequalities."""
+    """Validate a condition, splitting `a < b < c` and `a > b and c > d` into inequalities."""
     pending = [_tree(_as_text(source, part), part)]
     formulas = []
     while pending:
@@ -123,8 +92,12 @@ def _as_text(source: object, part: str) -> str:
         return source
     if isinstance(source, int) and abs(source) > MAX_NUMBER:
         raise DeclarationError(f"{part}: a number is beyond {MAX_NUMBER:g}")
-    if isinstance(source, Real) or hasattr(source, "free_symbols"):
+    if isinstance(source, Real):
         return str(source)
+    if hasattr(source, "free_symbols"):
+        from sympy import sstr
+
+        return sstr(source, full_prec=False)
     raise DeclarationError(
         f"{part}: a formula is text or a sympy expression, not {type(source).__name__}"
     )
@@ -134,17 +107,26 @@ def _tree(text: str, part: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise DeclarationError(f"{part}: {len(text)} characters are over the limit of {MAX_LENGTH}")
     if found := _FORBIDDEN.search(text):
-        raise DeclarationError(f"{part}: {found[0]!r} is not allowed in {_quote(text)}")
+        raise DeclarationError(f"{part}: {_quote(found[0])} is not allowed in {_quote(text)}")
     # `^` is replaced before parsing, since Python would bind it more loosely than `+`.
     python = _LAMBDA.sub(_LAMBDA_STAND_IN, " ".join(text.split())).replace("^", "**")
+    if (node := syntax_tree(python)) is not None:
+        return node
+    advice = ""
+    if re.search(r"!(?!=)", text):
+        advice = "; write factorial(y) for y!"
+    elif re.search(r"\b\d+\s*[a-df-zA-DF-Z]|\)\s*\w", text):
+        advice = "; write every product with *"
+    raise DeclarationError(f"{part}: cannot read {_quote(text)}{advice}")
+
+
+def syntax_tree(text: str) -> ast.expr | None:
+    """Return Python's tree of one expression, not yet validated, or None if it is not one."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(python, mode="eval").body
+            return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        advice = "; write factorial(y) for y!" if re.search(r"!(?!=)", text) else ""
-        if re.search(r"\b\d+\s*[a-df-zA-DF-Z(]|\)\s*\w", text) and not advice:
-            advice = "; write every product with *"
-        raise DeclarationError(f"{part}: cannot read {_quote(text)}{advice}") from None
+        return None
 
 
 def _quote(text: str) -> str:
@@ -194,18 +176,18 @@ class _Validator:
     def formula(self, node: ast.expr) -> Formula:
         text = _spell(self.visit(node, 0)[0])
         if len(text) > MAX_LENGTH:
-            self.refuse(f"written out, it is over the limit of {MAX_LENGTH} characters")
+            raise self.error(f"written out, it is over the limit of {MAX_LENGTH} characters")
         return Formula(text, frozenset(self.symbols), frozenset(self.free), self.reduces)
 
-    def refuse(self, reason: str) -> NoReturn:
-        raise DeclarationError(f"{self.part}: {reason}")
+    def error(self, reason: str) -> DeclarationError:
+        return DeclarationError(f"{self.part}: {reason}")
 
-    def visit(self, node: ast.expr, depth: int) -> tuple[ast.expr, float | None]:
+    def visit(self, node: ast.expr, depth: float) -> tuple[ast.expr, float | None]:
         self.visits += 1
         if depth > MAX_DEPTH:
-            self.refuse(f"operations are nested more than {MAX_DEPTH} deep")
+            raise self.error(f"operations are nested more than {MAX_DEPTH} deep")
         if self.visits > MAX_LENGTH:
-            self.refuse(f"written out, it is over the limit of {MAX_LENGTH} characters")
+            raise self.error(f"written out, it is over the limit of {MAX_LENGTH} characters")
         depth += 1
         match node:
             case ast.Name(id=name):
@@ -213,12 +195,17 @@ class _Validator:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
                 return node, self.number(value, None)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in ARITHMETIC:
-                (left, a), (right, b) = self.visit(left, depth), self.visit(right, depth)
+                chained = (
+                    isinstance(left, ast.BinOp)
+                    and _CHAINS[type(op)] == _CHAINS.get(type(left.op)) != 0
+                )
+                left, a = self.visit(left, depth - 0.8 * chained)
+                right, b = self.visit(right, depth)
                 node = ast.BinOp(left, op, right)
                 if isinstance(op, ast.Pow) and b is not None and abs(b) > MAX_ORDER:
-                    self.refuse(f"the exponent in {_quote(_spell(node))} is over {MAX_ORDER}")
+                    raise self.error(f"the exponent in {_quote(_spell(node))} is over {MAX_ORDER}")
                 if isinstance(op, ast.Div) and b == 0:
-                    self.refuse(f"{_quote(_spell(node))} divides by zero")
+                    raise self.error(f"{_quote(_spell(node))} divides by zero")
                 return node, self.fold(node, ARITHMETIC[type(op)], a, b)
             case ast.UnaryOp(op=op, operand=operand) if type(op) in ARITHMETIC:
                 operand, a = self.visit(operand, depth)
@@ -231,17 +218,21 @@ class _Validator:
                 left, right = self.visit(left, depth)[0], self.visit(right, depth)[0]
                 return ast.Compare(left, [op], [right]), None
             case ast.Attribute(attr=name):
-                self.refuse(f"attribute access (.{name}) is not allowed; call functions by name")
+                raise self.error(
+                    f"attribute access (.{name}) is not allowed; call functions by name"
+                )
             case ast.Tuple():
-                self.refuse("a formula is one expression; pass several as a tuple of formulas")
+                raise self.error("a formula is one expression; pass several as a tuple of formulas")
             case ast.Call(func=ast.Name(id=name)):
-                self.refuse(f"{name} takes no named arguments")
+                raise self.error(f"{name} takes no named arguments")
             case ast.Call():
-                self.refuse("only a function can be called; write every product with *")
+                raise self.error("only a function can be called; write every product with *")
         conjuncts = _conjuncts(node)
         if conjuncts and all(isinstance(c, ast.Compare) or _conjuncts(c) for c in conjuncts):
             return self.visit(_product(conjuncts), depth)
-        self.refuse("only numbers, names, + - * / **, comparisons and function calls are allowed")
+        raise self.error(
+            "only numbers, names, + - * / **, comparisons and function calls are allowed"
+        )
 
     def name(self, name: str) -> tuple[ast.expr, float | None]:
         name = self.aliases.get(name, name)
@@ -252,13 +243,13 @@ class _Validator:
             return ast.Name(name), None
         if name in NUMBERS:
             return ast.Name(name), NUMBERS[name]
-        self.refuse(
+        raise self.error(
             f"unknown symbol {_quote(name)}{_suggestion(name, self.allowed)}; it may use "
             f"{', '.join(self.allowed)}, and any other name must be declared in constants="
         )
 
     def call(
-        self, name: str, arguments: list[ast.expr], depth: int
+        self, name: str, arguments: list[ast.expr], depth: float
     ) -> tuple[ast.expr, float | None]:
         if name in _EQUALITIES and len(arguments) == 2:
             comparison = ast.Compare(arguments[0], [_EQUALITIES[name]()], arguments[1:])
@@ -267,18 +258,20 @@ class _Validator:
             return self.visit(self.cases(arguments), depth)
         if name not in FUNCTIONS:
             if name in self.allowed:
-                self.refuse(f"{name} is not a function; write {name}*(...) for a product")
-            self.refuse(f"the function {_quote(name)} is not covered{_suggestion(name, FUNCTIONS)}")
+                raise self.error(f"{name} is not a function; write {name}*(...) for a product")
+            raise self.error(
+                f"the function {_quote(name)} is not covered{_suggestion(name, FUNCTIONS)}"
+            )
         if len(arguments) not in FUNCTIONS[name]:
             counts = " or ".join(map(str, FUNCTIONS[name]))
-            self.refuse(f"{name} takes {counts} argument(s), not {len(arguments)}")
+            raise self.error(f"{name} takes {counts} argument(s), not {len(arguments)}")
         reduces = name in ("total", "product")
         self.reduces |= reduces
         self.open_reductions += reduces
         visited = [self.visit(argument, depth) for argument in arguments]
         self.open_reductions -= reduces
         if name in GROWING and any(abs(value or 0) > MAX_ORDER for _, value in visited):
-            self.refuse(f"a number passed to {name} is over {MAX_ORDER}")
+            raise self.error(f"a number passed to {name} is over {MAX_ORDER}")
         return ast.Call(ast.Name(name), [node for node, _ in visited], []), None
 
     def cases(self, arguments: list[ast.expr]) -> ast.expr:
@@ -295,7 +288,9 @@ class _Validator:
                     result = None
                     break
         if result is None or len(arguments) > MAX_DEPTH:
-            self.refuse("Piecewise takes (value, condition) pairs, the last with condition True")
+            raise self.error(
+                "Piecewise takes (value, condition) pairs, the last with condition True"
+            )
         return result
 
     def fold(self, node: ast.expr, function: Callable, *values: float | None) -> float | None:
@@ -306,13 +301,13 @@ class _Validator:
         except (OverflowError, ZeroDivisionError):
             value = math.inf
         if isinstance(value, complex):
-            self.refuse(f"{_quote(_spell(node))} is not a real number")
+            raise self.error(f"{_quote(_spell(node))} is not a real number")
         return self.number(value, node)
 
     def number(self, value: float, node: ast.expr | None) -> float:
         if value != 0 and not 1 / MAX_NUMBER <= abs(value) <= MAX_NUMBER:
             culprit = "a number" if node is None else _quote(_spell(node))
-            self.refuse(f"{culprit} is outside the range {1 / MAX_NUMBER:g} to {MAX_NUMBER:g}")
+            raise self.error(f"{culprit} is outside the range {1 / MAX_NUMBER:g} to {MAX_NUMBER:g}")
         return float(value)
 
 

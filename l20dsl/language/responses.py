@@ -11,14 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from l20dsl.errors import DataError
 from l20dsl.language.declaration import Declaration, Shape
-from l20dsl.language.supports import Support, positive, simplex
+from l20dsl.language.supports import Support, positive, rounding_tolerance, simplex
 from l20dsl.language.supports import classes as one_hot
 
 Floats = NDArray[np.float64]
-
-# A share rounded to two decimals is off by up to 0.005, and errors of that size partly cancel.
-_ROUNDING_PER_SHARE = 0.005
-_MOST_ROUNDING = 0.05
 
 
 class Responses(NamedTuple):
@@ -202,7 +198,7 @@ def _close(flat: Floats, names: tuple[str, ...] | None) -> None:
     if not positive.contains_all(flat.ravel()):
         _refuse_first(~positive.contains(flat), flat, names, [simplex] * len(flat))
     sums = flat.sum(axis=0)
-    tolerance = min(_ROUNDING_PER_SHARE * len(flat), _MOST_ROUNDING) + 1e-12
+    tolerance = rounding_tolerance(len(flat))
     if (wrong := np.abs(sums - 1) > tolerance).any():
         row = wrong.argmax()
         percent = abs(sums[row] / 100 - 1) <= tolerance

@@ -134,6 +134,11 @@ def integers(lo: float | str, hi: float | str) -> Support:
     return Support("integers", ends, (ends[0] != -inf, ends[1] != inf))
 
 
+def rounding_tolerance(parts: int) -> float:
+    """Return how far from one a composition's sum may be, if its shares have two decimals."""
+    return min(0.005 * parts, 0.05) + 1e-12
+
+
 def _ends(kind: str, *given: object) -> tuple[float | str, float | str]:
     ends: list[float | str] = []
     for end in given:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import sympy as sp
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration
-from l20dsl.language.parser import ARITHMETIC, FUNCTIONS, tree
+from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, reals
+from l20dsl.language.vocabulary import ARITHMETIC, FUNCTIONS, GROWING, MAX_NUMBER, MAX_ORDER
 
 
 class total(sp.Function):
@@ -94,6 +95,13 @@ def _symbol(name: str, support: Support) -> sp.Symbol:
     return sp.Symbol(name, real=True)
 
 
+def _binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr:
+    # At an irrational n, sympy would multiply out a polynomial of degree k.
+    if n.is_number and not n.is_Rational:
+        return sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1))
+    return sp.binomial(n, k)
+
+
 # Shorthands are written out, so that later stages meet one spelling of each function.
 _SPELLED_OUT: Mapping[str, Callable[..., sp.Expr]] = {
     "expm1": lambda x: sp.exp(x) - 1,
@@ -102,6 +110,7 @@ _SPELLED_OUT: Mapping[str, Callable[..., sp.Expr]] = {
     "log10": lambda x: sp.log(x, 10),
     "digamma": lambda x: sp.polygamma(0, x),
     "trigamma": lambda x: sp.polygamma(1, x),
+    "binomial": _binomial,
     "beta": lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
     "total": total,
     "product": product,
@@ -117,8 +126,17 @@ _RELATIONS = {
 }
 
 
+_MOST_BITS = 2000
+
+
 @dataclass(frozen=True)
 class _Builder:
+    """Builds from the leaves up, and keeps each step small enough for sympy's exact arithmetic.
+
+    The parser limits the numbers that it can see. Others appear only once terms cancel, as in
+    `(y - y + 9)**(y - y + 9)**9`.
+    """
+
     part: str
     symbols: Mapping[str, sp.Symbol]
 
@@ -131,13 +149,52 @@ class _Builder:
             case ast.UnaryOp(op=op, operand=operand):
                 return ARITHMETIC[type(op)](self.expression(operand))
             case ast.BinOp(left=left, op=op, right=right):
-                return ARITHMETIC[type(op)](self.expression(left), self.expression(right))
-            case ast.Call(func=ast.Name(id=name), args=arguments):
-                return _FUNCTIONS[name](*map(self.expression, arguments))
-        return sp.Piecewise((1, self.relation(node)), (0, True))
+                a, b = self.expression(left), self.expression(right)
+                b = self.exponent(node, b) if isinstance(op, ast.Pow) else b
+                return self.apply(node, ARITHMETIC[type(op)], a, b)
+            case ast.Call(func=ast.Name(id=name), args=nodes):
+                arguments = [self.expression(argument) for argument in nodes]
+                if name in GROWING and any(a.is_number and abs(a) > MAX_ORDER for a in arguments):
+                    raise self.error(node, f"passes a number over {MAX_ORDER}")
+                if name in ("exp", "expm1") and arguments[0].has(sp.log):
+                    arguments = [self.exponent(node, arguments[0])]
+                return self.apply(node, _FUNCTIONS[name], *arguments)
+        return self.apply(node, sp.Piecewise, (1, self.relation(node)), (0, True))
 
     def relation(self, node: ast.expr, evaluate: bool = True) -> sp.Rel:
-        if not isinstance(node, ast.Compare):
-            raise DeclarationError(f"{self.part}: {ast.unparse(node)} is not a comparison")
+        assert isinstance(node, ast.Compare)
         left, right = self.expression(node.left), self.expression(node.comparators[0])
-        return _RELATIONS[type(node.ops[0])](left, right, evaluate=evaluate)
+        return self.apply(
+            node, partial(_RELATIONS[type(node.ops[0])], evaluate=evaluate), left, right
+        )
+
+    def exponent(self, node: ast.expr, power: sp.Expr) -> sp.Expr:
+        """Check a power, and round a long fraction in it: sympy would take the root exactly."""
+        for term in sp.Add.make_args(power):
+            factor, rest = term.as_coeff_Mul()
+            if abs(factor) > MAX_ORDER and (rest.is_number or isinstance(rest, sp.log)):
+                raise self.error(node, f"has an exponent over {MAX_ORDER}")
+        long = {r: sp.Float(r, 40) for r in power.atoms(sp.Rational) if r.q > MAX_ORDER}
+        return power.xreplace(long)
+
+    def apply(
+        self, node: ast.expr, function: Callable[..., sp.Basic], *arguments: object
+    ) -> sp.Expr:
+        try:
+            result = function(*arguments)
+            value = result.evalf(5) if result.is_number else sp.S.Zero
+        except (TypeError, ValueError, ArithmeticError, NotImplementedError, RecursionError):
+            raise self.error(node, "has no real value") from None
+        if result.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo) or value.has(sp.I):
+            raise self.error(node, "has no real value")
+        if value.is_Number and abs(value) > MAX_NUMBER:
+            raise self.error(node, f"is over {MAX_NUMBER:g}")
+        for part in result.atoms(sp.Rational, sp.Pow):
+            if part.is_Rational and max(abs(part.p), part.q).bit_length() > _MOST_BITS:
+                raise self.error(node, "has a number with too many digits")
+            if part.is_Pow and part.exp.is_Number and abs(part.exp) > MAX_ORDER:
+                raise self.error(node, f"has an exponent over {MAX_ORDER}")
+        return result
+
+    def error(self, node: ast.expr, reason: str) -> DeclarationError:
+        return DeclarationError(f"{self.part}: {ast.unparse(node):.80} {reason}")

@@ -1,0 +1,58 @@
+"""What a formula may contain: its functions, numbers and operators, and the limits on its size."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+
+MAX_LENGTH = 10_000
+"""The most characters in one formula."""
+MAX_DEPTH = 40
+"""The deepest nesting of operations. Each further term of a sum or product counts as a fifth."""
+MAX_NUMBER = 1e100
+"""The largest magnitude of a number, written out or computed, and the inverse of the smallest."""
+MAX_ORDER = 1000
+"""The largest numeric exponent, and the largest number passed to a function in `GROWING`."""
+
+_UNARY = """exp expm1 log1p log2 log10 sqrt cbrt sin cos tan cot sec csc asin acos atan
+    sinh cosh tanh coth sech csch asinh acosh atanh gamma loggamma digamma trigamma factorial
+    erf erfc Abs sign floor ceiling total product"""
+_BINARY = "atan2 polygamma besseli binomial beta Min Max"
+
+FUNCTIONS: Mapping[str, tuple[int, ...]] = {
+    "log": (1, 2),
+    **dict.fromkeys(_UNARY.split(), (1,)),
+    **dict.fromkeys(_BINARY.split(), (2,)),
+}
+"""The functions that a formula may call, and how many arguments each takes."""
+
+GROWING = frozenset(
+    {
+        "gamma",
+        "loggamma",
+        "digamma",
+        "trigamma",
+        "polygamma",
+        "factorial",
+        "binomial",
+        "beta",
+        "besseli",
+    }
+)
+"""Functions whose exact value at a whole number takes work that grows with that number."""
+
+NUMBERS = {"pi": math.pi, "E": math.e, "EulerGamma": 0.5772156649015329}
+"""Names of numbers. A constant of the same name hides one."""
+
+ARITHMETIC: Mapping[type[ast.AST], Callable] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+"""What each arithmetic node of a validated tree computes."""
