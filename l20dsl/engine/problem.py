@@ -199,6 +199,25 @@ class Solution:
     objective: float
     merit: float
 
+    @cached_property
+    def loss(self) -> float:
+        """The size of the loss, without the terms that η does not enter: a scale for tolerances."""
+        return sum(abs(sum((e.scale * e.loss).tolist())) for e in self.estimates)
+
+    @property
+    def held(self) -> float:
+        """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
+        return sum(sum(e.slack.tolist()) for e in self.estimates)
+
+    @property
+    def saturated(self) -> bool:
+        """Whether separation takes the whole loss to zero, which leaves nothing to explain."""
+        held = self.held
+        return (
+            held > 0
+            and abs(self.merit - sum(e.base.sum() for e in self.estimates)) < 1e-4 + held / 500
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Answer:
@@ -210,3 +229,5 @@ class Answer:
     gap: float = np.inf  # how much lower the objective could be on another support
     history: tuple[float, ...] = ()  # the objective at each iteration, if the solver iterates
     notes: dict[str, str] = field(default_factory=dict)  # lines for the summary, by label
+    step: float | None = None  # the length of gradient step that leaves the solution where it is
+    shrunken: bool = False  # whether the coefficients fall short of the best on their support

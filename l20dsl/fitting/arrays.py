@@ -39,7 +39,8 @@ def fit(
 ) -> Fit:
     """Choose the few columns of X that serve all of Y's responses, and fit them.
 
-    The objective is −loglik + (ridge/2)·‖B‖² + penalty·(rows in use).
+    The objective is −loglik + (ridge/2)·‖B‖² + penalty·(rows in use). For "l21" the last term
+    is penalty·Σ‖Bⱼ‖₂. In both norms B is on standardised columns.
 
     Args:
         X: n × p numbers: an array, memmap, frame, dict, scipy sparse matrix or Dask array.
@@ -72,6 +73,8 @@ def path(X: Any, Y: Any, family: Family, *, k_max: int | None = None, **options:
     """Fit every size from 0 to k_max, each from the one before. The options are those of `fit`.
 
     k_max defaults to twice the size that `fit` would choose, and at least 10, within n/2.
+    "pg" and "l21" instead lower their penalty, from the least that selects nothing, until a fit
+    has more than k_max rows; for "l21" the default is five times as many.
     """
     return run_path(*_read(X, Y, family, options), k_max, _only)
 

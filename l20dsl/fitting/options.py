@@ -7,7 +7,8 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any
 
-SOLVERS = ("swap", "exact", "iiht", "pg", "l21")
+PROXIMAL = ("iiht", "pg", "l21")
+SOLVERS = ("swap", "exact", *PROXIMAL)
 DEFAULT_ALPHA = 0.05
 
 
@@ -59,6 +60,8 @@ class Options:
             _check_range(
                 "time_limit", self.time_limit, 1e-300, math.inf, "a positive number of seconds"
             )
+        if self.refit not in (True, False):
+            raise ValueError(f"refit must be True or False, not {self.refit!r}")
         if self.refit and self.solver != "l21":
             raise ValueError(
                 f'refit undoes the shrinkage of solver="l21"; "{self.solver}" has none'

@@ -48,12 +48,14 @@ class Reporter:
             history=answer.history,
             notes=answer.notes,
             worth=Deferred(partial(self._worth, solution)),
-            runners_up=Deferred(partial(self._runners_up, solution)),
+            runners_up=Deferred(None if solver == "l21" else partial(self._runners_up, solution), ()),
+            step=answer.step,
         )
         columns = problem.columns(solution.support)
-        return tuple(self._fit(b, solution, columns, selection) for b in range(len(self.layouts)))
+        return tuple(self._fit(b, answer, columns, selection) for b in range(len(self.layouts)))
 
-    def _fit(self, b: int, solution: Solution, columns: Ints, selection: Selection) -> Fit:
+    def _fit(self, b: int, answer: Answer, columns: Ints, selection: Selection) -> Fit:
+        solution = answer.solution
         problem, layout, family = (
             self.search.problem,
             self.layouts[b],
@@ -87,11 +89,11 @@ class Reporter:
             parameters=q * (free + len(block.unknown)),
             troubles=_troubles(estimate, layout),
             selection=selection,
-            uncertainty=Deferred(partial(self._uncertainty, b, solution, order)),
+            uncertainty=Deferred(partial(self._uncertainty, b, answer, order)),
         )
 
-    def _uncertainty(self, b: int, solution: Solution, order: Ints) -> Uncertainty:
-        problem = self.search.problem
+    def _uncertainty(self, b: int, answer: Answer, order: Ints) -> Uncertainty:
+        problem, solution = self.search.problem, answer.solution
         A, support = (
             self.search.working.matrix(solution.support),
             problem.columns(solution.support)[order],
@@ -103,6 +105,8 @@ class Reporter:
         if problem.intercept:
             to_raw[0] = -problem.predictors.centre[support] @ to_raw[1:]
             to_raw[0, 0] = 1
+        if answer.shrunken:
+            to_raw[:] = np.nan  # a standard error would hide the bias of the shrinkage
         quasi = self.regression.observed[b].family.declaration.h is None
         return uncertainty(problem, problem.blocks[b], solution.estimates[b], A, to_raw, quasi)
 

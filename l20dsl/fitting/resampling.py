@@ -12,6 +12,7 @@ from l20dsl.engine.problem import Support
 from l20dsl.errors import DataError
 from l20dsl.fitting import solvers
 from l20dsl.fitting.options import Options, whole_number
+from l20dsl.fitting.proximal import Penalties
 from l20dsl.fitting.runs import F, Wrap, path_and_layouts, searching
 from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.results.fit import Fit
@@ -29,7 +30,8 @@ def run_cross_validation(
     """Score a path on held-out rows, selecting afresh in each fold."""
     splits = _splits(regression, folds, options.seed)
     path, layouts = path_and_layouts(regression, options, k_max, wrap)
-    tasks = [(regression, options, layouts, len(path) - 1, *split) for split in splits]
+    shared = regression, options, layouts, len(path) - 1, path.penalties
+    tasks = [(*shared, *split) for split in splits]
     scores = np.array(_parallel(_fold_losses, tasks, n_jobs))
     return CrossValidation(
         path, scores, np.array([test @ regression.weights for _, test in splits])
@@ -61,7 +63,7 @@ def _selection(
     regression: Regression, options: Options, layouts: tuple[Layout, ...], half: Floats
 ) -> Support:
     with searching(regression.reweighted(half), options, layouts) as reporter:
-        return solvers.answer(reporter.search, options).solution.support
+        return solvers.answer(reporter, options).solution.support
 
 
 def _fold_losses(
@@ -69,12 +71,13 @@ def _fold_losses(
     options: Options,
     layouts: tuple[Layout, ...],
     k_max: int,
+    penalties: Penalties,
     train: Floats,
     test: Floats,
 ) -> Floats:
     """Return the mean held-out −loglik at each step of the path."""
     with searching(regression.reweighted(train), options, layouts) as reporter:
-        answers = solvers.answers(reporter.search, options, k_max)
+        answers, _ = solvers.answers(reporter, options, k_max, penalties)
     held_out, _ = regression.reweighted(test).pose(layouts)
     steps = [reporter.fits(answer, options.solver, "") for answer in answers]
     columns = np.unique(np.concatenate([fit.support for fits in steps for fit in fits]))

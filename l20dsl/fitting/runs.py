@@ -21,6 +21,7 @@ F = TypeVar("F")
 Wrap = Callable[[tuple[Fit, ...]], F]  # makes the result from a fit for each observed family
 
 _SHORTEST_PATH = 10
+_CONVEX_SURPLUS = 5  # the ℓ2,1 fit predicts best with several times the rows that matter
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
     if options.k is None and options.penalty is None:
         _check_counts(regression)
     with searching(regression, options) as reporter:
-        answer = solvers.answer(reporter.search, options)
+        answer = solvers.answer(reporter, options)
     fits = reporter.fits(answer, options.solver, options.rule)
     warn(fits)
     return wrap(fits)
@@ -61,12 +62,16 @@ def path_and_layouts(
         search = reporter.search
         if k_max is None:
             k_max = max(2 * len(size.by_false_rate(search, options.alpha).support), _SHORTEST_PATH)
+            k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
             k_max = max(min(k_max, search.problem.predictors.n // 2 - search.problem.fixed), 0)
         k_max = min(whole_number("k_max", k_max, 0), len(regression.groups))
-        answers = solvers.answers(search, options, k_max)
-    steps = [reporter.fits(a, options.solver, f"step {k} of a path") for k, a in enumerate(answers)]
+        answers, penalties = solvers.answers(reporter, options, k_max)
+    rules = [f"step {k} of a path" for k in range(len(answers))]
+    if penalties:
+        rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
+    steps = [reporter.fits(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
     warn(fit for fits in steps for fit in fits)
-    return Path(tuple(map(wrap, steps))), reporter.layouts
+    return Path(tuple(map(wrap, steps)), penalties), reporter.layouts
 
 
 def _check_counts(regression: Regression) -> None:

@@ -5,11 +5,17 @@ from __future__ import annotations
 from l20dsl.engine import size
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.swap import Swap
-from l20dsl.fitting.options import Options
+from l20dsl.fitting import proximal
+from l20dsl.fitting.options import PROXIMAL, Options
+from l20dsl.fitting.proximal import Penalties
+from l20dsl.fitting.report import Reporter
 
 
-def answer(search: Swap, options: Options) -> Answer:
-    """Solve the search's problem at the size that the options set."""
+def answer(reporter: Reporter, options: Options) -> Answer:
+    """Solve the reporter's problem at the size that the options set."""
+    search = reporter.search
+    if options.solver in PROXIMAL:
+        return proximal.answer(reporter, options)
     if options.penalty is not None:
         return _settled(search, options, size.by_penalty(search, options.penalty), None)
     if options.k is not None:
@@ -19,9 +25,19 @@ def answer(search: Swap, options: Options) -> Answer:
     return _settled(search, options, solution, len(solution.support))
 
 
-def answers(search: Swap, options: Options, k_max: int) -> list[Answer]:
-    """Solve the search's problem at each size from 0 to k_max."""
-    return [_settled(search, options, found, k) for k, found in enumerate(search.sizes(k_max))]
+def answers(
+    reporter: Reporter, options: Options, k_max: int, penalties: Penalties = None
+) -> tuple[list[Answer], Penalties]:
+    """Solve the reporter's problem at each size from 0 to k_max.
+
+    A solver that needs a penalty follows the given ones, or finds its own, and returns them too.
+    """
+    if options.solver in PROXIMAL:
+        return proximal.answers(reporter, options, k_max, penalties)
+    search = reporter.search
+    return [
+        _settled(search, options, found, k) for k, found in enumerate(search.sizes(k_max))
+    ], None
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:

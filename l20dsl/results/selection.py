@@ -34,6 +34,7 @@ class Selection:
     notes: dict[str, str]
     worth: Deferred[tuple[float, ...]]  # the log-likelihood lost without each chosen group
     runners_up: Deferred[tuple[RunnerUp, ...]]
+    step: float | None = None  # at which a proximal solver's fixed-point test passed
 
 
 class Selected:
@@ -70,6 +71,11 @@ class Selected:
     def history(self) -> tuple[float, ...]:
         """The objective at each iteration of "pg", "iiht" or "l21"; empty for other solvers."""
         return self.selection.history
+
+    @property
+    def step(self) -> float | None:
+        """The step t at which the fit is a fixed point of "pg", "iiht" or "l21"; otherwise None."""
+        return self.selection.step
 
     @property
     def runners_up(self) -> tuple[RunnerUp, ...]:

@@ -1,0 +1,57 @@
+"""Penalty paths, which start at the least penalty that selects nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from l20dsl.engine.problem import Answer
+from l20dsl.engine.proximal.descent import Descent
+from l20dsl.engine.proximal.rules import HardThreshold, SoftThreshold
+from l20dsl.engine.proximal.step import long_step
+
+_PER_DECADE, _DECADES = 12, 5
+_ABOVE = 1 + 1e-9  # keeps rounding from admitting a row at the first penalty
+_BELOW = 0.9
+_SPENT = 1e-6  # a penalty, in log-likelihood, that no longer tells rows apart
+_SETTLED = 1e-5  # a gain in log-likelihood, as a share of the whole path's, that ends it
+
+
+def soft_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
+    """Yield ℓ2,1 fits of at most k_max rows, as λ falls geometrically from max ‖∇ⱼl‖."""
+    largest = math.sqrt(descent.pulls(SoftThreshold(1.0)).max(initial=0)) * _ABOVE or 1.0
+    logliks: list[float] = []
+    for i in range(_PER_DECADE * _DECADES + 1):
+        penalty = largest * 10 ** (-i / _PER_DECADE)
+        answer = descent.run(SoftThreshold(penalty))
+        if i and len(answer.solution.support) > k_max:
+            return
+        yield penalty, answer
+        logliks.append(answer.solution.loglik)
+        if answer.stopped or (
+            i and logliks[-1] - logliks[-2] <= _SETTLED * (logliks[-1] - logliks[0])
+        ):
+            return
+
+
+def hard_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
+    """Yield distinct ℓ2,0-PG fits of at most k_max rows.
+
+    Row j enters when λ < t·‖∇ⱼl‖²/2, so each penalty is set just below the largest such gain.
+    """
+
+    def largest_gain() -> float:
+        rule = HardThreshold(0.0)
+        return long_step(descent.point, rule) * float(descent.pulls(rule).max(initial=0)) / 2
+
+    penalty, last = max(largest_gain() * _ABOVE, _SPENT), None
+    while penalty >= _SPENT:
+        answer = descent.run(HardThreshold(penalty))
+        support = answer.solution.support
+        if last is not None and len(support) > k_max:
+            return
+        if support != last:
+            yield penalty, answer
+        if answer.stopped:
+            return
+        penalty, last = _BELOW * min(penalty, largest_gain()), support
