@@ -20,7 +20,7 @@ from l20dsl.kernels.interface import Bools, Floats, Ints, Kernel
 
 WEAK_RIDGE = 1e-3
 COLLINEAR = 1e-11  # a column with less of its variance left is a combination of the others
-_BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11)
+_BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 
 
 class Columns(NamedTuple):
@@ -150,10 +150,6 @@ def _loss_at(block: Block, columns: Columns, one: Estimate) -> float:
     return float((block.kernel.evaluate(eta, one.terms[0])[0] * columns.weights).sum())
 
 
-def _with_weight(terms: Floats, mu: float) -> Floats:
-    return np.concatenate((terms, np.full_like(terms[:, :1], mu)), axis=1)
-
-
 def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
     """Move `one.coef` well inside the domain, if these columns can reach it.
 
@@ -173,7 +169,7 @@ def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
         return replace(block, offset=(offset + share * residual)[None])
 
     share = 1.0
-    for _ in range(100):
+    for attempt in range(100):
         step = share
         while step > 1e-9 * share and _loss_at(propped(share - step), columns, one) == np.inf:
             step /= 2
@@ -182,23 +178,41 @@ def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
         if barrier is None or step <= 1e-9 * share:
             break
         share -= step / 2
-        centring = replace(propped(share), kernel=barrier)
-        descend(centring, columns, _with_weight(one.terms, 1.0), one.ridge, one.coef)
+        _centre(replace(propped(share), kernel=barrier), columns, one, 10.0 ** min(attempt, 8))
     one.status[0], one.loss[0] = newton.INFEASIBLE, np.inf
+    return False
+
+
+def _centre(fenced: Block, columns: Columns, one: Estimate, mu: float) -> bool:
+    """Minimise the loss plus a barrier of weight μ. Returns whether that converged."""
+    terms = np.concatenate((one.terms, np.full_like(one.terms[:, :1], mu)), axis=1)
+    before = np.inf
+    # Newton's method gives up after a few steps that leave the domain, but here many may.
+    for _ in range(50):
+        (status,), ((loss, _),) = descend(fenced, columns, terms, one.ridge, one.coef)
+        if status != newton.BOUNDARY or abs(before - loss) <= 1e-12 * abs(loss):
+            return bool(status <= newton.BOUNDARY)
+        before = loss
     return False
 
 
 def _follow_barrier(block: Block, barrier: Kernel, columns: Columns, one: Estimate) -> None:
     """Approach the optimum from inside, as the barrier's weight μ falls."""
-    fenced, losses, settled = replace(block, kernel=barrier), [], []
+    fenced, losses, settled = replace(block, kernel=barrier), [np.inf] * 3, False
     for mu in _BARRIERS:
-        status, _ = descend(fenced, columns, _with_weight(one.terms, mu), one.ridge, one.coef)
-        losses.append(_loss_at(block, columns, one))
-        settled.append(status[0] != newton.STALLED)
-    # The loss nears an optimum on the edge like μ, and one inside like μ².
-    earlier, later = losses[2] - losses[3], losses[3] - losses[4]
+        inside = one.coef.copy()
+        centred = _centre(fenced, columns, one, mu)
+        loss = _loss_at(block, columns, one)
+        if loss == np.inf:  # the edge is nearer than rounding
+            one.coef[:] = inside
+            break
+        losses, settled = [*losses, loss], centred
+        if mu < 1e-6 and losses[-2] - loss < 1e-6:
+            break
     one.loss[0] = losses[-1]
-    if later > max(1e-3 * earlier, 1e-8 * columns.weights.min()):
-        one.status[0] = newton.BOUNDARY if any(settled[-2:]) else newton.STALLED
-    else:
+    # The loss nears an optimum on the edge like μ, and one inside like μ².
+    earlier, later = losses[-3] - losses[-2], losses[-2] - losses[-1]
+    if later < max(1e-3 * earlier, 1e-14 * abs(losses[-1])) < np.inf:
         _continue(block, columns, one)
+    else:
+        one.status[0] = newton.BOUNDARY if settled else newton.STALLED

@@ -39,9 +39,9 @@ class Board(NamedTuple):
 
 
 # After a descent: the least cost of dropping a group; the largest share of a group's cost that a
-# substitute recovers; the largest R² of a column on the active ones, and the mean. Then the number
-# of kicks since one succeeded.
-WEAKEST, RECOVERED, COLLINEARITY, EXPLAINED, FAILURES = range(5)
+# substitute recovers; the largest cost of which a third is recovered; the largest R² of a column on
+# the active ones, and the mean. Then the number of kicks since one succeeded.
+WEAKEST, RECOVERED, CONTESTED, COLLINEARITY, EXPLAINED, FAILURES = range(6)
 
 
 def board(size: int, k: int, seed: int) -> Board:
@@ -51,7 +51,7 @@ def board(size: int, k: int, seed: int) -> Board:
         np.empty((size + 2, k + OVERSHOOT), np.int64),
         np.zeros(size, np.int64),
         np.zeros(2048, np.int64),
-        np.zeros(5),
+        np.zeros(6),
         np.array([seed]),
     )
 
@@ -130,7 +130,7 @@ def _descend(t: Tableau, b: Board, swaps: int, slack: float) -> None:
             return
         b.seen[key % len(b.seen)] = key
         leaving, entering, most = -1, -1, 100 * least
-        b.state[WEAKEST], b.state[RECOVERED] = math.inf, 0.0
+        b.state[WEAKEST], b.state[RECOVERED], b.state[CONTESTED] = math.inf, 0.0, 0.0
         for i in range(t.counts[GROUPS]):
             group = members[i]
             cost = group_effect(t, group, True)
@@ -139,6 +139,8 @@ def _descend(t: Tableau, b: Board, swaps: int, slack: float) -> None:
             if other < 0:
                 continue
             b.state[RECOVERED] = max(b.state[RECOVERED], t.lines[GAIN, other] / (cost + least))
+            if t.lines[GAIN, other] > cost / 3:
+                b.state[CONTESTED] = max(b.state[CONTESTED], cost)
             net = cost - t.lines[PRICE, group]
             if t.lines[GAIN, other] - t.lines[TOLL, other] - net > most:
                 leaving, entering = group, other

@@ -225,6 +225,10 @@ def _minimise(
                 if not probe and far == math.inf:
                     return BOUNDARY, loss, rounding
         if converged:
+            # The last step is too small to change the objective, but trades loss for ridge.
+            for a in range(len(f.free)):
+                moved = work.shaped[_STEP, a, f.unpenalised :]
+                loss -= ridge * dot(moved, work.shaped[_COEF, a, f.unpenalised :])
             axpy(1.0, step, coef)
             return SINGULAR if work.factored[2] > 0 else CONVERGED, loss, rounding
         t = 1.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import NoReturn
 
 import numpy as np
@@ -82,14 +83,17 @@ class Predictors:
         self.centre[columns], self.scale[columns] = centre, scale
         return out
 
-    def correlate(self, R: Floats) -> Floats:
-        """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), for R (d, n), in one pass over X."""
+    def correlate(self, *parts: Floats) -> Floats:
+        """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), in one pass over X. The parts stack to R, (d, n)."""
         self.passes += 1
-        weighted = np.zeros((len(R) + (not self._measured), self.design.shape[0]))
-        rows = slice(None) if self.rows is None else self.rows
-        weighted[: len(R), rows] = R
-        weighted[len(R) :, rows] = 1
-        weighted[:, rows] *= self.weights
+        parts = parts if self._measured else (*parts, np.ones((1, self.n)))
+        weighted = np.zeros((sum(map(len, parts)), self.design.shape[0]))
+        if self.rows is None:
+            np.concatenate(parts, out=weighted)
+            weighted *= self.weights
+        else:
+            for row, values in zip(weighted, chain(*parts), strict=True):
+                row[self.rows] = values * self.weights
         if self._measured:
             products = self.design.scan(weighted, self.centre, None)
         else:
@@ -108,7 +112,7 @@ class Predictors:
     def measure(self) -> None:
         """Make the first pass, if it has not been made."""
         if not self._measured:
-            self.correlate(np.empty((0, self.n)))
+            self.correlate()
 
     def _measure(self, weighted: Floats) -> Floats:
         """The first pass. The last row of `weighted` holds the weights."""

@@ -9,24 +9,28 @@ from l20dsl.engine.linear import orthonormalise
 from l20dsl.engine.problem import Problem
 from l20dsl.kernels.interface import Floats
 
+_SKETCH = 3  # sums of active columns that stand in for them all
 _MOST_CELLS = 1 << 24  # of the table of correlations with the active columns
 
 
-def priorities(problem: Problem, score: Floats, active: Floats | None) -> tuple[Floats, float]:
-    """Return roughly what each group would gain, from the whitened `score` (r, n).
+def priorities(
+    problem: Problem, score: Floats, active: Floats, thorough: bool
+) -> tuple[Floats, float]:
+    """Return the most that an active group could be worth, and yet be displaced by each group.
 
-    With the `active` columns, a column's gain is divided by (1 − R²)², R² being its regression on
-    them: once for the exact gain of adding it, and once for the column that it could then replace.
-    The mean R² is returned too.
+    A column with gradient g and multiple correlation R with the `active` columns gains
+    g²/(2n·(1 − R²)) by entering, and can replace one worth up to g²/(2n·(1 − R)²). `score`, (r, n),
+    is whitened. Unless `thorough`, R is estimated from a few sums of the active columns, which is
+    enough to notice a column that resembles one of them. The mean R² is returned too.
     """
-    predictors, r = problem.predictors, len(score)
-    if active is not None and len(active) * predictors.p <= _MOST_CELLS:
-        score = np.concatenate((score, active))
-        orthonormalise(score[r:], predictors.weights, np.empty((len(active),) * 2), COLLINEAR)
-    products = predictors.correlate(score)
+    predictors, r, s = problem.predictors, len(score), len(active)
+    rows = min(s, _MOST_CELLS // predictors.p + 1 if thorough else _SKETCH + (r + _SKETCH) % 2)
+    if s:
+        orthonormalise(active, predictors.weights, np.empty((s, s)), COLLINEAR)
+        for lo in range(rows, s, rows):
+            active[: min(rows, s - lo)] += active[lo : lo + rows]
+    products = predictors.correlate(score, active[:rows])
     gain = np.einsum("rj,rj->j", products[:r], products[:r]) / (2 * predictors.total)
-    if len(score) == r:
-        return problem.groups.total(gain), 0.0
     explained = np.einsum("rj,rj->j", products[r:], products[r:]) / predictors.total
-    gain /= np.maximum(1 - explained, COLLINEAR) ** 2
+    gain /= np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
     return problem.groups.total(gain), float(explained.mean())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -17,8 +18,8 @@ from l20dsl.kernels.interface import Floats
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
 _SPARE_OBSERVATIONS = 3
 
-# What a group of each size must gain to join a solution, as a function of the solution.
-Tariff = Callable[[Solution], Callable[[int], float]]
+# What a group of each size must gain to join the second solution, when the first is the best yet.
+Tariff = Callable[[Solution, Solution], Callable[[int], float]]
 
 
 @compiled
@@ -48,7 +49,7 @@ def quadratic_form_quantile(eigenvalues: Floats, copies: int, z: float) -> float
 
 def by_penalty(search: Swap, penalty: float) -> Solution:
     """Minimise the objective plus `penalty` for each group."""
-    return _walk(search, lambda _: lambda size: penalty, lambda _: True)
+    return _walk(search, lambda best, last: lambda size: penalty, lambda last: True)
 
 
 def by_false_rate(search: Swap, alpha: float) -> Solution:
@@ -56,34 +57,41 @@ def by_false_rate(search: Swap, alpha: float) -> Solution:
 
     Twice the gain from a useless column is about Σ λᵢ·χ²₁, where the λᵢ are the eigenvalues of the
     scores' covariance against the Fisher information. So overdispersion and correlated responses
-    raise the bar. A group must pass the 1 − alpha/groups quantile, times n/(n − j − 1.5).
+    raise the bar. A group must pass the 1 − alpha/groups quantile, times n/(n − m·(j + 1.5)) for
+    j columns in the model and m free components of η in a response.
     """
     problem = search.problem
     weights, n = problem.predictors.weights, problem.predictors.total
     z = -NormalDist().inv_cdf(alpha / max(len(problem.groups), 1))
+    m = max(block.m - len(block.null_space) for block in problem.blocks)
     # An exact fit leaves no residuals to set a bar, and then rounding must not clear it.
-    least = 1e-13 * sum(float(np.abs(e.scale * e.loss).sum()) for e in search.origin.estimates)
+    least = 1e-13 * search.origin.loss
 
-    def tariff(solution: Solution) -> Callable[[int], float]:
+    @lru_cache(2)
+    def eigenvalues(solution: Solution) -> Floats:
         score = search.proposer.expansion(solution).score
         covariance = np.zeros((len(score), len(score)))
         gram(score, weights, covariance)
-        eigenvalues = np.linalg.eigvalsh(covariance / n) if len(score) else np.zeros(1)
-        used = solution.estimates[0].coef.shape[2] - problem.intercept
+        return np.linalg.eigvalsh(covariance / n) if len(score) else np.zeros(1)
+
+    def used(solution: Solution) -> int:
+        return solution.estimates[0].coef.shape[2] - problem.intercept
+
+    def tariff(best: Solution, last: Solution) -> Callable[[int], float]:
+        # Rows past the best fit may be noise, whose shrunken residuals must not lower the bar.
+        level, spread = min(eigenvalues(best).mean(), 1), eigenvalues(last)
+        spread = spread * max(1, level / (spread.mean() + 1e-300))
 
         def threshold(size: int) -> float:
-            spare = max(n - used - size - 1.5, 1e-9)
-            return max(quadratic_form_quantile(eigenvalues, size, z) / 2 * n / spare, least)
+            spare = max(n - m * (used(last) + size + 1.5), n / 4 if m > 1 else 1e-9)
+            return max(quadratic_form_quantile(spread, size, z) / 2 * n / spare, least)
 
         return threshold
 
     distinct = _Distinct(search)
-
-    def may_grow(solution: Solution) -> bool:
-        used = solution.estimates[0].coef.shape[2] - problem.intercept
-        return distinct.at_least(used + 1 + _SPARE_OBSERVATIONS)
-
-    return _walk(search, tariff, may_grow)
+    return _walk(
+        search, tariff, lambda last: distinct.at_least(used(last) + 1 + _SPARE_OBSERVATIONS)
+    )
 
 
 def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) -> Solution:
@@ -94,9 +102,9 @@ def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) ->
     search.screen(last, 8)
     while len(last.support) <= len(best.support) + _LOOK_AHEAD and not search.clock.expired():
         k = len(last.support) + 1
-        if k > len(groups) or not may_grow(last):
+        if k > len(groups) or last.saturated or not may_grow(last):
             break
-        threshold = tariff(last)
+        threshold = tariff(best, last)
         if groups.single:
             new, charge = search.best(k, last, screen=False), threshold(1)
         else:
@@ -111,10 +119,8 @@ def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) ->
             # Before a size is given up, all of X has its say, and so does the larger support.
             admitted = search.screen(last, k)
             revised = search.best(k - 1, last if admitted else new, screen=False)
-            saving = last.merit - revised.merit
-            if revised.support != last.support and saving > search.charge(
-                revised.support
-            ) - search.charge(last.support):
+            dearer = search.charge(revised.support) - search.charge(last.support)
+            if revised.support != last.support and revised.merit + dearer < last.merit:
                 best = last = revised
                 continue
             if admitted:

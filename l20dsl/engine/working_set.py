@@ -85,7 +85,7 @@ class WorkingSet:
         """Return how many groups may be held in a search for k: a small part of a large X."""
         groups = self.problem.groups
         always = _ROOM * len(groups) // (self.problem.predictors.n * len(groups.columns))
-        return max(always, min(len(groups) // 25, 6 * k + 64), 2 * k + 8)
+        return max(always, min(len(groups) // 32, 6 * k + 64), 2 * k + 8)
 
     def _retain(self, groups: set[int]) -> None:
         """Close up the rows of the groups that stay."""
