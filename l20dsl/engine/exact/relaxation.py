@@ -1,0 +1,238 @@
+"""A lower bound on a convex objective over every subset of some groups: the fit on them all.
+
+The value of a fit bounds nothing until Newton's method has converged in every direction that the
+columns span. A fit that stalls, or ends on the edge of the domain, gives −inf.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.engine import newton
+from l20dsl.engine.coefficients import free_coefficients
+from l20dsl.engine.exact import model
+from l20dsl.engine.exact.factors import ROUNDING, profiled
+from l20dsl.engine.jit import subroutine
+from l20dsl.engine.linear import axpy, copy, dot, fill, weighted_dot
+from l20dsl.engine.pointwise import Pointwise, evaluate, pointwise
+from l20dsl.engine.problem import Block, Estimate, Problem, Solution
+from l20dsl.kernels.interface import Bools, Floats, Ints
+
+_MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
+_RECESSION = 1e-3  # a thousand times the Newton decrement at which separation is declared
+
+
+class Responses(NamedTuple):
+    """One block, with coefficients for all w columns."""
+
+    address: int
+    steady: bool
+    terms: Floats  # (q, t, n)
+    offset: Floats  # (q, m, n or 0)
+    free: Bools  # (2, m, w): without a ridge, and with this block's
+    ridge: float
+    scale: Floats  # (q,)
+    floor: Floats  # (q,): see `factors.profiled`
+    null: Floats  # (q, m, w): the fit on the fixed columns
+    null_loss: Floats  # (q,)
+    latest: Floats  # (q, m, w): each column's coefficients in the last fit that had it
+    at: Pointwise
+
+
+class Relaxation(NamedTuple):
+    """What the fits share, and flat buffers for those of up to `len(A)` columns."""
+
+    blocks: tuple[Responses, ...]
+    values: Floats  # (w, n): the fixed columns, and then the groups'
+    weights: Floats
+    starts: Ints  # (G + 1,): each group's first row of `values`
+    intercept: int
+    constant: float
+    half_n: float
+    columns: Ints
+    A: Floats
+    free: Bools
+    coef: Floats
+    vectors: Floats
+    gram: Floats
+    factor: Floats
+    factored: Floats
+    ridge: Floats  # (1,)
+    status: Ints  # (1,)
+    losses: Floats  # (1, 2)
+
+
+def _responses(
+    problem: Problem, block: Block, estimate: Estimate, null: Estimate, w: int
+) -> Responses:
+    ridge = model.bounding_ridge(problem, block)
+    free = [free_coefficients(block, w, problem.intercept, on) for on in (False, ridge > 0)]
+    coef = np.zeros((block.q, block.m, w))
+    coef[:, :, : problem.fixed] = null.coef
+    return Responses(
+        block.kernel.address,
+        block.steady,
+        np.array(estimate.terms, order="C"),
+        np.array(np.broadcast_to(block.offset, (block.q, *block.offset.shape[1:])), order="C"),
+        np.array(free),
+        ridge,
+        np.array(estimate.scale),
+        model.floors(problem, block, estimate),
+        coef,
+        np.array(null.loss),
+        coef.copy(),
+        pointwise(block.kernel.rank, block.m, problem.predictors.n),
+    )
+
+
+def allocate(problem: Problem, solution: Solution, null: Solution, values: Floats) -> Relaxation:
+    """Set up fits to the columns `values`, at the constants of `solution`."""
+    pairs = zip(model.searched(problem, solution), model.searched(problem, null), strict=True)
+    blocks = tuple(_responses(problem, *pair, cold, len(values)) for pair, (_, cold) in pairs)
+    m = max(block.null.shape[1] for block in blocks)
+    s = min(len(values), _MOST_COEFFICIENTS // m)
+    return Relaxation(
+        blocks,
+        values,
+        np.array(problem.predictors.weights),
+        problem.fixed + problem.groups.starts,
+        int(problem.intercept),
+        model.settled(problem, solution),
+        problem.predictors.total / 2,
+        np.empty(len(values), np.int64),
+        np.empty((s, values.shape[1])),
+        np.empty(m * s, bool),
+        np.empty(m * s),
+        np.zeros(len(newton.workspace(1, 1).vectors) * m * s),
+        np.empty(s * s),
+        np.empty((m * s) ** 2),
+        np.zeros(3),
+        np.zeros(1),
+        np.zeros(1, np.int64),
+        np.zeros((1, 2)),
+    )
+
+
+@subroutine
+def cost(x: Relaxation, s: int) -> float:
+    """Estimate the multiply-adds of a fit on s columns."""
+    total = 0.0
+    for block in x.blocks:
+        q, m, _ = block.null.shape
+        total += q * m * (len(x.weights) * ((m + 1) * s * (s + 8) + 300) + m * m * s**3)
+    return total
+
+
+@subroutine
+def _orthonormalise(A: Floats, weights: Floats, free: Bools, total: float) -> None:
+    """Replace A's rows by a well-conditioned basis of the same linear predictors.
+
+    A row is projected only off rows that are free wherever it is. Unlike a Cholesky factor, two
+    rounds of Gram–Schmidt keep every direction that is above rounding error.
+    """
+    for j in range(len(A)):
+        for step in range(2 * j):
+            i, covers = step % j, True
+            for a in range(len(free)):
+                covers &= free[a, i] or not free[a, j]
+            if covers:
+                axpy(-weighted_dot(A[i], weights, A[j]) / total, A[i], A[j])
+        variance = weighted_dot(A[j], weights, A[j]) / total
+        factor = 1 / math.sqrt(variance) if variance > ROUNDING else 0.0
+        for t in range(len(weights)):
+            A[j, t] *= factor
+        for a in range(len(free)):
+            free[a, j] &= factor > 0
+
+
+@subroutine
+def _take(source: Floats, columns: Ints, out: Floats) -> None:
+    for a in range(len(out)):
+        for j in range(len(columns)):
+            out[a, j] = source[a, columns[j]]
+
+
+@subroutine
+def _start(x: Relaxation, block: Responses, r: int, warm: bool, coef: Floats) -> None:
+    """coef ← the latest coefficients if they are `warm` and beat the null fit, else the null's."""
+    s = coef.shape[1]
+    if warm:
+        _take(block.latest[r], x.columns[:s], coef)
+        evaluate(block.address, x.A[:s], block.terms[r], block.offset[r], coef, block.at)
+        if dot(block.at.loss, x.weights) < block.null_loss[r]:
+            return
+    _take(block.null[r], x.columns[:s], coef)
+
+
+@subroutine
+def _fit(x: Relaxation, block: Responses, s: int, rebased: bool) -> tuple[float, bool]:
+    """Return a block's bound on the first s of `x.columns`, and whether a direction was lost.
+
+    `rebased` fits an orthonormal basis of the columns instead, and so without the ridge.
+    """
+    q, m, _ = block.null.shape
+    A, columns, size = x.A[:s], x.columns[:s], m * s
+    free, coef = x.free[:size].reshape(m, s), x.coef[:size].reshape(1, m, s)
+    for j in range(s):
+        copy(x.values[columns[j]], A[j])
+        for a in range(m):
+            free[a, j] = block.free[0 if rebased else 1, a, columns[j]]
+    if rebased:
+        _orthonormalise(A, x.weights, free, 2 * x.half_n)
+    count = len(x.vectors) // len(x.coef)
+    vectors = x.vectors[: count * size]
+    work = newton.Workspace(
+        vectors.reshape(count, size),
+        vectors.reshape(count, m, s),
+        x.gram[: s * s].reshape(s, s),
+        x.factor[: size * size].reshape(1, size, size),
+        x.factored,
+    )
+    fill(x.factored, 0.0)
+    x.ridge[0] = 0.0 if rebased else block.ridge
+    f = newton.Objective(block.address, A, x.weights, free, x.intercept, block.steady)
+    no_neighbour, total = x.coef[:0].reshape(1, m, 0), 0.0
+    for r in range(q):
+        _start(x, block, r, not rebased, coef[0])
+        terms, offset = block.terms[r : r + 1], block.offset[r : r + 1]
+        newton.minimise(
+            f, A, terms, offset, x.ridge, no_neighbour, block.at, work, coef, x.status, x.losses
+        )
+        if x.factored[2] > 0 and not rebased:
+            return -math.inf, True
+        if x.status[0] > newton.SEPARATED:
+            return -math.inf, False
+        loss = x.losses[0, 0] - x.losses[0, 1]
+        for a in range(m):
+            slopes = coef[0, a, x.intercept :]
+            loss += x.ridge[0] / 2 * dot(slopes, slopes)
+            for j in range(s if x.status[0] == newton.CONVERGED and not rebased else 0):
+                block.latest[r, a, columns[j]] = coef[0, a, j]
+        if x.status[0] != newton.CONVERGED and not block.steady:
+            loss -= _RECESSION * x.weights[0]
+        total += profiled(block.scale[r] * loss, block.floor[r], x.half_n)
+    return total, False
+
+
+@subroutine
+def relax(x: Relaxation, groups: Ints) -> float:
+    """Return a lower bound on the objective of every subset of these groups."""
+    s = x.starts[0]
+    for j in range(s):
+        x.columns[j] = j
+    for group in groups:
+        for j in range(x.starts[group], x.starts[group + 1]):
+            x.columns[s], s = j, s + 1
+    if not 0 < s <= len(x.A):
+        return -math.inf
+    total = x.constant
+    for block in x.blocks:
+        for attempt in range(2):
+            value, lost = _fit(x, block, s, attempt > 0)
+            if not lost:
+                break
+        total += value
+    return total
