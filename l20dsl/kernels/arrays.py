@@ -79,6 +79,7 @@ OPERATIONS: Operations = {
     "sigmoid": _sigmoid,
     "log1mexp": _log1mexp,
     "odds": lambda x: np.exp(x) / -np.expm1(x),
+    "choose": np.where,
     "times": lambda a, b: np.where(a == 0, 0.0, a * b),
     "finite_or_zero": lambda x: np.where(np.isfinite(x), x, 0.0),
     "greater": lambda a, b: (a > b) * 1.0,

@@ -9,10 +9,10 @@ import numpy as np
 
 from l20dsl.kernels.arrays import OPERATIONS
 from l20dsl.kernels.interface import Floats, Ints
-from l20dsl.kernels.interpreter import interpret
+from l20dsl.kernels.interpreter import interpret, literal
 from l20dsl.kernels.program import Program
 
-_PRECISION = 2.0**-53
+_PRECISION = literal("precision")
 _TOLERANCE = 2e-10
 # Arrays of about this many values keep a program's many temporaries in the processor's cache.
 _BLOCK = 16384

@@ -34,7 +34,7 @@ def loggamma(x: float) -> float:
     w = 1.0 / z
     value = (z - 0.5) * (log(z) - 1.0) + (_LOG_SQRT_2PI - 0.5) + w * polynomial(w * w, _STIRLING)
     value -= log(where(small, polynomial(x * (x + 9.0), _RISING), 1.0))
-    return where(x <= 0.0, math.inf, value)
+    return where(x <= 0.0, math.inf, where((x == 1.0) | (x == 2.0), 0.0, value))
 
 
 @inlined

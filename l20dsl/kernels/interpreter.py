@@ -15,6 +15,7 @@ from l20dsl.kernels.program import Program, Slot
 Operations = Mapping[str, Callable[..., Any]]
 
 _NAMED = {"pi": math.pi, "E": math.e, "EulerGamma": np.euler_gamma}
+_NAMED |= {"precision": 2.0**-53, "underflow": 1e-292}
 
 
 @cache

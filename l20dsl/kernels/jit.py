@@ -5,11 +5,14 @@ numba's disk cache trusts its files, needs a source file, and misses a change in
 
 from __future__ import annotations
 
+import functools
 import pickle
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import binding
+from numba import types
 from numba.core import caching, serialize, sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
@@ -18,6 +21,7 @@ from l20dsl.kernels import cache
 
 # Fusing a·b + c only gains accuracy. The other fast-math flags would undo the stable forms.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_SUBROUTINES: dict[Any, Callable[..., Any]] = {}
 
 
 class _MachineCode(caching.NullCache):
@@ -61,3 +65,30 @@ def c_function(function: Callable[..., Any], signature: Any) -> CFunc:
     result._cache = _MachineCode(function)  # type: ignore[attr-defined]
     result.compile()
     return result
+
+
+def subroutine(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function that compiled code calls by name, once `loaded` has compiled it.
+
+    numba copies a `compiled` function into each caller and optimises it there again, which for
+    nested loops takes seconds.
+    """
+
+    def declare(function: Callable[..., Any]) -> Any:
+        external = types.ExternalFunction(f"{function.__module__}.{function.__name__}", signature)
+        _SUBROUTINES[external] = function
+        return external
+
+    return declare
+
+
+@functools.cache
+def loaded(external: Any) -> CFunc:
+    """Compile or load a subroutine, after those that it calls, and tell the linker where it is."""
+    function = _SUBROUTINES[external]
+    for name in function.__code__.co_names:
+        if isinstance(callee := function.__globals__.get(name), types.ExternalFunction):
+            loaded(callee)
+    code = c_function(function, external.sig)
+    binding.add_symbol(external.symbol, code.address)
+    return code

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable
 from functools import cache as memoised
 from typing import Any
 
@@ -12,28 +11,34 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
-from l20dsl.kernels import bessel, cache, elementary, gamma, moments, pointers, roots, special
+from l20dsl.kernels import (
+    bessel,
+    cache,
+    elementary,
+    gamma,
+    moments,
+    normal,
+    pointers,
+    roots,
+    special,
+)
 from l20dsl.kernels.emit import routine_name, source
 from l20dsl.kernels.interface import Floats
-from l20dsl.kernels.jit import c_function, compiled
+from l20dsl.kernels.jit import c_function, compiled, loaded
 from l20dsl.kernels.pointers import POINTER
 from l20dsl.kernels.program import Program, Routine
 
 _FROM_MATH = (
     "inf nan sqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf gamma"
 )
+_SPECIAL = (special, normal, gamma, bessel)
 _NAMES: dict[str, Any] = {
     "__name__": __name__,
     **{name: getattr(math, name) for name in _FROM_MATH.split()},
     **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p")},
-    **{
-        name: getattr(module, name)
-        for module in (special, gamma, bessel)
-        for name in module.__all__
-    },
+    **{name: getattr(module, name) for module in _SPECIAL for name in module.__all__},
     "power": math.pow,
     "floor": np.floor,
     "sign": np.sign,
@@ -41,8 +46,7 @@ _NAMES: dict[str, Any] = {
     "release": pointers.release,
 }
 
-# Each is void method(int64 inner_address, int64 count, double *arguments, double *results).
-_METHODS: dict[str, Callable[..., None]] = {
+_METHODS = {
     "finite": moments.finite,
     "series": moments.series,
     "line": moments.line,
@@ -89,7 +93,7 @@ def link(program: Program) -> Function:
 def run_routine(routine: Routine, arguments: Floats) -> Floats:
     """Return a routine's results, (n, results), for its arguments, (n, arguments)."""
     results = np.empty((len(arguments), routine.results))
-    method, inner = _method(routine.method).address, link(routine.inner).address
+    method, inner = loaded(_METHODS[routine.method]).address, link(routine.inner).address
     _each_row(method, inner, np.ascontiguousarray(arguments), results)
     return results
 
@@ -102,18 +106,13 @@ def _each_row(method: int, inner: int, arguments: Floats, results: Floats) -> No
         pointers.invoke(method, inner, m, row)
 
 
-@memoised
-def _method(name: str) -> CFunc:
-    return c_function(_METHODS[name], types.void(types.int64, types.int64, POINTER, POINTER))
-
-
 def _bound(routine: Routine) -> Any:
     """Return a compiled-code function from a tuple of arguments to a pointer to the results.
 
     Addresses differ between processes, so cached code refers to them by names that are set here.
     """
-    method, inner = f"l20dsl_{routine.method}", f"l20dsl_{cache.digest(routine.inner)}"
-    binding.add_symbol(method, _method(routine.method).address)
+    method, inner = _METHODS[routine.method], f"l20dsl_{cache.digest(routine.inner)}"
+    loaded(method)
     binding.add_symbol(inner, link(routine.inner).address)
 
     @intrinsic
@@ -130,7 +129,7 @@ def _bound(routine: Routine) -> Any:
                 results,
             ]
             kinds = [value.type for value in values]
-            builder.call(pointers.declared(builder, method, ir.VoidType(), kinds), values)
+            builder.call(pointers.declared(builder, method.symbol, ir.VoidType(), kinds), values)
             return results
 
         return POINTER(row), generate

@@ -79,14 +79,18 @@ class Lowering:
             return self.step("input", detail=self.inputs[expression])
         if expression == length:
             return self.step("length")
-        if expression.is_Rational or expression in (sp.pi, sp.E, sp.EulerGamma):
+        if (
+            expression.is_Rational
+            or expression.is_Float
+            or expression in (sp.pi, sp.E, sp.EulerGamma)
+        ):
             return self.number(expression)
         if expression.is_infinite and expression.is_extended_real and expression.is_Atom:
             return self.number(float(expression))
         if isinstance(expression, p.held):
             return self.value(expression.args[0])
         if expression.is_Add or expression.is_Mul:
-            if expression.could_extract_minus_sign():
+            if self._is_negation(expression):
                 return self.step("negative", self.value(-expression))
             return self._sum(expression) if expression.is_Add else self._product(expression)
         if expression.is_Pow:
@@ -96,6 +100,12 @@ class Lowering:
             results = self.step("call", *map(self.value, arguments), detail=routine)
             return self.step("pick", results, detail=index)
         return self._function(expression)
+
+    def _is_negation(self, expression: sp.Expr) -> bool:
+        """Sharing x with −x lets f(x) and f(−x) share their exponential."""
+        if all(term.could_extract_minus_sign() for term in sp.Add.make_args(expression)):
+            return True
+        return expression.is_Add and (-expression in self._values or -expression in self.inputs)
 
     def _sum(self, expression: sp.Expr) -> int:
         first, *others = sorted(

@@ -11,30 +11,33 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from l20dsl.kernels.jit import compiled
-from l20dsl.kernels.pointers import allocate, invoke, offset, release
+from numba.types import float64, int64, void
+
+from l20dsl.kernels.jit import subroutine
+from l20dsl.kernels.pointers import METHOD, POINTER, allocate, invoke, offset, release
 
 Pointer = Any
 
 _BLOCK = 32
 _MOST_POINTS = 2.0**20
 _HEAD = 4096
-_FEWEST_NODES = 64
-_MOST_NODES = 2**14
+_FEWEST_NODES = 2**6 + 1
+_MOST_NODES = 2**14 + 1
+_MOST_SCANS = 64
 # A weight this far below the largest, in logs, is negligible.
 _DEPTH = 42.0
 # The distances, from 88 to 1e275, at which a series is probed for a distant mode or divergence.
 _PROBES = tuple(float(math.floor(math.exp(math.exp(1.5 + 0.33 * j)))) for j in range(16))
 
 
-@compiled
+@subroutine(void(int64, POINTER))
 def _clear(m: int, out: Pointer) -> None:
     for k in range(2 + m + m * m):
         out[k] = 0.0
     out[0] = -math.inf
 
 
-@compiled
+@subroutine(void(int64, int64, POINTER, float64, POINTER))
 def _absorb(m: int, n: int, values: Pointer, floor: float, out: Pointer) -> None:
     """Add n weighted points, by Welford's update from the heavier side.
 
@@ -61,7 +64,7 @@ def _absorb(m: int, n: int, values: Pointer, floor: float, out: Pointer) -> None
                 spread[a * m + b] = spread[a * m + b] * rescale + weighted * rest[1 + b]
 
 
-@compiled
+@subroutine(void(int64, POINTER))
 def _finish(m: int, out: Pointer) -> None:
     spread, rest = offset(out, 1 + m), out[1 + m + m * m]
     out[0] += math.log1p(rest)
@@ -74,6 +77,7 @@ def _finish(m: int, out: Pointer) -> None:
         out[0] = math.inf
 
 
+@subroutine(METHOD)
 def finite(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum over the integers from 0 to the second edge."""
     m, size = int(given[0]), given[3] + 1.0
@@ -93,17 +97,19 @@ def finite(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     release(points)
 
 
+@subroutine(METHOD)
 def series(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum over the integers between two edges, of which at least one is infinite."""
     m, lo, hi = int(given[0]), given[2], given[3]
     _clear(m, out)
     if hi == math.inf:
-        _walk(summand, given, lo if lo > -math.inf else 0.0, math.copysign(1.0, hi), out)
+        _walk(summand, given, lo if lo > -math.inf else 0.0, 1.0, out)
     if lo == -math.inf:
-        _walk(summand, given, hi if hi < math.inf else -1.0, math.copysign(1.0, lo), out)
+        _walk(summand, given, hi if hi < math.inf else -1.0, -1.0, out)
     _finish(m, out)
 
 
+@subroutine(METHOD)
 def line(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Integrate over the reals."""
     m = int(given[0])
@@ -112,6 +118,7 @@ def line(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     _finish(m, out)
 
 
+@subroutine(METHOD)
 def pieces(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Integrate from each edge to the next."""
     m = int(given[0])
@@ -121,7 +128,7 @@ def pieces(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     _finish(m, out)
 
 
-@compiled
+@subroutine(void(int64, POINTER, float64, float64, POINTER))
 def _walk(summand: int, given: Pointer, start: float, direction: float, out: Pointer) -> None:
     """Add terms until the tail is negligible, or else add the tail by Euler–Maclaurin.
 
@@ -162,7 +169,7 @@ def _walk(summand: int, given: Pointer, start: float, direction: float, out: Poi
         _integrate(summand, given, min(edge, end), max(edge, end), out)
 
 
-@compiled
+@subroutine(void(int64, POINTER, float64, float64, float64, float64, int64, POINTER))
 def _weigh(
     summand: int, given: Pointer, lo: float, hi: float, a: float, step: float, n: int, work: Pointer
 ) -> None:
@@ -187,39 +194,54 @@ def _weigh(
         values[i] = values[i] + widths[i] if lo < work[i] < hi else -math.inf
 
 
-@compiled
+@subroutine(int64(int64, POINTER, POINTER))
+def _survey(n: int, values: Pointer, found: Pointer) -> bool:
+    """Return whether the nodes resolve the integrand.
+
+    `found` receives the top log-weight, and the first and last nodes that matter.
+    The errors of the rule at two and four times the step are the weights' Fourier coefficients at
+    those periods, and the error roughly squares with each halving.
+    """
+    top = -math.inf
+    for i in range(n):
+        top = values[i] if values[i] > top else top
+    first, last, total, alternating, real, imaginary = n, -1, 0.0, 0.0, 0.0, 0.0
+    for i in range(n):
+        height = values[i]
+        if 0 < i < n - 1 and -math.inf < values[i - 1] <= height >= values[i + 1] > -math.inf:
+            # A peak between two nodes can rise above both by about the second difference.
+            height += height - 0.5 * (values[i - 1] + values[i + 1])
+        weight = 0.0
+        if height >= top - _DEPTH:
+            first, last, weight = min(first, i), i, math.exp(values[i] - top)
+            total += weight if height - values[i] < _DEPTH else math.nan
+        alternating, real, imaginary = weight - alternating, weight - imaginary, real
+    fine = abs(alternating) < (1e-8 + 1e-14 * abs(top)) * total
+    found[0], found[1], found[2] = top, first, last
+    return fine and abs(real) + abs(imaginary) < 1e-2 * total
+
+
+@subroutine(void(int64, POINTER, float64, float64, POINTER))
 def _integrate(summand: int, given: Pointer, lo: float, hi: float, out: Pointer) -> None:
     """Add an integral: close in on the nodes that matter, then halve the step until it settles."""
     m, n = int(given[0]), _FEWEST_NODES
     b = 12.0 if lo == -math.inf and hi == math.inf else 7.0
     a, work = -b, allocate((3 + m) * _MOST_NODES)
-    for scan in range(64):
+    for scan in range(_MOST_SCANS + 1):
         step, values = (b - a) / (n - 1), offset(work, 2 * n)
         _weigh(summand, given, lo, hi, a, step, n, work)
-        top = -math.inf
-        for i in range(n):
-            top = values[i] if values[i] > top else top
-        first, last, total, alternating = n, -1, 0.0, 0.0
-        for i in range(n):
-            # A peak between two nodes can rise above both by about the second difference.
-            bulge = 2.0 * values[i] - values[max(i - 1, 0)] - values[min(i + 1, n - 1)]
-            peak = 0 < i < n - 1 and values[i - 1] < values[i] > values[i + 1] and bulge < math.inf
-            if values[i] + (0.5 * bulge if peak else 0.0) > top - _DEPTH or values[i] == top:
-                first, last = min(first, i), i
-                weight = math.exp(values[i] - top)
-                total, alternating = total + weight, weight - alternating
+        resolved = _survey(n, values, work)
+        top, first, last = work[0], int(work[1]), int(work[2])
         if top == -math.inf:
             break
-        ends = first == 0 or last == n - 1
-        if top == math.inf or (
-            scan == 0 and (ends or math.isnan(values[first - 1] + values[last + 1]))
-        ):
+        unbounded = first == 0 or last == n - 1 or math.isnan(values[first - 1] + values[last + 1])
+        if top == math.inf or (scan == 0 and unbounded):
             out[0] = math.inf
             break
-        if abs(alternating) < (1e-7 + 1e-14 * abs(top)) * total or n == _MOST_NODES or scan == 63:
+        if resolved or n == _MOST_NODES or scan == _MOST_SCANS:
             _absorb(m, n, values, top - _DEPTH, out)
             break
         if 2 * (last - first + 2) > n:
-            n *= 2
+            n = 2 * n - 1
         a, b = a + step * (first - 1), a + step * (last + 1)
     release(work)

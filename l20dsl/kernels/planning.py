@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import sympy as sp
 
@@ -138,7 +139,8 @@ def _guarded_loss(translator: Translator, to: Lowering, derived: Likelihood, can
         return to.step("total", value) if translator.any_length else value
 
     loss, diagonal = to.value(derived.loss), derived.curvature[0]
-    slopes = over_components([to.value(entry) for entry in (*derived.gradient, *diagonal)])
+    entries = dict.fromkeys(chain(derived.gradient, *derived.curvature))
+    slopes = over_components([to.value(entry) for entry in entries if entry != 0])
     sound = to.step("is_finite", to.step("add", loss, slopes))
     if cancels:
         rounding = Rounding(to)

@@ -10,6 +10,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 POINTER = types.CPointer(types.float64)
+METHOD = types.void(types.int64, types.int64, POINTER, POINTER)
+"""A routine's method takes its inner program's address, a count, the arguments and the results."""
+
 _DOUBLES = ir.DoubleType().as_pointer()
 _INT = ir.IntType(64)
 

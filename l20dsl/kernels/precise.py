@@ -80,8 +80,9 @@ def _arithmetic(bits: int) -> tuple[Any, Operations]:
         return lambda *arguments: np.frompyfunc(apply, len(arguments), 1)(*arguments)
 
     named = {"pi": +mp.pi, "E": +mp.e, "EulerGamma": +mp.euler}
+    named |= {"precision": mp.ldexp(1, -bits), "underflow": mp.zero}
     operations = {name: real(function) for name, function in definitions(mp).items()}
-    return mp, operations | {"number": lambda text: named.get(text) or mp.mpf(text)}
+    return mp, operations | {"number": lambda text: named[text] if text in named else mp.mpf(text)}
 
 
 def definitions(mp: Any) -> dict[str, Callable[..., Any]]:
@@ -129,6 +130,7 @@ def definitions(mp: Any) -> dict[str, Callable[..., Any]]:
         "greater": operator.gt,
         "at_least": operator.ge,
         "equal": operator.eq,
+        "choose": lambda flag, if_set, if_clear: if_set if flag else if_clear,
         "times": lambda a, b: a * b if a else a,
         "finite_or_zero": lambda x: x if mp.isfinite(x) else 0,
         "exp": exp,

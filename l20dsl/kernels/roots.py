@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from l20dsl.kernels.pointers import allocate, invoke, offset, release
+from l20dsl.kernels.jit import subroutine
+from l20dsl.kernels.pointers import METHOD, allocate, invoke, offset, release
 
 _MOST_STEPS = 1000
 _SEARCH_STEPS = 120
 
 
+@subroutine(METHOD)
 def root(mean: int, count: int, given: Any, out: Any) -> None:
     """Solve φ'(θ) = given[0] by Newton's method inside a shrinking bracket.
 

@@ -14,8 +14,9 @@ from l20dsl.symbolic.components import Largest, Total
 from l20dsl.symbolic.links import root
 from l20dsl.symbolic.normaliser import moment
 
-# What underflow can lose, in units of float64's precision.
-_UNDERFLOW = "1e-292"
+# Each arithmetic gives these two their values: its precision, and what underflow can lose in it.
+_PRECISION = "precision"
+_UNDERFLOW = "underflow"
 _FUNCTION_ULPS = 4
 # The relative condition number of the primitives whose derivative is never formed.
 _CONDITION = 4
@@ -94,13 +95,19 @@ class Rounding:
             slope = self._size(exact)
         else:
             slope = self._size(_CONDITION * function / (1 + abs(argument)))
-        return to.step("multiply", slope, error)
+        inherited = to.step("multiply", slope, error)
+        if isinstance(function, p.odds) or (function.is_Pow and not function.exp.is_positive):
+            # First order says nothing once the error could carry the argument to the pole.
+            slack = to.step("multiply", to.number(_PRECISION), error)
+            clear = to.step("at_least", self._size(argument), self._add(slack, slack))
+            return inherited if index else to.step("choose", clear, inherited, to.number("inf"))
+        return inherited
 
     def _reach(self, expression: sp.Expr) -> int:
         """Bound the true size, so that a product of two cancelled values is not taken for 0."""
         if (error := self._bound(expression)) is None:
             return self._size(expression)
-        slack = self._to.step("multiply", self._to.number(2.0**-53), error)
+        slack = self._to.step("multiply", self._to.number(_PRECISION), error)
         return self._add(self._size(expression), slack)
 
     def _size(self, expression: sp.Expr) -> int:

@@ -1,4 +1,4 @@
-"""The primitives of `l20dsl.symbolic.primitives` that are built on exp, log and erfc."""
+"""The primitives of `l20dsl.symbolic.primitives` that are built on exp and log."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from l20dsl.kernels.jit import inlined
 
 __all__ = [
     "at_least", "choose", "equal", "exprel_bend", "exprel_slope", "finite_or_zero", "greater",
-    "gumbel_slope", "is_finite", "log1mexp", "log_abs", "log_exprel", "log_gumbel", "log_ndtr",
-    "maximum", "mills", "ndtr", "odds", "sigmoid", "softplus", "times",
+    "gumbel_slope", "is_finite", "log1mexp", "log_abs", "log_exprel", "log_gumbel",
+    "maximum", "odds", "sigmoid", "softplus", "times",
 ]  # fmt: skip
 
 # log((eˣ − 1)/x) = x/2 + Σ B₂ₖ·x²ᵏ/(2k·(2k)!), which is used where |x| is below the radius.
@@ -19,11 +19,6 @@ _EXPREL_RADIUS = 0.5
 _EXPREL = tuple(b / (2 * k * math.factorial(2 * k)) for k, b in enumerate(BERNOULLI, start=1))
 _EXPREL_SLOPE = tuple(2 * k * c for k, c in enumerate(_EXPREL, start=1))
 _EXPREL_BEND = tuple((2 * k - 1) * c for k, c in enumerate(_EXPREL_SLOPE, start=1))
-
-# Φ(x) = Φ'(x)/|x| · Σ (−1)ᵏ(2k − 1)!!/x²ᵏ, far in the lower tail.
-_NORMAL_TAIL = -30.0
-_TAIL_SERIES = tuple(float((-1) ** k * math.prod(range(1, 2 * k, 2))) for k in range(9))
-_LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 
 
 @inlined
@@ -142,25 +137,3 @@ def gumbel_slope(x: float) -> float:
     """eˣ/(exp(eˣ) − 1)."""
     rate = exp(x)
     return where(x < -40.0, 1.0, times(odds(-rate), rate))
-
-
-@inlined
-def ndtr(x: float) -> float:
-    """Φ(x). It shares its call of erfc with Φ(−x) once inlined."""
-    tail = 0.5 * math.erfc(abs(x) * math.sqrt(0.5))
-    return where(x > 0.0, 1.0 - tail, tail)
-
-
-@inlined
-def mills(x: float) -> float:
-    """Φ'(x)/Φ(x)."""
-    far = -x / polynomial(1.0 / (x * x), _TAIL_SERIES)
-    return where(x < _NORMAL_TAIL, far, exp(-0.5 * x * x - _LOG_SQRT_2PI) / ndtr(x))
-
-
-@inlined
-def log_ndtr(x: float) -> float:
-    """log Φ(x)."""
-    if x < _NORMAL_TAIL:
-        return -0.5 * x * x - _LOG_SQRT_2PI - log(mills(x))
-    return log1p(-ndtr(-x)) if x > 0.0 else log(ndtr(x))

@@ -162,13 +162,15 @@ def _equivalents(function: sp.Expr) -> Iterator[sp.Expr]:
         yield 1 - function.func(-x)
     elif isinstance(function, sp.exp):
         yield 1 + p.expm1(x)
+    elif isinstance(function, p.expm1):
+        yield sp.exp(x) - 1
     elif isinstance(function, sp.erf):
         yield 2 * p.ndtr(sp.sqrt(2) * x) - 1
         yield 1 - 2 * p.ndtr(-sp.sqrt(2) * x)
 
 
 def _merged(product: sp.Expr) -> sp.Expr:
-    """Gather exponentials, and use eˣ·sigmoid(−x) = sigmoid(x), where the exponent shrinks."""
+    """Gather exponentials, and move eˣ out of sigmoid(x) or expm1(x) if that shrinks them."""
     product = signs_cancelled(product)
     exponentials, others = sp.sift(
         sp.Mul.make_args(product), lambda f: isinstance(f, sp.exp), binary=True
@@ -177,9 +179,10 @@ def _merged(product: sp.Expr) -> sp.Expr:
         return product
     exponent = sp.Add(*(factor.args[0] for factor in exponentials))
     exponent = min(exponent, multiplied_out(exponent), key=size)
-    for index, factor in enumerate(others):
-        if isinstance(factor, p.sigmoid):
-            moved = exponent + factor.args[0]
-            if size(sp.exp(moved)) < size(sp.exp(exponent)):
-                exponent, others[index] = moved, p.sigmoid(-factor.args[0])
+    for kind, sign in (p.expm1, -1), (p.sigmoid, 1):
+        for index, factor in enumerate(others):
+            if isinstance(factor, kind):
+                moved = exponent + factor.args[0]
+                if size(sp.exp(moved)) < size(sp.exp(exponent)):
+                    exponent, others[index] = moved, sign * kind(-factor.args[0])
     return sp.Mul(*others, sp.exp(exponent))

@@ -142,9 +142,11 @@ def _mean(declaration: Declaration) -> Vector:
     direct = [tidy(g.xreplace(theta)) for g in gradient_of(declaration, stable(phi), parts.theta)]
     if all(is_affine(value, parts.eta) for value in theta.values()):
         return tuple(direct)
-    cancelled = (
-        stable(compose(declaration, g)) for g in gradient_of(declaration, phi, parts.theta)
+    textbook = (
+        g.replace(p.expm1, lambda x: sp.exp(x) - 1)
+        for g in gradient_of(declaration, phi, parts.theta)
     )
+    cancelled = (stable(compose(declaration, g)) for g in textbook)
     return tuple(min(pair, key=size) for pair in zip(direct, cancelled, strict=True))
 
 

@@ -44,9 +44,9 @@ def dispersion(declaration: Declaration) -> tuple[int, float] | None:
     a, square, _ = derived.terms[0]
     for index, c in enumerate(formulas(declaration).constants):
         power = simplest(-c * derivative(a, c) / a)
-        if c.is_positive and power.is_number and power != 0 and not square.has(c):
-            if multiplied_out(c * derivative(derived.base, c) - power / 2) == 0:
-                return index, float(power)
+        scales = c.is_positive and power.is_number and power != 0 and not square.has(c)
+        if scales and multiplied_out(c * derivative(derived.base, c) - power / 2) == 0:
+            return index, float(power)
     return None
 
 

@@ -15,7 +15,7 @@ import sympy as sp
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.supports import binary
 from l20dsl.symbolic import primitives as p
-from l20dsl.symbolic.algebra import multiplied_out, scaled, shortened, simplest
+from l20dsl.symbolic.algebra import multiplied_out, scaled, shortened, simplest, tidy
 from l20dsl.symbolic.calculus import derivative
 from l20dsl.symbolic.components import Total
 from l20dsl.symbolic.formulas import formulas
@@ -56,7 +56,8 @@ def split(declaration: Declaration) -> Split:
     over = Total if declaration.shape is Shape.ANY_LENGTH else sp.Id
     pairs = zip(link(declaration).theta, parts.T, strict=True)
     tilt = sp.Add(*(over(stable(theta) * stable(spelled(T))) for theta, T in pairs))
-    loss = _collected(stable(compose(declaration, cumulant(declaration))) - tilt, parts.eta)
+    phi = tidy(stable(compose(declaration, cumulant(declaration))))
+    loss = _collected(phi - tilt, parts.eta)
     squared = loss
     for eta in parts.eta:
         squared = _completed_square(squared, eta, parts.eta)

@@ -85,10 +85,10 @@ def _product(expression: sp.Expr) -> sp.Expr:
         elif base.is_positive and (
             not power.is_number or (power.is_negative and base.is_Add and base.has(sp.exp))
         ):
-            exponents.append(tidy(scaled(stable(power), stable_log(base))))
+            exponents.append(scaled(stable(power), stable_log(base)))
         else:
             factors.append(stable(base) ** stable(power))
-    return scaled(sp.Mul(*factors, _exp(_sum(*exponents))), logarithm)
+    return scaled(sp.Mul(*factors, _exp(tidy(_sum(*exponents)))), logarithm)
 
 
 def _exp(exponent: sp.Expr) -> sp.Expr:
