@@ -36,6 +36,7 @@ class Reporter:
     def fits(self, answer: Answer, solver: str, rule: str) -> tuple[Fit, ...]:
         """Return a fit for each observed family. They share one `Selection`."""
         problem, solution = self.search.problem, answer.solution
+        unknown = (np.nan,) * len(solution.support)
         selection = Selection(
             chosen=self.regression.group_names(solution.support),
             candidates=len(problem.groups),
@@ -47,7 +48,7 @@ class Reporter:
             stopped=answer.stopped,
             history=answer.history,
             notes=answer.notes,
-            worth=Deferred(partial(self._worth, solution)),
+            worth=Deferred(None if answer.shrunken else partial(self._worth, solution), unknown),
             runners_up=Deferred(None if solver == "l21" else partial(self._runners_up, solution), ()),
             step=answer.step,
         )

@@ -10,6 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     from l20dsl.results.fit import Fit
 
+COEFFICIENTS = "Coefficients (sandwich standard errors, conditional on the selection)"
 _OUTPUTS_ACROSS = 4
 _TROUBLES = {
     "separated": "no finite maximiser exists for {}; a weak ridge holds the coefficients",
@@ -94,14 +95,14 @@ def summarise(fits: Sequence[Fit]) -> str:
     selection, lines = fits[0].selection, facts(fits)
     width = max(len(label) for label, _ in lines)
     parts = ["\n".join(f"{label.ljust(width)}  {text}" for label, text in lines)]
-    if selection.chosen:
+    if np.isfinite(selection.worth.get()).any():
         worth = sorted(zip(selection.worth.get(), selection.chosen, strict=True), reverse=True)
         parts.append(
             table(
                 [["selected", "loglik lost without it"], *([name, f"{w:.5g}"] for w, name in worth)]
             )
         )
-    parts.append("Coefficients (sandwich standard errors, conditional on the selection)")
+    parts.append(COEFFICIENTS)
     for fit in fits:
         for lo in range(0, len(fit.outputs), _OUTPUTS_ACROSS):
             parts.append(table(coefficient_rows(fit, slice(lo, lo + _OUTPUTS_ACROSS))))
