@@ -23,7 +23,7 @@ MAX_STATES = 2**20
 
 _TYPICAL_NODES = 100  # what one adaptive integral costs, in evaluations
 _MOST_EVALUATIONS = 4e6
-_ROUGH = re.compile(r"[<>=]|\b(Abs|Min|Max|sign|floor|ceiling|sin|cos|tan)\(")
+_ROUGH = re.compile(r"[<>=]|\b(Abs|Min|Max|sign|floor|ceiling|sin|cos|tan)\(|exp\(.*\+.*exp\(")
 
 Statistic = Callable[[Sequence[Floats]], Floats]
 """Maps the columns of y, each (r, k), to g functions of them, (g, r, k)."""
@@ -93,12 +93,11 @@ class Density:
     def effort(self) -> Effort:
         """How hard to work at each integral.
 
-        One alone starts on a finer grid if a formula may jump, bend or oscillate. Nested ones
-        multiply their costs, so each is allowed less.
+        One alone starts on a finer grid if a formula may jump, bend, oscillate or be a mixture.
+        Nested ones multiply their costs, so each is allowed less.
         """
-        nested = sum(size > _TYPICAL_NODES for size in self.sizes)
-        if nested > 1:
-            return Effort(NODES, 256, 1e-4) if nested == 2 else Effort(NODES, 64, 1e-2)
+        if self.nesting > 1:
+            return Effort(NODES, 256, 1e-4) if self.nesting == 2 else Effort(NODES, 64, 1e-2)
         rough = _ROUGH.search(" ".join((*self.declaration.T, self.declaration.h or "")))
         return Effort(4 * NODES - 3) if rough else Effort()
 
@@ -116,6 +115,11 @@ class Density:
         """Whether the support is best listed value by value."""
         most = MAX_STATES if len(self.axes) > 1 else _TYPICAL_NODES
         return self.supports[0].kind == "classes" or math.prod(self.sizes) <= most
+
+    @property
+    def nesting(self) -> int:
+        """The number of variables that need an adaptive sum or integral, one inside another."""
+        return 0 if self.enumerable else sum(size > _TYPICAL_NODES for size in self.sizes)
 
     @property
     def integrable(self) -> bool:

@@ -57,9 +57,14 @@ def _log_gamma(x: Any) -> tuple[Any, Any]:
 
 
 def _log_besseli(order: Any, x: Any) -> tuple[Any, Any]:
-    # scipy gives NaN beyond 1e9, where the leading term of the expansion is enough.
-    scaled = np.where(np.abs(x) > 1e8, (2 * np.pi * np.abs(x)) ** -0.5, scipy.special.ive(order, x))
-    return np.log(np.abs(scaled)) + np.abs(x), np.sign(scaled)
+    """Use Debye's expansion where scipy's scaled value underflows, or is NaN as it is past 1e9."""
+    scaled = scipy.special.ive(order, x)
+    size, nu = np.abs(x), np.abs(order)
+    root = np.hypot(nu, size)
+    debye = root + nu * np.log(size / (nu + root)) - np.log(2 * np.pi * root) / 2
+    debye += np.log1p((3 - 5 * (nu / root) ** 2) / (24 * root))
+    lost = ~(np.abs(scaled) > 1e-290) & (x > 0)
+    return np.where(lost, debye, np.log(np.abs(scaled)) + size), np.where(lost, 1, np.sign(scaled))
 
 
 _LOGARITHMIC: Mapping[str, Callable[..., tuple[Any, Any]]] = {

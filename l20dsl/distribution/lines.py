@@ -131,11 +131,16 @@ class Line:
         active = np.arange(len(rows))
         v = grid(start[:1], stop[:1], nodes)
         for remaining in reversed(range(_MOST_PASSES)):
-            heights[active] = found = self.heights(rows[active], v)[1]
+            y, found = self.heights(rows[active], v)
+            heights[active] = found
             top = found.max(axis=1, keepdims=True)
             matters = ceilings(found) >= top - _DEPTH
             left, right = matters.argmax(axis=1), nodes - 1 - matters[:, ::-1].argmax(axis=1)
-            narrows = (right - left < 0.7 * nodes) & (top[:, 0] < _HUGE)
+            narrows = right - left < 0.7 * nodes
+            if self.discrete:  # a sum's cost is its length in y, which one cell of v can double
+                y, each = np.broadcast_to(y, found.shape), np.arange(len(found))
+                narrows |= y[each, right] - y[each, left] < (y[:, -1] - y[:, 0]) / 2
+            narrows &= top[:, 0] < _HUGE
             if not remaining or not narrows.any():
                 break
             v = np.broadcast_to(v, found.shape)

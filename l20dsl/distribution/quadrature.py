@@ -13,6 +13,7 @@ from l20dsl.kernels.interface import Floats, Ints
 _FEW_VALUES = 64  # a support this small is summed without a search for its mass
 _MOST_TERMS = 1024
 _END_TERMS = 128
+_BLURRED = 1e13
 
 
 class Effort(NamedTuple):
@@ -84,8 +85,16 @@ def _sums(line: Line, rows: Ints, effort: Effort) -> Iterator[Rule]:
     if (hi - lo).max() >= _FEW_VALUES:
         window = line.window(rows, effort.nodes)
         lo, hi = line.position(rows, np.stack([window.start, window.stop], axis=1))[0].T
-        spill = np.nan_to_num(np.exp(window.edge - window.heights.max(axis=1)))
-        error = np.where(window.diverges, np.inf, spill)
+        top = window.heights.max(axis=1)
+        # Where rounding hides the differences between terms, a long sum would be wasted.
+        blurred = (top < -_BLURRED) & (hi - lo > _FEW_VALUES)
+        peak = window.start + (window.stop - window.start) * window.heights.argmax(1) / (
+            effort.nodes - 1
+        )
+        lo, hi = np.where(blurred, line.position(rows, peak[:, None])[0].T, [lo, hi])
+        error = np.where(
+            window.diverges, np.inf, np.nan_to_num(np.exp(window.edge - top)) + blurred
+        )
     terms = hi - lo + 1
     sizes = np.where(terms > _MOST_TERMS, 0, np.ceil(np.log2(terms + 1)))
     for size in np.unique(sizes[sizes > 0]):

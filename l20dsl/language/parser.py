@@ -151,6 +151,11 @@ def _conjuncts(node: ast.expr) -> list[ast.expr]:
     return []
 
 
+def _is_condition(node: ast.expr) -> bool:
+    called = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+    return isinstance(node, ast.Compare) or called in _EQUALITIES or bool(_conjuncts(node))
+
+
 def _product(factors: list[ast.expr]) -> ast.expr:
     result = factors[0]
     for factor in factors[1:]:
@@ -171,7 +176,7 @@ class _Validator:
         self.free: set[str] = set()
         self.reduces = False
         self.open_reductions = 0
-        self.visits = 0
+        self.comparing = False
 
     def formula(self, node: ast.expr) -> Formula:
         text = _spell(self.visit(node, 0)[0])
@@ -183,11 +188,8 @@ class _Validator:
         return DeclarationError(f"{self.part}: {reason}")
 
     def visit(self, node: ast.expr, depth: float) -> tuple[ast.expr, float | None]:
-        self.visits += 1
         if depth > MAX_DEPTH:
             raise self.error(f"operations are nested more than {MAX_DEPTH} deep")
-        if self.visits > MAX_LENGTH:
-            raise self.error(f"written out, it is over the limit of {MAX_LENGTH} characters")
         depth += 1
         match node:
             case ast.Name(id=name):
@@ -215,7 +217,12 @@ class _Validator:
             case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(
                 op, (*_INEQUALITIES, ast.Eq, ast.NotEq)
             ):
+                # sympy would try to solve the inner comparison, which need not end.
+                if self.comparing:
+                    raise self.error("a comparison cannot be inside another")
+                self.comparing = True
                 left, right = self.visit(left, depth)[0], self.visit(right, depth)[0]
+                self.comparing = False
                 return ast.Compare(left, [op], [right]), None
             case ast.Attribute(attr=name):
                 raise self.error(
@@ -228,7 +235,7 @@ class _Validator:
             case ast.Call():
                 raise self.error("only a function can be called; write every product with *")
         conjuncts = _conjuncts(node)
-        if conjuncts and all(isinstance(c, ast.Compare) or _conjuncts(c) for c in conjuncts):
+        if conjuncts and all(map(_is_condition, conjuncts)):
             return self.visit(_product(conjuncts), depth)
         raise self.error(
             "only numbers, names, + - * / **, comparisons and function calls are allowed"
@@ -281,7 +288,7 @@ class _Validator:
             match argument:
                 case ast.Tuple(elts=[value, ast.Constant(value=True)]):
                     result = value
-                case ast.Tuple(elts=[value, condition]) if result is not None:
+                case ast.Tuple(elts=[value, condition]) if result and _is_condition(condition):
                     otherwise = _product([result, ast.BinOp(ast.Constant(1), ast.Sub(), condition)])
                     result = ast.BinOp(_product([value, condition]), ast.Add(), otherwise)
                 case _:

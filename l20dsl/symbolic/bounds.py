@@ -118,7 +118,11 @@ def _by_calculus(curvature: Curvature, box: Box) -> Bound | None:
 
 
 def _by_subdivision(curvature: Curvature, box: Box, diameter: float) -> Bound | None:
-    routes: dict[str, Callable[[Box], float]] = {"interval arithmetic": curvature.above}
+    routes: dict[str, Callable[[Box], float]] = {
+        "interval arithmetic": lambda piece: min(
+            curvature.above(piece), curvature.above_once_factored(piece)
+        )
+    }
     if diameter < math.inf:
         routes["density ratios"] = partial(
             curvature.above_by_density_ratio, squared_diameter=diameter

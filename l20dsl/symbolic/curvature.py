@@ -84,11 +84,41 @@ class Curvature:
     def above(self, theta: Sequence[Any]) -> float:
         """Return a bound on λmax at a point or over a box, by interval arithmetic, or inf."""
         try:
-            return max(
-                upper(entry + rest) for entry, rest in self._rows(self.at(theta), len(theta))
+            return _gershgorin(self._rows(self.at(theta), len(theta)))
+        except Undefined:
+            return math.inf
+
+    def above_once_factored(self, box: Box) -> float:
+        """Bound λmax on a box by intervals, with log(eᵃ·u + v) written as a + log(u + v·e⁻ᵃ).
+
+        Where a is large, the plain form is a ratio of two wide intervals.
+        """
+        try:
+            return (
+                math.inf
+                if self._factored is None
+                else _gershgorin(_matrix_rows(self.at(box), self._factored))
             )
         except Undefined:
             return math.inf
+
+    @cached_property
+    def _factored(self) -> sp.Matrix | None:
+        phi, theta = derivatives(self.declaration).phi, formulas(self.declaration).theta
+
+        def factor(argument: sp.Expr) -> sp.Expr:
+            powers = sorted(
+                (e for e in argument.atoms(sp.exp) if e.has(*theta)), key=sp.default_sort_key
+            )
+            if not powers:
+                return sp.log(argument)
+            largest = max(powers, key=sp.count_ops)
+            return largest.exp + sp.log(sp.expand_mul(argument / largest))
+
+        if self.declaration.shape is Shape.ANY_LENGTH or len(theta) > 4:
+            return None
+        factored = phi.replace(sp.log, factor)
+        return None if factored == phi else sp.hessian(factored, theta)
 
     def above_by_density_ratio(self, box: Box, squared_diameter: float) -> float:
         """Bound λmax on a box from one point, where φ is the log-normaliser of a bounded T.
@@ -141,10 +171,7 @@ class Curvature:
         if self.declaration.shape is Shape.SCALAR:
             return [(at(hessian), 0)]
         if self.declaration.shape is Shape.VECTOR:
-            return [
-                (at(row[a]), sum(abs(at(entry)) for b, entry in enumerate(row) if b != a))
-                for a, row in enumerate(hessian.tolist())
-            ]
+            return _matrix_rows(at, hessian)
         diagonal, pairs = self._low_rank
         sizes = [[abs(at(v, b)).b for b in range(length)] for _, v in pairs]
         sums = [sum(size) for size in sizes]
@@ -174,3 +201,14 @@ class Curvature:
                     raise Undefined(term)
                 pairs.append((u.xreplace({first: theta}), v.xreplace({second: theta})))
         return diagonal, pairs
+
+
+def _matrix_rows(at: Enclosure, matrix: sp.Matrix) -> list[tuple[Interval, Interval]]:
+    return [
+        (at(row[a]), sum(abs(at(entry)) for b, entry in enumerate(row) if b != a))
+        for a, row in enumerate(matrix.tolist())
+    ]
+
+
+def _gershgorin(rows: list[tuple[Interval, Interval]]) -> float:
+    return max(upper(entry + rest) for entry, rest in rows)

@@ -14,6 +14,11 @@ from l20dsl.language.declaration import Declaration
 from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, reals
 from l20dsl.language.vocabulary import ARITHMETIC, FUNCTIONS, GROWING, MAX_NUMBER, MAX_ORDER
+from l20dsl.symbolic.patience import OutOfPatience, patiently
+
+_MOST_CALLS = 1_500_000  # a catalogue family takes a few thousand
+_MOST_BITS = 2000
+_HIGHEST_POLYGAMMA = 20
 
 
 class total(sp.Function):
@@ -59,6 +64,15 @@ class Formulas:
 @lru_cache(maxsize=256)
 def formulas(declaration: Declaration) -> Formulas:
     """Return the sympy forms of `declaration`."""
+    try:
+        return patiently(partial(_build, declaration), _MOST_CALLS)
+    except (OutOfPatience, RecursionError):
+        raise DeclarationError(
+            f"the formulas of {declaration.name} are too intricate to analyse"
+        ) from None
+
+
+def _build(declaration: Declaration) -> Formulas:
     y = tuple(map(_symbol, declaration.y_names, declaration.supports))
     theta = tuple(_symbol(name, reals) for name in declaration.theta_names)
     eta = tuple(_symbol(name, reals) for name in declaration.eta_names)
@@ -126,9 +140,6 @@ _RELATIONS = {
 }
 
 
-_MOST_BITS = 2000
-
-
 @dataclass(frozen=True)
 class _Builder:
     """Builds from the leaves up, and keeps each step small enough for sympy's exact arithmetic.
@@ -156,6 +167,8 @@ class _Builder:
                 arguments = [self.expression(argument) for argument in nodes]
                 if name in GROWING and any(a.is_number and abs(a) > MAX_ORDER for a in arguments):
                     raise self.error(node, f"passes a number over {MAX_ORDER}")
+                if name == "polygamma" and arguments[0] not in range(_HIGHEST_POLYGAMMA + 1):
+                    raise self.error(node, f"needs a whole order from 0 to {_HIGHEST_POLYGAMMA}")
                 if name in ("exp", "expm1") and arguments[0].has(sp.log):
                     arguments = [self.exponent(node, arguments[0])]
                 return self.apply(node, _FUNCTIONS[name], *arguments)
@@ -185,7 +198,7 @@ class _Builder:
             value = result.evalf(5) if result.is_number else sp.S.Zero
         except (TypeError, ValueError, ArithmeticError, NotImplementedError, RecursionError):
             raise self.error(node, "has no real value") from None
-        if result.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo) or value.has(sp.I):
+        if result.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo) or value.has(sp.I, sp.nan):
             raise self.error(node, "has no real value")
         if value.is_Number and abs(value) > MAX_NUMBER:
             raise self.error(node, f"is over {MAX_NUMBER:g}")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -15,6 +13,7 @@ import sympy as sp
 
 from l20dsl.symbolic.enclosure import Enclosure, Undefined
 from l20dsl.symbolic.intervals import Interval, arithmetic, upper
+from l20dsl.symbolic.patience import OutOfPatience, patiently
 
 Box = tuple[tuple[float, float], ...]
 """The two ends of each coordinate. An end may be infinite."""
@@ -114,7 +113,7 @@ class Curve:
         if not all(isinstance(f, _ANALYTIC) for f in calls):
             return None
         slope = self.expression.diff(self.x)
-        factored = _patiently(sp.factor, slope)
+        factored = _attempt(sp.factor, slope)
         return slope if factored is None else factored
 
     def _is_continuous(self, lo: float, hi: float) -> bool:
@@ -134,38 +133,15 @@ class Curve:
             return value
         exact = self.expression.xreplace({s: sp.Rational(v) for s, v in self.values.items()})
         point = sp.Rational(end) if math.isfinite(end) else sp.sympify(end)
-        limit = _patiently(sp.limit, exact, self.x, point, direction)
+        limit = _attempt(sp.limit, exact, self.x, point, direction)
         known = limit is not None and limit.is_number and not limit.has(sp.Limit)
         return upper(self._enclose(limit, 0, 0)) if known else math.inf
 
 
-class _OutOfPatience(BaseException):
-    """Not an `Exception`, since sympy catches those and carries on."""
-
-
 @lru_cache(maxsize=256)
-def _patiently(routine: Callable[..., Any], *arguments: Any) -> Any:
-    """Return what an open-ended sympy routine finds within a fixed number of calls, or None.
-
-    The calls are counted by a trace function. It is set in a thread of its own, which leaves any
-    debugger or coverage tool on this one alone.
-    """
-    calls = 0
-
-    def count(*_: object) -> None:
-        nonlocal calls
-        calls += 1
-        if calls > _MOST_CALLS:
-            raise _OutOfPatience
-
-    def attempt() -> Any:
-        sys.settrace(count)
-        try:
-            return routine(*arguments)
-        except (_OutOfPatience, Exception):
-            return None
-        finally:
-            sys.settrace(None)
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(attempt).result()
+def _attempt(routine: Callable[..., Any], *arguments: Any) -> Any:
+    """Return what an open-ended sympy routine finds, or None if it fails or takes too long."""
+    try:
+        return patiently(lambda: routine(*arguments), _MOST_CALLS)
+    except (OutOfPatience, Exception):
+        return None

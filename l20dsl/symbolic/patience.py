@@ -1,0 +1,39 @@
+"""A limit on the work that sympy may do, for routines that need not end."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class OutOfPatience(BaseException):
+    """The limit was reached. This is not an `Exception`, since sympy catches those and goes on."""
+
+
+def patiently(work: Callable[[], Result], most_calls: int) -> Result:
+    """Return `work()`, or raise `OutOfPatience` once it has made that many Python calls.
+
+    A count, unlike a clock, gives the same answer on a busy machine. It is kept by a trace
+    function in a thread of its own, which leaves a debugger or coverage tool on this one alone.
+    """
+    calls = 0
+
+    def count(*_: object) -> None:
+        nonlocal calls
+        calls += 1
+        if calls > most_calls:
+            raise OutOfPatience
+
+    def traced() -> Result:
+        sys.settrace(count)
+        try:
+            return work()
+        finally:
+            sys.settrace(None)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(traced).result()
