@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from l20dsl.kernels.functions import Cumulant
     from l20dsl.kernels.interface import Floats
     from l20dsl.kernels.kernel import CompiledKernel
+    from l20dsl.model.observations import Conditional
+    from l20dsl.model.terms import Predictor
     from l20dsl.symbolic.bounds import Bound
     from l20dsl.symbolic.derivatives import Derivatives
 
@@ -117,6 +119,12 @@ class Family:
         family. "canonical" drops the link of any family, so that η is θ.
         """
         return self._of(self.declaration.with_link(link), self.fixed)
+
+    def __call__(self, *predictors: Predictor | Sequence[Predictor]) -> Conditional:
+        """Put a linear predictor in η's place, or one for each component; see `Model`."""
+        from l20dsl.model.observations import Conditional
+
+        return Conditional.of(self, predictors)
 
     def check(self) -> None:
         """Raise a `DeclarationError` unless φ is convex and is the log-normaliser of h and T.

@@ -86,7 +86,7 @@ class Reporter:
             rows=rows,
             intercept=intercept,
             constants=_constants(block, estimate, family.declaration.constant_names, layout),
-            loglik=-sum((estimate.scale * estimate.loss + estimate.base).tolist()),
+            logliks=-(estimate.scale * estimate.loss + estimate.base),
             parameters=q * (free + len(block.unknown)),
             troubles=_troubles(estimate, layout),
             selection=selection,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l20dsl.data.matrices import Names, as_design, column_names, select_columns
+from l20dsl.data.matrices import Names, as_array, as_design, column_names, select_columns
 from l20dsl.data.per_row import read_constants, read_offset, read_weights
 from l20dsl.data.regression import Layout, Observed, read_block
 from l20dsl.engine.predictors import refuse_cell
@@ -19,6 +19,7 @@ from l20dsl.errors import DataError
 from l20dsl.family import Family
 from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.results.deferred import Deferred
+from l20dsl.results.notebook import html_summary
 from l20dsl.results.selection import Selected, Selection
 from l20dsl.results.summary import summarise
 from l20dsl.results.uncertainty import Uncertainty
@@ -43,11 +44,16 @@ class Fit(Selected):
     rows: Floats  # (len(support), d)
     intercept: Floats  # (d,)
     constants: dict[str, Floats]
-    loglik: float
+    logliks: Floats  # of each response
     parameters: int  # the free ones, constants included
     troubles: dict[str, Names]  # the responses that are "separated", "at_boundary" or "stalled"
     selection: Selection
     uncertainty: Deferred[Uncertainty]
+
+    @property
+    def loglik(self) -> float:
+        """The full log-likelihood, of all the responses."""
+        return sum(self.logliks.tolist())
 
     @property
     def columns(self) -> Names:
@@ -171,31 +177,42 @@ class Fit(Selected):
     ) -> float:
         """Return the mean log-likelihood of a row; −inf if one falls outside the domain."""
         eta, _ = self.parameters_at(X, offset, constants)
-        n, layout = eta.shape[2], self.layout
-        counts = read_weights(weights, n)
+        counts = read_weights(weights, eta.shape[2])
         rows = counts.nonzero()[0]
-        labels = layout.classes is not None and len(column_names(Y) or ()) == 1
-        if layout.named and column_names(Y) and not labels and len(layout.columns) > 1:
-            Y = select_columns(Y, layout.columns, "Y")
-        observed = Observed(self.family, Y, None, constants)
-        known = {name: v for name, v in self.constants.items() if name not in (constants or ())}
-        block, _ = read_block(observed, n, rows, known, layout.classes, 0)
-        if (block.q, block.m) != eta.shape[:2]:
-            raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
-        return -float(np.average(self.losses(block, eta.take(rows, axis=2)), weights=counts[rows]))
+        losses = self.losses(self._read(Y, eta, constants, rows), eta.take(rows, axis=2))
+        return -float(np.average(losses, weights=counts[rows]))
+
+    def residuals(
+        self,
+        X: Any,
+        Y: Any,
+        *,
+        offset: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        seed: Any = 0,
+    ) -> Floats:
+        """Return quantile residuals, which are standard normal if the model is right.
+
+        There is a column for each of Y's, or one for classes. Discrete ones are randomised.
+        """
+        from l20dsl.results.residuals import quantile_residuals
+
+        eta, table = self.parameters_at(X, offset, constants)
+        y, rng = self._read(Y, eta, constants, None).y, np.random.default_rng(seed)
+        responses = zip(y, eta, table, strict=True)
+        return self._as_table(
+            [quantile_residuals(self.family.declaration, *at, rng) for at in responses]
+        )
 
     def losses(self, block: Block, eta: Floats) -> Floats:
         """Return −loglik of each of a block's rows, at η (q, m, n) plus the block's offset."""
-        constants = block.constants.copy()
+        constants, names = block.constants.copy(), self.family.declaration.constant_names
         for place, *_ in block.unknown:
-            constants[:, place] = self.constants[self.family.declaration.constant_names[place]][
-                :, None
-            ]
+            constants[:, place] = self.constants[names[place]][:, None]
         terms, base = block.kernel.prepare(block.y, constants)
         eta = eta + block.offset if block.offset.shape[2] else eta
-        return sum(block.kernel.evaluate(*at)[0] for at in zip(eta, terms, strict=True)) + base.sum(
-            axis=0
-        )
+        losses = [block.kernel.evaluate(*at)[0] for at in zip(eta, terms, strict=True)]
+        return (losses + base).sum(axis=0)
 
     def parameters_at(
         self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
@@ -212,8 +229,7 @@ class Fit(Selected):
         eta = (self.rows.T @ values + self.intercept[:, None]).reshape(q, m, n)
         if offset is not None:
             eta += read_offset(offset, n, q, m)
-        known = {name: v for name, v in self.constants.items() if name not in (constants or ())}
-        return eta, read_constants(self.family, constants, n, q, known)[0]
+        return eta, read_constants(self.family, constants, n, q, self._known(constants))[0]
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each term and output, with its coefficient and standard errors."""
@@ -249,6 +265,29 @@ class Fit(Selected):
         formula = f"{', '.join(self.responses)} ~ {' + '.join(terms) or '1'}"
         return f"<Fit {self.family.name}: {formula}; k = {self.k}, loglik = {self.loglik:.6g}>"
 
+    def _repr_html_(self) -> str:
+        return html_summary([self])
+
+    def _known(self, constants: Mapping[str, Any] | None) -> dict[str, Floats]:
+        """Return the fitted constants that new data does not bring values of its own for."""
+        return {name: v for name, v in self.constants.items() if name not in (constants or ())}
+
+    def _read(
+        self, Y: Any, eta: Floats, constants: Mapping[str, Any] | None, rows: Ints | None
+    ) -> Block:
+        """Check new responses, matching a frame's columns by name."""
+        layout, given = self.layout, column_names(Y) or ()
+        if layout.named and len(given) > 1:
+            labels = layout.classes is not None and layout.names[0] in given
+            Y = select_columns(Y, layout.names if labels else layout.columns, "Y")
+        observed = Observed(self.family, Y, None, constants)
+        block, _ = read_block(
+            observed, eta.shape[2], rows, self._known(constants), layout.classes, 0
+        )
+        if (block.q, block.m) != eta.shape[:2]:
+            raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
+        return block
+
     def _on_all_rows(self, rows: Floats, elsewhere: float) -> Floats:
         table = np.full((self.p, rows.shape[1]), elsewhere)
         table[self.support] = rows
@@ -257,13 +296,16 @@ class Fit(Selected):
     def _gather(self, X: Any) -> Floats:
         """Return the columns in use as rows."""
         if self.names and column_names(X):
-            values = np.asarray(select_columns(X, tuple(self.selected)).T, np.float64)
+            if not len(self.support):
+                return np.empty((0, len(as_array(X, "X"))))
+            names, columns = tuple(self.selected), np.arange(len(self.support))
+            design = as_design(select_columns(X, names), names)
         else:
-            design = as_design(X, None)
+            design, columns = as_design(X, None), self.support
             if design.shape[1] != self.p:
                 raise DataError(f"the fit has {self.p} columns, but X has {design.shape[1]}")
-            values = np.empty((len(self.support), design.shape[0]))
-            design.gather(self.support, None, values)
+        values = np.empty((len(columns), design.shape[0]))
+        design.gather(columns, None, values)
         for j in np.flatnonzero(~np.isfinite(values).all(axis=1)):
             refuse_cell(values[j], self.support[j], self.names)
         return values
