@@ -20,8 +20,12 @@ from l20dsl.language.supports import (
     reals,
     simplex,
 )
+from l20dsl.model.fit import ModelFit
+from l20dsl.model.model import Model
+from l20dsl.model.terms import dense, offset, rest, sparse
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.storage import load
 
 __all__ = [
     "ConvergenceWarning",
@@ -30,6 +34,8 @@ __all__ = [
     "DeclarationError",
     "Family",
     "Fit",
+    "Model",
+    "ModelFit",
     "Path",
     "SeparationWarning",
     "Stability",
@@ -38,13 +44,18 @@ __all__ = [
     "classes",
     "counts",
     "cross_validate",
+    "dense",
     "fit",
     "inf",
     "integers",
     "interval",
+    "load",
+    "offset",
     "path",
     "positive",
     "reals",
+    "rest",
     "simplex",
+    "sparse",
     "stability",
 ]

@@ -1,0 +1,1 @@
+"""The `l20dsl` command: `fit`, `predict` and `explain`."""

@@ -1,0 +1,146 @@
+"""A table of text cells, whose columns are numbers wherever they can be read as such."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l20dsl.command.numerals import is_numeral, proven_marks, read_marked, read_plain
+from l20dsl.errors import DataError
+from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.model.levels import in_order, refuse_false_factor
+from l20dsl.model.tables import Table, cell, spell
+
+ROW_NAMES = "(row)"
+"""What a first column with no name is called. R and pandas write their row names there."""
+
+
+class Sheet(Table):
+    """A file's cells. Levels and ids keep their spelling, so 007 is not 7.
+
+    Each column's decimal mark is `decimal`, or the one that its own cells prove, or the one that
+    the file proves. In a `typed` file, numbers were not text, so they always have a point.
+    """
+
+    def __init__(
+        self, names: Sequence[str], rows: Sequence[Sequence[str]], decimal: str | None, typed: bool
+    ) -> None:
+        self._decimal, self._typed = decimal, typed
+        self._cells = list(zip(*rows, strict=True))
+        self._plain = [read_plain(cells) for cells in self._cells]
+        self._factors: Mapping[str, list[str]] = {}
+        self._sources = [j for j, name in enumerate(names) if name]
+        self._numerals = {
+            j
+            for j, plain in enumerate(self._plain)
+            if plain is None and all(is_numeral(text) for text in self._cells[j] if text)
+        }
+        self._lay_out([names[j] for j in self._sources], len(rows))
+
+    def _lay_out(self, names: Sequence[str], n: int) -> None:
+        Table.__init__(self, names, n, [])
+        self.numeric = np.array(
+            [
+                (self._plain[j] is not None or j in self._numerals) and name not in self._factors
+                for name, j in zip(names, self._sources, strict=True)
+            ],
+            bool,
+        )
+
+    def arranged(self, hidden: Collection[str], factors: Mapping[str, list[str]]) -> Sheet:
+        """Return the sheet without some columns, and with others as factors of these levels."""
+        sheet = copy.copy(self)
+        sheet._factors = {
+            name: levels or in_order(self.labels(name)[0]) for name, levels in factors.items()
+        }
+        shown = [i for i, name in enumerate(self.names) if name not in hidden]
+        sheet._sources = [self._sources[i] for i in shown]
+        sheet._lay_out([self.names[i] for i in shown], self.n)
+        return sheet
+
+    def text(self, name: str) -> Sequence[str]:
+        """Return a column as it was written."""
+        return self._cells[self._sources[self.positions([name])[0]]]
+
+    def categories(self, name: str) -> list[str] | None:
+        return self._factors.get(name)
+
+    def column(self, position: int) -> NDArray[Any]:
+        if self.numeric[position]:
+            return self._numbers(position)
+        return np.array([text or None for text in self._cells[self._sources[position]]], object)
+
+    def block(self, positions: Ints) -> NDArray[Any]:
+        return np.array([self.numbers(self.names[i]) for i in positions]).T
+
+    def numbers(self, name: str) -> Floats:
+        cells = self.text(name)
+        if not self.holds_numbers(name):
+            # Python's float would stop at the first decimal comma, and not at the stray word.
+            for row, text in enumerate(cells):
+                if text and not is_numeral(text):
+                    raise DataError(f"{cell(row, name)} = {text!r:.60} is not a number")
+        return super().numbers(name)
+
+    def classes(self, name: str) -> NDArray[Any]:
+        values, cells = self.values(name), self.text(name)
+        if not self.holds_numbers(name):
+            refuse_false_factor(self, name)
+        elif all(spell(value) == text for value, text in zip(values.tolist(), cells, strict=True)):
+            return values if (values % 1).any() else values.astype(np.int64)
+        return np.array(cells)
+
+    def labels(self, name: str) -> tuple[list[str], Ints]:
+        cells = self.text(name)
+        if "" in cells:
+            self.values(name)
+        places: dict[str, int] = {}
+        codes = [places.setdefault(text, len(places)) for text in cells]
+        return list(places), np.array(codes)
+
+    @cached_property
+    def _commas(self) -> set[str]:
+        """The marks proven by the columns that are not plain, where any decimal comma must be."""
+        return proven_marks(chain.from_iterable(self._cells[j] for j in self._numerals))
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The marks that the whole file proves."""
+        plain = (self._cells[j] for j, values in enumerate(self._plain) if values is not None)
+        dotted = (text for cells in plain for text in cells if "." in text)
+        return self._commas | next(filter(None, (proven_marks([text]) for text in dotted)), set())
+
+    def _numbers(self, position: int) -> Floats:
+        name, j = self.names[position], self._sources[position]
+        cells, plain = self._cells[j], self._plain[j]
+        if plain is not None:
+            doubtful = self._decimal == "," or (self._decimal is None and "," in self._commas)
+            if self._typed or not doubtful or "." not in "".join(cells):
+                return plain
+        mark = self._decimal or self._mark(name, cells)
+        values = [read_marked(text, mark) if text else np.nan for text in cells]
+        if None in values:
+            row = values.index(None)
+            raise DataError(
+                f"{cell(row, name)} = {cells[row]!r:.60} is not a number with {mark!r} as the "
+                "decimal mark"
+            )
+        return np.array(values)
+
+    def _mark(self, name: str, cells: Sequence[str]) -> str:
+        marked = [row for row, text in enumerate(cells) if "," in text or "." in text]
+        if not marked:
+            return "."
+        own = next(filter(None, (proven_marks([cells[row]]) for row in marked)), None)
+        if len(proven := own or self._marks) == 1:
+            return min(proven)
+        raise DataError(
+            f"{cell(marked[0], name)} = {cells[marked[0]]!r:.60} is ambiguous, since its mark may "
+            "be decimal or may group thousands; pass --decimal , or --decimal ."
+        )

@@ -1,0 +1,1 @@
+"""Models: named terms and observations, and how they read a table."""

@@ -1,0 +1,156 @@
+"""The public `Model`: observations of any families that share one set of selected rows."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from l20dsl.errors import DeclarationError
+from l20dsl.fitting.options import Options
+from l20dsl.fitting.resampling import run_cross_validation, run_stability
+from l20dsl.fitting.runs import run_fit, run_path
+from l20dsl.model import display, simulation
+from l20dsl.model.observations import Conditional, Observation
+from l20dsl.model.posing import ROW_COUNTER, plan, pose
+from l20dsl.model.tables import as_table
+from l20dsl.model.terms import Predictor, Terms, only_sparse
+
+if TYPE_CHECKING:
+    from l20dsl.model.fit import ModelFit
+    from l20dsl.results.path import CrossValidation, Path, Stability
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """Observations that share the rows which one `sparse` term selects, whatever their families.
+
+    A model is a value and holds no data. Its methods take a data frame or a dict of columns.
+
+        genes = l20.sparse(l20.rest.without("id"))
+        model = l20.Model(
+            families.negative_binomial(genes + l20.offset("log(depth)")).observe(["il6", "tnf"]),
+            families.bernoulli(genes + l20.dense("age + sex")).observe("died"),
+        )
+    """
+
+    observations: tuple[Observation, ...]
+
+    def __init__(self, *observations: Observation) -> None:
+        for entry in observations or [None]:
+            if not isinstance(entry, Observation):
+                fault = (
+                    "it lacks .observe" if isinstance(entry, Conditional) else f"got {entry!r:.60}"
+                )
+                raise DeclarationError(
+                    f'a model is made of observations, such as family(terms).observe("y"); {fault}'
+                )
+        vars(self).update(observations=observations)
+        name, count = Counter(self.responses).most_common(1)[0]
+        if count > 1:
+            raise DeclarationError(f'"{name}" is observed twice')
+        for observation in observations:
+            candidates = only_sparse(observation.predictors) or Terms()
+            for name in observation.columns:
+                if name in observation.variables or name in candidates.variables:
+                    raise DeclarationError(f'"{name}" is both a response and its own predictor')
+        only_sparse(self.predictors)
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The observed columns."""
+        return tuple(name for observation in self.observations for name in observation.columns)
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        """Every observation's predictors."""
+        return tuple(p for observation in self.observations for p in observation.predictors)
+
+    @property
+    def sparse(self) -> Terms | None:
+        """The candidates, if there are any."""
+        return only_sparse(self.predictors)
+
+    @property
+    def variables(self) -> set[str]:
+        """The columns that the model names, and that `rest` therefore leaves out."""
+        named = (observation.variables for observation in self.observations)
+        return set(self.responses).union(*named, (self.sparse or Terms()).variables)
+
+    def fit(self, data: Any, **options: Any) -> ModelFit:
+        """Select the shared rows and fit every response. The options are those of `l20.fit`.
+
+        `weights` may name a column, and `groups` maps terms' names to labels. Offsets and constants
+        belong in the model, where `predict` finds them too.
+        """
+        search = Options.taken_from(options)
+        regression, wrap = pose(self, data, **options)
+        fit = run_fit(regression, search, wrap)
+        if note := fit.selection.notes.get(ROW_COUNTER):
+            warnings.warn(note, stacklevel=2)
+        return fit
+
+    def path(self, data: Any, *, k_max: int | None = None, **options: Any) -> Path[ModelFit]:
+        """Fit every size from 0 to k_max, as `l20.path` does."""
+        search = Options.taken_from(options)
+        regression, wrap = pose(self, data, **options)
+        return run_path(regression, search, k_max, wrap)
+
+    def cross_validate(
+        self,
+        data: Any,
+        *,
+        folds: Any = 5,
+        k_max: int | None = None,
+        n_jobs: int | None = None,
+        **options: Any,
+    ) -> CrossValidation[ModelFit]:
+        """Score a path on held-out rows, as `l20.cross_validate` does."""
+        search = Options.taken_from(options)
+        regression, wrap = pose(self, data, **options)
+        return run_cross_validation(regression, search, folds, k_max, n_jobs, wrap)
+
+    def stability(
+        self, data: Any, *, subsamples: int = 100, n_jobs: int | None = None, **options: Any
+    ) -> Stability:
+        """Return how often each term is selected on random halves, as `l20.stability` does."""
+        search = Options.taken_from(options)
+        return run_stability(pose(self, data, **options)[0], search, subsamples, n_jobs)
+
+    def columns(self, data: Any) -> tuple[str, ...]:
+        """Return the names of the columns that the terms expand to on this data."""
+        return plan(self, as_table(data)).names
+
+    def simulate(
+        self, data: Any, coef: Mapping[str, Mapping[str, Any]], *, seed: Any = None
+    ) -> dict[str, Any]:
+        """Draw the responses, by column name, at given coefficients. `data` holds the predictors.
+
+        `coef` maps each response to its nonzero coefficients, by the names in `columns` and
+        "(intercept)". A vector family's coefficient has an entry for each component of η. Every
+        constant must have been fixed with `given`.
+        """
+        table = as_table(data)
+        return simulation.simulate(self.observations, plan(self, table), table, coef, seed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a TOML specification."""
+        from l20dsl.storage.specification import save_model
+
+        save_model(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Model:
+        """Read a TOML specification."""
+        from l20dsl.storage.specification import load_model
+
+        return load_model(path)
+
+    def __repr__(self) -> str:
+        return display.as_text(self.observations)
+
+    def _repr_latex_(self) -> str:
+        return display.as_latex(self.observations)
