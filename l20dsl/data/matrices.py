@@ -92,7 +92,7 @@ def _numbers(X: Any, names: Names | None) -> NDArray:
         raise
 
 
-def select_columns(X: Any, names: Names, what: str = "X") -> NDArray:
+def select_columns(X: Any, names: Names, what: str = "X") -> dict[str, Any]:
     """Return the named columns of a frame or dict, in this order."""
     present = column_names(X) or ()
     counts = Counter(present)
@@ -104,6 +104,4 @@ def select_columns(X: Any, names: Names, what: str = "X") -> NDArray:
     if hasattr(X, "to_frame"):
         X = X.to_frame()
     keys = dict(zip(present, X if isinstance(X, Mapping) else X.columns, strict=True))
-    if not names:
-        return np.empty((len(X[keys[present[0]]]), 0))
-    return _numbers({name: X[keys[name]] for name in names}, names)
+    return {name: X[keys[name]] for name in names}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from l20dsl.kernels.interface import Floats
+from l20dsl.results.notebook import html_table
 from l20dsl.results.summary import table
 
 if TYPE_CHECKING:
@@ -19,12 +20,42 @@ F = TypeVar("F", bound=Any)  # a Fit, or a model's fit
 CRITERIA = ("aic", "bic", "ebic")
 
 
+class _Table:
+    """A result that shows as a table."""
+
+    def columns(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table as a pandas frame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        cells = (
+            [name, *(value if isinstance(value, str) else f"{value:.6g}" for value in values)]
+            for name, values in self.columns().items()
+        )
+        return list(zip(*cells, strict=True))
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        if rows[0][-1] != "selected":
+            return table(rows)
+        numbers = table([row[:-1] for row in rows]).split("\n")
+        return "\n".join(f"{line}  {row[-1]}" for line, row in zip(numbers, rows, strict=True))
+
+    def _repr_html_(self) -> str:
+        return html_table(self._rows())
+
+
 def _chosen_by(fit: F, rule: str) -> F:
     return fit.with_selection(replace(fit.selection, rule=rule))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Generic[F]):
+class Path(_Table, Generic[F]):
     """`path[k]` is the best fit on at most k rows. For "l21", it is the fit at `penalties[k]`."""
 
     fits: tuple[F, ...]
@@ -58,7 +89,7 @@ class Path(Generic[F]):
         return _chosen_by(fit, f"lowest {criterion.upper()} on a path")
 
     def columns(self) -> dict[str, Any]:
-        """Return the columns of `to_frame`."""
+        """Return each fit's size, log-likelihood, criteria and selection."""
         return {
             **({} if self.penalties is None else {"penalty": self.penalties}),
             "k": [fit.k for fit in self],
@@ -67,16 +98,9 @@ class Path(Generic[F]):
             "selected": [", ".join(fit.selection.chosen) for fit in self],
         }
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row for each fit, with its size, log-likelihood, criteria and selection."""
-        return _frame(self.columns())
-
-    def __repr__(self) -> str:
-        return _text(self.columns())
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Generic[F]):
+class CrossValidation(_Table, Generic[F]):
     """Held-out losses along a path, and that path fitted on all the data.
 
     `scores[f, k]` is fold f's mean of −loglik, so lower is better; it is +inf where a held-out row
@@ -101,37 +125,38 @@ class CrossValidation(Generic[F]):
             np.nan_to_num(spread, nan=np.inf, posinf=np.inf) / max(len(self.sizes) - 1, 1)
         )
 
-    def best(self, rule: str = "min") -> F:
-        """Return the fit of lowest loss, or with "1se" the smallest within one error of it."""
+    def choice(self, rule: str = "min") -> int:
+        """Return the step of lowest loss, or with "1se" the first within one error of it."""
         if rule not in ("min", "1se"):
             raise ValueError(f'rule must be "min" or "1se", not {rule!r}')
-        mean = self.mean
-        index, text = int(mean.argmin()), "lowest loss"
-        if rule == "1se":
-            index = int((mean <= mean[index] + self.stderr[index]).argmax())
-            text = "within one standard error of the lowest loss"
+        mean, lowest = self.mean, self.mean.argmin()
+        return int((mean <= mean[lowest] + (self.stderr[lowest] if rule == "1se" else 0)).argmax())
+
+    def best(self, rule: str = "min") -> F:
+        """Return the fit on all the data at the step that `choice` picks."""
+        index = self.choice(rule)
+        text = "lowest loss" if rule == "min" else "within one standard error of the lowest loss"
         return _chosen_by(self.path[index], f"{text} in {len(self.sizes)}-fold cross-validation")
 
     def columns(self) -> dict[str, Any]:
-        """Return the columns of `to_frame`."""
-        shown = {k: v for k, v in self.path.columns().items() if k in ("penalty", "k", "selected")}
+        """Return each fit's size, mean held-out loss, its error, and selection."""
+        path = self.path.columns()
+        shown = {name: path[name] for name in ("penalty", "k") if name in path}
         return {
             **shown,
             "loss": self.mean,
             "stderr": self.stderr,
-            "selected": shown.pop("selected"),
+            "selected": path["selected"],
         }
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each fit, with its mean held-out loss, error and loss in each fold."""
-        return _frame(self.columns() | {f"fold{f}": row for f, row in enumerate(self.scores)})
-
-    def __repr__(self) -> str:
-        return _text(self.columns())
+        folds = {f"fold{f}": row for f, row in enumerate(self.scores)}
+        return super().to_frame().assign(**folds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability:
+class Stability(_Table):
     """How often each candidate row, or group, was selected over random halves of the data."""
 
     names: tuple[str, ...]
@@ -139,34 +164,6 @@ class Stability:
     subsamples: int
 
     def columns(self) -> dict[str, Any]:
-        """Return the columns of `to_frame`."""
+        """Return the rows that were ever selected, most frequent first."""
         order = np.argsort(-self.frequencies, kind="stable")[: np.count_nonzero(self.frequencies)]
         return {"term": [self.names[j] for j in order], "frequency": self.frequencies[order]}
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return the rows that were ever selected, most frequent first."""
-        return _frame(self.columns())
-
-    def __repr__(self) -> str:
-        return _text(self.columns())
-
-
-def _frame(columns: dict[str, Any]) -> pd.DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(columns)
-
-
-def _text(columns: dict[str, Any]) -> str:
-    """Lay out the columns, with the long lists of names last and unpadded."""
-    selected = columns.pop("selected", None)
-    cells = (
-        [name, *(v if isinstance(v, str) else f"{v:.6g}" for v in values)]
-        for name, values in columns.items()
-    )
-    lines = table(list(zip(*cells, strict=True))).split("\n")
-    return "\n".join(
-        lines
-        if selected is None
-        else map("  ".join, zip(lines, ["selected", *selected], strict=True))
-    )

@@ -19,6 +19,11 @@ _TROUBLES = {
 }
 
 
+def _number(value: float, digits: int) -> str:
+    """Round to significant digits, with an exponent only where zeros would be hard to count."""
+    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Lay out rows of cells: the first column to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -73,7 +78,7 @@ def coefficient_rows(fit: Fit, outputs: slice = slice(None)) -> list[list[str]]:
     for term, row, error in zip(["(intercept)", *fit.selected], values, errors, strict=True):
         if row.any() or error.any():
             cells = (
-                f"{b:.4g}" + (f" ({se:.2g})" if se > 0 else "")
+                _number(b, 4) + (f" ({_number(se, 2)})" if se > 0 else "")
                 for b, se in zip(row, error, strict=True)
             )
             rows.append([term, *cells])
@@ -84,7 +89,7 @@ def response_rows(fit: Fit) -> list[list[str]]:
     """Return a header, and a row for each response with its constants and dispersion."""
     columns = [*fit.constants.items(), ("dispersion", fit.dispersion)]
     rows = [
-        [name, *(f"{values[r]:.4g}" for _, values in columns)]
+        [name, *(_number(values[r], 4) for _, values in columns)]
         for r, name in enumerate(fit.responses)
     ]
     return [["", *(label for label, _ in columns)], *rows]

@@ -1,0 +1,175 @@
+"""Plots of fits, paths, families and studies. Each takes and returns matplotlib axes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from l20dsl.errors import DataError
+from l20dsl.extras import needs_extra
+from l20dsl.family import Family
+from l20dsl.language.declaration import Shape
+from l20dsl.results.fit import Fit
+from l20dsl.results.path import CrossValidation, Path, Stability
+
+with needs_extra("plot", "matplotlib"):
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.ticker import MaxNLocator
+
+__all__ = [
+    "coefficients",
+    "cross_validation",
+    "density",
+    "path",
+    "residuals",
+    "spectrum",
+    "stability",
+    "study",
+]
+
+_MOST_LABELS = 12
+_CROWD = "0.75"
+
+
+def _axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    ax.set(xlabel=x, ylabel=y)
+    return ax
+
+
+def _plain(name: object) -> str:
+    """Keep matplotlib from reading a user's name as mathematics."""
+    return str(name).replace("$", r"\$")
+
+
+def _steps(result: Path[Any], ax: Axes) -> Any:
+    """Label the horizontal axis for a path, and return the position of each fit."""
+    if result.penalties is None:
+        ax.set_xlabel("rows selected, k")
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return np.arange(len(result))
+    ax.set(xlabel="penalty", xscale="log")
+    ax.invert_xaxis()
+    return np.array(result.penalties)
+
+
+def coefficients(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Draw the nonzero rows of B as a heat map."""
+    ax = _axes(ax)
+    ax.set_xticks(
+        range(len(fit.outputs)), map(_plain, fit.outputs), rotation=90 * (len(fit.outputs) > 6)
+    )
+    if not len(fit.support):
+        ax.text(0.5, 0.5, "no row is selected", ha="center", transform=ax.transAxes)
+        return ax
+    limit = np.abs(fit.rows).max()
+    image = ax.imshow(fit.rows, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    ax.set_yticks(range(len(fit.support)), map(_plain, fit.selected))
+    ax.figure.colorbar(image, ax=ax, label="coefficient")
+    return ax
+
+
+def path(result: Path[Fit], ax: Axes | None = None) -> Axes:
+    """Draw each row's norm along a path, and mark the fit that EBIC prefers."""
+    ax = _axes(ax, y="norm of the row")
+    steps, norms = _steps(result, ax), dict[str, Any]()
+    for step, fit in enumerate(result):
+        for name, row in zip(fit.selected, fit.rows, strict=True):
+            norms.setdefault(name, np.zeros(len(result)))[step] = np.linalg.norm(row)
+    best = int(result.criterion("ebic").argmin())
+    named = sorted(result[best].selected, key=lambda name: -norms[name][best])[:10]
+    for name in sorted(norms.keys() - named):
+        ax.plot(steps, norms[name], color=_CROWD, linewidth=1)
+    lines = [ax.plot(steps, norms[name], marker=".")[0] for name in named]
+    lines.append(ax.axvline(steps[best], color="black", linestyle=":"))
+    ax.legend(lines, [*map(_plain, named), "lowest EBIC"], fontsize="small")
+    return ax
+
+
+def cross_validation(result: CrossValidation[Any], ax: Axes | None = None) -> Axes:
+    """Draw the held-out loss with one standard error, and mark the two rules' choices."""
+    ax = _axes(ax, y="held-out −loglik of an observation")
+    steps, finite = _steps(result.path, ax), np.isfinite(result.mean)
+    ax.errorbar(steps[finite], result.mean[finite], result.stderr[finite], marker="o", capsize=2)
+    for rule, style, label in ("min", "--", "lowest"), ("1se", ":", "within one standard error"):
+        ax.axvline(steps[result.choice(rule)], color="black", linestyle=style, label=label)
+    ax.legend()
+    return ax
+
+
+def stability(result: Stability, ax: Axes | None = None, *, most: int = 25) -> Axes:
+    """Draw the `most` highest selection frequencies."""
+    ax = _axes(ax, f"share of {result.subsamples} subsamples in which it was selected")
+    terms, frequencies = (values[:most] for values in result.columns().values())
+    ax.barh(range(len(terms)), frequencies)
+    ax.set_yticks(range(len(terms)), map(_plain, terms))
+    ax.set_xlim(0, 1)
+    ax.invert_yaxis()
+    return ax
+
+
+def spectrum(
+    fit: Fit, X: Any, wavelengths: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw up to 50 of X's rows as spectra, with a line at each selected column."""
+    spectra = np.asarray(X[:: max(1, len(X) // 50)], np.float64)
+    at = np.arange(fit.p) if wavelengths is None else np.asarray(wavelengths)
+    if spectra.shape[1:] != (fit.p,) or at.shape != (fit.p,):
+        raise DataError(f"X needs the fit's {fit.p} columns, and wavelengths a value for each")
+    ax = _axes(ax, "column" if wavelengths is None else "wavelength", "value")
+    ax.plot(at, spectra.T, color=_CROWD, linewidth=0.6)
+    ax.plot(at, spectra.mean(axis=0), color="black", label="mean spectrum")
+    chosen = at[fit.support]
+    ax.vlines(chosen, 0, 1, "C3", transform=ax.get_xaxis_transform(), linewidth=1, label="selected")
+    ax.legend()
+    return ax
+
+
+def residuals(fit: Fit, X: Any, Y: Any, ax: Axes | None = None, **data: Any) -> Axes:
+    """Draw `fit.residuals(X, Y, **data)` against normal quantiles: a line, if the model fits."""
+    values = fit.residuals(X, Y, **data)
+    values = np.sort(values.reshape(len(values), -1), axis=0)
+    ax = _axes(ax, "normal quantile", "quantile residual")
+    lines = ax.plot(ndtri((np.arange(len(values)) + 0.5) / len(values)), values, ".", markersize=4)
+    ax.axline((0, 0), slope=1, color="black", linewidth=1)
+    if 1 < len(lines) <= _MOST_LABELS:
+        ax.legend(lines, list(map(_plain, fit.layout.columns)))
+    return ax
+
+
+def density(
+    family: Family,
+    eta: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    constants: Mapping[str, Any] | None = None,
+) -> Axes:
+    """Draw a family's density at each η. Where y has several columns, each one's is simulated."""
+    declaration, support = family.declaration, family.declaration.supports[0]
+    points = np.asarray(eta, np.float64)
+    points = points.reshape(-1) if declaration.shape is Shape.SCALAR else np.atleast_2d(points)
+    ax = _axes(ax, "y", "probability" if support.discrete else "density")
+    for point in points:
+        label = f"η = {np.round(point, 3).tolist()}"
+        draws = family.sample(np.repeat([point], 4000, axis=0), 0, constants=constants)
+        if support.kind == "classes":
+            ax.plot(family.mean(point, constants=constants), "o:", label=label)
+        elif draws.ndim == 1:
+            y = np.linspace(*np.quantile(draws, [0, 0.999]), 300)
+            y = np.unique(y.round()) if support.discrete else y
+            heights = np.exp(family.logpdf(y, point, constants=constants))
+            ax.plot(y, heights, "o:" if support.discrete else "-", markersize=4, label=label)
+        else:
+            bins = np.arange(draws.min() - 0.5, draws.max() + 1) if support.discrete else 40
+            labels = [f"y{j + 1}, {label}" for j in range(draws.shape[1])]
+            ax.hist(draws, bins, density=True, histtype="step", label=labels)  # type: ignore[arg-type]
+    if support.discrete:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(title=_plain(family.name), ylim=0)
+    ax.legend()
+    return ax

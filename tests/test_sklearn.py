@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+from problems import draw
+from scipy import sparse
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import l20dsl as l20
+from l20dsl import families
+from l20dsl.sklearn import L20Classifier, L20Regressor
+
+
+@pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore:No features were selected")
+@parametrize_with_checks([L20Regressor(), L20Classifier(), L20Regressor(k=2), L20Classifier(k=2)])
+def test_follows_the_conventions(estimator, check):
+    check(estimator)
+
+
+def test_matches_the_linear_model_on_its_own_selection():
+    problem = draw("gaussian")
+    X, weights = pd.DataFrame(problem.X).add_prefix("c"), np.arange(200) % 3
+    ours = L20Regressor(k=3, keep=["c0"]).fit(X, problem.Y, weights)
+    theirs = LinearRegression().fit(ours.transform(X), problem.Y, weights)
+    assert list(ours.get_feature_names_out()) == ours.fit_.selected
+    np.testing.assert_allclose(ours.coef_[:, ours.get_support()], theirs.coef_)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(ours.transform(X)))
+
+
+def test_takes_any_family_and_sparse_input():
+    problem = draw("poisson", q=1, norm=0.6)
+    ours = L20Regressor("negative_binomial").fit(sparse.csr_array(problem.X), problem.Y[:, 0])
+    direct = l20.fit(problem.X, problem.Y[:, 0], families.negative_binomial)
+    np.testing.assert_allclose(ours.predict(problem.X), direct.predict(problem.X))
+
+
+def test_a_binary_family_classifies_any_two_labels():
+    problem = draw("bernoulli", q=1)
+    labels = np.where(problem.Y[:, 0], "yes", "no")
+    ours = L20Classifier(families.bernoulli, 3).fit(problem.X, labels)
+    theirs = LogisticRegression(C=np.inf, tol=1e-10).fit(ours.transform(problem.X), labels)
+    expected = theirs.predict_proba(ours.transform(problem.X))
+    np.testing.assert_allclose(ours.predict_proba(problem.X), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="cannot describe 3 classes"):
+        ours.fit(problem.X, np.arange(200) % 3)
+
+
+def test_k_is_tuned_in_a_parallel_pipeline():
+    problem = draw("multinomial", n=400)
+    pipeline = make_pipeline(StandardScaler(), L20Classifier())
+    grid = {"l20classifier__k": [1, 2, 3, 12]}
+    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", n_jobs=2).fit(
+        problem.X, problem.Y
+    )
+    np.testing.assert_array_equal(search.best_estimator_[-1].get_support(True), problem.support)
