@@ -157,11 +157,9 @@ def test_a_warm_cache_needs_no_sympy():
         "import sys; from l20dsl import families as f; "
         "print(f.poisson.mean(0.0), f.gaussian.given(variance=2).mean(3.0), 'sympy' in sys.modules)"
     )
-    families.poisson.mean(0.0), families.gaussian.given(variance=2).mean(3.0)
-    output = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    assert output.stdout.split() == ["1.0", "3.0", "False"]
+    subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    warm = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert warm.split() == ["1.0", "3.0", "False"]
 
 
 def test_every_code_block_of_the_guide_runs():

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from l20dsl.distribution.density import Density
+from l20dsl.distribution.lines import Line
 from l20dsl.distribution.parameters import density_at, require_density
 from l20dsl.distribution.quadrature import log_integral
 from l20dsl.errors import DeclarationError
@@ -16,6 +17,8 @@ from l20dsl.kernels.interface import Bools, Floats, Ints
 from l20dsl.kernels.kernel import CompiledKernel
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.supports import rounding_tolerance
+
+_BLURRED = 1e9
 
 
 def checked_kernel(
@@ -58,27 +61,34 @@ def cdf(declaration: Declaration, y: Floats, eta: Floats, constants: Floats) -> 
     y = np.broadcast_to(np.ravel(y), line.lo.shape)
     if declaration.supports[0].kind == "circle":
         y = np.where(np.abs(y) > np.pi, (y + np.pi) % (2 * np.pi) - np.pi, y)
-    if checked_kernel(declaration).quadratic:
-        # As log h + θ·T, a Gaussian far from zero is a difference of two huge numbers.
-        def centred(rows: Ints, points: Floats) -> Floats:
-            each, points = np.broadcast_arrays(rows[:, None], points)
-            flat = _from_kernel(
-                declaration, points.reshape(1, -1), eta, density.constants, each.ravel()
-            )
-            return flat.reshape(points.shape)
-
-        line = replace(line, log_density=centred)
-
     cut = np.floor(y) if line.discrete else y
     result = np.where(np.isnan(y), np.nan, cut >= line.hi)
     rows = np.flatnonzero((cut < line.hi) & (cut + line.discrete > line.lo))
-    sides = (line.lo[rows], cut[rows]), (cut[rows] + line.discrete, line.hi[rows])
-    with np.errstate(all="ignore"):
+
+    def split(line: Line, rows: Ints) -> Floats:
+        """Store the share of the mass that is below the cut, and return the log of the whole."""
+        sides = (line.lo[rows], cut[rows]), (cut[rows] + line.discrete, line.hi[rows])
         below, above = (
             log_integral(line.between(rows, *ends, discrete=line.discrete), density.effort)
             for ends in sides
         )
-        result[rows] = np.exp(below - np.logaddexp(below, above))
+        whole = np.logaddexp(below, above)
+        result[rows] = np.exp(below - whole)
+        return whole
+
+    def stable(rows: Ints, points: Floats) -> Floats:
+        each, points = np.broadcast_arrays(rows[:, None], points)
+        flat = _from_kernel(
+            declaration, points.reshape(1, -1), eta, density.constants, each.ravel()
+        )
+        return flat.reshape(points.shape)
+
+    with np.errstate(all="ignore"):
+        # As log h + θ·T, a Gaussian far from zero is a difference of huge numbers. The kernel
+        # is slower, but it takes that difference by algebra.
+        blurred = np.abs(split(line, rows)) > _BLURRED
+        if declaration.phi is not None and not line.discrete:
+            split(replace(line, log_density=stable), rows[blurred])
     return result
 
 

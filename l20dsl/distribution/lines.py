@@ -134,7 +134,7 @@ class Line:
             y, found = self.heights(rows[active], v)
             heights[active] = found
             top = found.max(axis=1, keepdims=True)
-            matters = ceilings(found) >= top - _DEPTH
+            matters = ceilings(found, wary=True) >= top - _DEPTH
             left, right = matters.argmax(axis=1), nodes - 1 - matters[:, ::-1].argmax(axis=1)
             narrows = right - left < 0.7 * nodes
             if self.discrete:  # a sum's cost is its length in y, which one cell of v can double
@@ -169,17 +169,20 @@ def grid(start: Floats, stop: Floats, nodes: int) -> Floats:
     return start[:, None] + (stop - start)[:, None] * np.linspace(0, 1, nodes)
 
 
-def ceilings(heights: Floats, most: float = np.inf) -> Floats:
+def ceilings(heights: Floats, most: float = np.inf, *, wary: bool = False) -> Floats:
     """Bound a log-density on each cell of a grid, if it is concave around each of its peaks.
 
     Away from a local maximum the bound is the higher end. Beside one, the slope on the far side
-    is carried across the cell, which adds at most `most`.
+    is carried across the cell, which adds at most `most`. On a grid too coarse to trust that
+    concavity, `wary` carries the steeper of the two slopes across both cells.
     """
     rise = np.diff(heights, axis=1)
     result = np.maximum(heights[:, :-1], heights[:, 1:])
     row, cell = np.nonzero((rise[:, :-1] > 0) & (rise[:, 1:] <= 0))
-    for side, slope in (cell + 1, rise[row, cell]), (cell, -rise[row, cell + 1]):
-        result[row, side] += np.where(np.isfinite(slope), np.minimum(slope, most), 0)
+    slopes = np.nan_to_num([rise[row, cell], -rise[row, cell + 1]], posinf=0)
+    margins = np.minimum(slopes.max(axis=0, keepdims=True) if wary else slopes, most)
+    result[row, cell + 1] += margins[0]
+    result[row, cell] += margins[-1]
     return result
 
 

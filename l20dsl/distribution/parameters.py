@@ -34,7 +34,9 @@ def refuse_outside(declaration: Declaration, eta: Floats, outside: Bools) -> Non
             limits.append(f"{declaration.link} link")
         raise DataError(
             f"row {row} has eta = {show(eta[:, row])}, which is outside the domain of "
-            f"{declaration.name}" + (f" ({', '.join(limits)})" if limits else "")
+            f"{declaration.name}"
+            + (f" ({', '.join(limits)})" if limits else "")
+            + ("" if declaration.canonical else ", or rounds onto its edge")
         )
 
 

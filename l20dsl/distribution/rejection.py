@@ -13,6 +13,7 @@ from l20dsl.kernels.interface import Floats, Ints
 _LEAST_ACCEPTANCE = 0.25
 _MOST_NODES = 4096
 _MOST_ROUNDS = 2000
+_BLURRED = 1e14  # a log-density this large is rounded by 2%
 _MOST_MARGIN = 3.0  # beside a jump, the slope carried across a cell never shrinks
 
 
@@ -29,9 +30,9 @@ def draw(line: Line, nodes: int, rng: np.random.Generator) -> Floats:
     result = np.empty(len(line.lo))
     for rows in batches(np.arange(len(result)), nodes):
         window = line.window(rows, nodes)
-        if (lost := window.diverges | np.isinf(window.heights.max(axis=1))).any():
+        if (lost := window.diverges | (np.abs(window.heights.max(axis=1)) > _BLURRED)).any():
             raise DataError(
-                f"cannot draw for row {rows[lost.argmax()]}: its mass is out of reach of floats"
+                f"cannot draw for row {rows[lost.argmax()]}: floats cannot resolve its density"
             )
         pending = [(np.arange(len(rows)), nodes)]
         while pending:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import math
 import re
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -33,6 +32,8 @@ _SPELLINGS = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "
 _EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
 _LAMBDA = re.compile(r"\blambda\b")
 _LAMBDA_STAND_IN = "__lambda"
+# Python would warn of a keyword run into a number, or of an escape, before we could refuse it.
+_DEPRECATED = re.compile(r"\b\d[\w.]{0,200}?(and|else|for|i[fns]|not|or)|\\")
 _FORBIDDEN = re.compile(r"__\w*|[^\w\s.,+\-*/^()<>=!&]")
 
 
@@ -92,12 +93,8 @@ def _as_text(source: object, part: str) -> str:
         return source
     if isinstance(source, int) and abs(source) > MAX_NUMBER:
         raise DeclarationError(f"{part}: a number is beyond {MAX_NUMBER:g}")
-    if isinstance(source, Real):
+    if isinstance(source, Real) or hasattr(source, "free_symbols"):
         return str(source)
-    if hasattr(source, "free_symbols"):
-        from sympy import sstr
-
-        return sstr(source, full_prec=False)
     raise DeclarationError(
         f"{part}: a formula is text or a sympy expression, not {type(source).__name__}"
     )
@@ -122,9 +119,10 @@ def _tree(text: str, part: str) -> ast.expr:
 
 def syntax_tree(text: str) -> ast.expr | None:
     """Return Python's tree of one expression, not yet validated, or None if it is not one."""
+    if _DEPRECATED.search(text):
+        return None
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text.strip(), mode="eval").body
+        return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

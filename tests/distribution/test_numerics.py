@@ -104,6 +104,14 @@ def test_both_of_two_sharp_peaks_are_drawn():
     assert np.std(np.where(y > 0, y - 3, y + 40)) == pytest.approx(0.01, rel=0.15)
 
 
+@pytest.mark.parametrize(("depth", "mode"), [(1, 1), (100, 1), (1e-3, 30), (1, 12), (1e5, 0.3)])
+def test_both_wells_of_a_quartic_are_drawn(depth, mode):
+    wells = Family("wells", support=l20.reals, h=1, T=("y**2", "y**4"), domain="theta2 < 0")
+    theta = np.tile([[2 * depth * mode**2], [-depth]], 200)
+    y = distribution.sample(wells.declaration, theta, NONE, np.random.default_rng(0))
+    assert np.mean(y > 0) == pytest.approx(0.5, abs=0.12)
+
+
 def test_a_spike_among_counts_is_drawn():
     heaped = Family("heaped", support=l20.counts, h="30**y/factorial(y)", T="(y == 37)")
     y = distribution.sample(
@@ -169,8 +177,9 @@ def test_what_cannot_be_drawn_says_why():
     one_draw = replace(bare(families.dirichlet), sampler=lambda theta, rng: rng.dirichlet(theta[0]))
     with pytest.raises(l20.DeclarationError, match=r"shape \(2, 3\), not \(3,\)"):
         distribution.sample(one_draw, theta, NONE, rng)
-    with pytest.raises(l20.DataError, match="row 1"):
-        distribution.sample(bare(families.poisson), np.array([[0, 60.0]]), NONE, rng)
+    for huge in 33.0, 60.0:
+        with pytest.raises(l20.DataError, match="row 1"):
+            distribution.sample(bare(families.poisson), np.array([[0, huge]]), NONE, rng)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,7 @@ def test_conditions_are_split():
         ("(lambda: 1)()", "not allowed"),
         ("[y for y in y]", "not allowed"),
         ("y if y else 1", "only numbers"),
+        ("1if y else 2", "cannot read"),
         ("1j", "only numbers"),
         ("True", "only numbers"),
         ("y\0", "not allowed"),
