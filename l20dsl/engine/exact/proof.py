@@ -20,6 +20,7 @@ MOST_CELLS = 1 << 25  # of X, which is gathered whole, and likewise of the stack
 MOST_NODE_WORK = 1 << 30  # multiply-adds of one node's factorisation
 _BATCH = 2e8  # multiply-adds between looks at the clock
 _UNPROVABLE_WORK = 2e9  # multiply-adds spent on a search that can prove nothing
+_REFIT_WORK = 2e7  # what a refit counts for in that
 _TIE = 1e-10  # of the objective: a subset that is no further below the best ties with it
 
 
@@ -39,10 +40,7 @@ class _Incumbent:
 
     def offer(self, support: Support) -> bool:
         """Refit a support, and keep it if it is better. Returns whether its fit converged."""
-        if support == self.solution.support:
-            trial = self.solution
-        else:
-            trial = self._fit(support)
+        trial = self.solution if support == self.solution.support else self._fit(support)
         if trial.merit + self._penalty * len(support) < self.value - self.tie:
             self.solution = trial
             self._shed()
@@ -70,8 +68,8 @@ def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answe
         solution = best.solution
         charge = penalty * len(solution.support)
         # Under separation the objective is held above the merit, which is the infimum.
-        gap = solution.objective - solution.merit if _separated(solution) else 0.0
-        gap = max(gap + max(best.value - lower, 0.0), 0.0)
+        held = max(solution.objective - solution.merit, 0.0) if _separated(solution) else 0.0
+        gap = held + max(best.value - lower, 0.0)
         return Answer(solution, charge, clock.reason, gap, notes=notes)
 
     if k == 0 or not model.searched(problem, start):
@@ -82,16 +80,17 @@ def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answe
     if isinstance(stack, str):
         return answer(-math.inf, proof=f"none: {stack}")
 
-    t, obstacle = stack[0], _obstacle(problem, start)
+    (t, _, fits), obstacle = stack, _obstacle(problem, start)
     subsets = 2**count if penalty else math.comb(count, k)
+    # One slow fit can outlast a batch many times over.
+    longest = 10 * relaxation.cost(fits, len(fits.A)) if fits else 0.0
     with progress("branch and bound") as report:
         while True:
-            # One fit can take far longer than a batch, so Ctrl-C is heard from another thread.
-            longest = relaxation.cost(stack[2], len(stack[2].A)) * 10 if stack[2] else 0.0
             size = interruptible(longest, tree.advance, *stack, best.value - best.tie, _BATCH)
             if size >= 0 and not best.offer(tuple(sorted(t.chosen[:size].tolist()))):
                 unsettled = t.proven[size] + penalty * size
                 t.totals[tree.UNSETTLED] = min(t.totals[tree.UNSETTLED], unsettled)
+            t.totals[tree.WORK] += _REFIT_WORK * (size >= 0)
             if t.counts[tree.LEVEL] < 0 or (best.solution.saturated and not penalty):
                 break
             if (obstacle and t.totals[tree.WORK] > _UNPROVABLE_WORK) or clock.expired():
@@ -151,10 +150,10 @@ def _prepare(
 
 
 def _visited(t: tree.Tree, subsets: int) -> str:
-    """Say how many subsets were fitted, and how many bounds ruled out the others."""
-    fitted, bounds = int(t.counts[tree.SUBSETS]), int(t.counts[tree.BOUNDS])
+    """Say how many sets of groups were fitted, as subsets or as Newton bounds."""
+    fitted = int(t.counts[tree.FITS])
     total = f"{subsets:,}" if subsets < 10**12 else f"{Decimal(subsets):.2e}"
-    return f"{fitted:,} of {total} subsets ({100 * fitted / subsets:.3g}%), and {bounds:,} bounds"
+    return f"{fitted:,} fits for {total} subsets ({100 * fitted / subsets:.3g}%)"
 
 
 _SATURATED = "none: this subset separates the responses completely, and others may do so too"

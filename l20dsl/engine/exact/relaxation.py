@@ -168,71 +168,81 @@ def _start(x: Relaxation, block: Responses, r: int, warm: bool, coef: Floats) ->
 
 
 @subroutine
-def _fit(x: Relaxation, block: Responses, s: int, rebased: bool) -> tuple[float, bool]:
-    """Return a block's bound on the first s of `x.columns`, and whether a direction was lost.
-
-    `rebased` fits an orthonormal basis of the columns instead, and so without the ridge.
-    """
-    q, m, _ = block.null.shape
-    A, columns, size = x.A[:s], x.columns[:s], m * s
-    free, coef = x.free[:size].reshape(m, s), x.coef[:size].reshape(1, m, s)
-    for j in range(s):
-        copy(x.values[columns[j]], A[j])
-        for a in range(m):
-            free[a, j] = block.free[0 if rebased else 1, a, columns[j]]
-    if rebased:
-        _orthonormalise(A, x.weights, free, 2 * x.half_n)
-    count = len(x.vectors) // len(x.coef)
-    vectors = x.vectors[: count * size]
-    work = newton.Workspace(
-        vectors.reshape(count, size),
-        vectors.reshape(count, m, s),
-        x.gram[: s * s].reshape(s, s),
-        x.factor[: size * size].reshape(1, size, size),
-        x.factored,
-    )
-    fill(x.factored, 0.0)
-    x.ridge[0] = 0.0 if rebased else block.ridge
-    f = newton.Objective(block.address, A, x.weights, free, x.intercept, block.steady)
-    no_neighbour, total = x.coef[:0].reshape(1, m, 0), 0.0
-    for r in range(q):
-        _start(x, block, r, not rebased, coef[0])
-        terms, offset = block.terms[r : r + 1], block.offset[r : r + 1]
-        newton.minimise(
-            f, A, terms, offset, x.ridge, no_neighbour, block.at, work, coef, x.status, x.losses
-        )
-        if x.factored[2] > 0 and not rebased:
-            return -math.inf, True
-        if x.status[0] > newton.SEPARATED:
-            return -math.inf, False
-        loss = x.losses[0, 0] - x.losses[0, 1]
-        for a in range(m):
-            slopes = coef[0, a, x.intercept :]
-            loss += x.ridge[0] / 2 * dot(slopes, slopes)
-            for j in range(s if x.status[0] == newton.CONVERGED and not rebased else 0):
-                block.latest[r, a, columns[j]] = coef[0, a, j]
-        if x.status[0] != newton.CONVERGED and not block.steady:
-            loss -= _RECESSION * x.weights[0]
-        total += profiled(block.scale[r] * loss, block.floor[r], x.half_n)
-    return total, False
-
-
-@subroutine
-def relax(x: Relaxation, groups: Ints) -> float:
-    """Return a lower bound on the objective of every subset of these groups."""
+def _list_columns(x: Relaxation, groups: Ints) -> int:
+    """Put the fixed columns and those of these groups in `x.columns`, and return their number."""
     s = x.starts[0]
     for j in range(s):
         x.columns[j] = j
     for group in groups:
         for j in range(x.starts[group], x.starts[group + 1]):
             x.columns[s], s = j, s + 1
+    return s
+
+
+@subroutine
+def _pose(
+    x: Relaxation, block: Responses, s: int, rebased: bool
+) -> tuple[newton.Objective, newton.Workspace]:
+    """Set up a block's fit on the first s of `x.columns`.
+
+    `rebased` fits an orthonormal basis of the columns instead, and so without the ridge.
+    """
+    m, count = block.null.shape[1], len(x.vectors) // len(x.coef)
+    A, free, vectors = x.A[:s], x.free[: m * s].reshape(m, s), x.vectors[: count * m * s]
+    for j in range(s):
+        copy(x.values[x.columns[j]], A[j])
+        for a in range(m):
+            free[a, j] = block.free[0 if rebased else 1, a, x.columns[j]]
+    if rebased:
+        _orthonormalise(A, x.weights, free, 2 * x.half_n)
+    fill(x.factored, 0.0)
+    x.ridge[0] = 0.0 if rebased else block.ridge
+    work = newton.Workspace(
+        vectors.reshape(count, m * s),
+        vectors.reshape(count, m, s),
+        x.gram[: s * s].reshape(s, s),
+        x.factor[: m * s * m * s].reshape(1, m * s, m * s),
+        x.factored,
+    )
+    return newton.Objective(block.address, A, x.weights, free, x.intercept, block.steady), work
+
+
+@subroutine
+def _conclude(x: Relaxation, block: Responses, r: int, rebased: bool, coef: Floats) -> float:
+    """Return the bound from response r's fit, and remember the fit if it can start others."""
+    if x.status[0] > newton.SEPARATED:
+        return -math.inf
+    converged, loss = x.status[0] == newton.CONVERGED, x.losses[0, 0] - x.losses[0, 1]
+    if not (converged or block.steady):
+        loss -= _RECESSION * x.weights[0]
+    for a in range(len(coef)):
+        slopes = coef[a, x.intercept :]
+        loss += x.ridge[0] / 2 * dot(slopes, slopes)
+        for j in range(coef.shape[1] if converged and not rebased else 0):
+            block.latest[r, a, x.columns[j]] = coef[a, j]
+    return profiled(block.scale[r] * loss, block.floor[r], x.half_n)
+
+
+@subroutine
+def relax(x: Relaxation, groups: Ints) -> float:
+    """Return a lower bound on the objective of every subset of these groups."""
+    s, total = _list_columns(x, groups), x.constant
     if not 0 < s <= len(x.A):
         return -math.inf
-    total = x.constant
     for block in x.blocks:
-        for attempt in range(2):
-            value, lost = _fit(x, block, s, attempt > 0)
-            if not lost:
-                break
-        total += value
+        q, m, _ = block.null.shape
+        coef, no_neighbour = x.coef[: m * s].reshape(1, m, s), x.coef[:0].reshape(1, m, 0)
+        r, rebased = 0, False
+        f, work = _pose(x, block, s, rebased)
+        while r < q:
+            _start(x, block, r, not rebased, coef[0])
+            given = f, f.A, block.terms[r : r + 1], block.offset[r : r + 1], x.ridge, no_neighbour
+            newton.minimise(*given, block.at, work, coef, x.status, x.losses)
+            if x.factored[2] > 0 and not rebased:
+                # A dead pivot may hide a direction that some subset of the columns can use.
+                rebased = True
+                f, work = _pose(x, block, s, rebased)
+            else:
+                total += _conclude(x, block, r, rebased, coef[0])
+                r += 1
     return total

@@ -21,9 +21,7 @@ from l20dsl.engine.exact.relaxation import Relaxation, cost, relax
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.kernels.interface import Floats, Ints
 
-_LONG_SHOT = (
-    100.0  # a bound that the guide expects to fail must be this much cheaper than its leaves
-)
+_LONG_SHOT = 100  # how much cheaper than its subsets a bound must be, if it is expected to fail
 
 
 class Tree(NamedTuple):
@@ -35,14 +33,14 @@ class Tree(NamedTuple):
     chosen: Ints  # (G,): the groups chosen on the current path
     left: Ints  # (levels,): how many of each node's children are still to be visited
     proven: Floats  # (levels,): a lower bound for those children, without the penalty
-    width: Ints  # (levels,): the groups' columns on the path, before each node's own choice
+    width: Ints  # (levels,): how many columns each node has chosen
     tried: Ints  # (levels,): the number of columns in the last Newton bound on the path
     error: Floats  # (levels,): how far that bound was above the guide's
     counts: Ints  # named below
     totals: Floats  # named below
 
 
-LEVEL, SUBSETS, BOUNDS = range(3)
+LEVEL, FITS = range(2)
 WORK, UNSETTLED = range(2)  # multiply-adds; a lower bound on the subsets that had to be passed over
 
 
@@ -58,7 +56,7 @@ def plant(groups: int, single: bool, k: int, penalty: float, levels: int) -> Tre
         np.zeros(levels, np.int64),
         np.zeros(levels, np.int64),
         np.zeros(levels),
-        np.zeros(3, np.int64),
+        np.zeros(2, np.int64),
         np.array([0.0, np.inf]),
     )
 
@@ -96,41 +94,44 @@ def _subsets(t: Tree, candidates: int, room: int) -> float:
 
 
 @subroutine
-def _tighten(t: Tree, f: Factors, x: Relaxation, level: int, i: int, bar: float) -> None:
-    """Bound child i by Newton's method, if that is likely to save more work than it takes."""
+def _worth_a_fit(t: Tree, f: Factors, x: Relaxation, level: int, i: int, bar: float) -> bool:
+    """Return whether Newton's bound on child i is likely to save more work than it takes."""
     room, columns = _room(t, level, i, bar), f.starts[level, i + 1]
     s = t.width[level] + columns
     if level == 0 or room < 0 or i == 0 or s == t.tried[level] or s > len(x.A):
-        return
-    price = cost(x, s)
-    leaves = _subsets(t, i + 1, room + 1) * cost(
-        x, t.width[level] + (room + 1) * columns // (i + 1)
+        return False
+    if not t.tried[level]:
+        return True  # without a first bound there would be no gap to report
+    leaf = cost(x, t.width[level] + (room + 1) * columns // (i + 1))
+    expected = f.bound[level, i] + t.error[level] + t.penalty * level
+    return _subsets(t, i + 1, room + 1) * leaf >= cost(x, s) * (
+        1 if expected >= bar else _LONG_SHOT
     )
-    expected = f.bound[level, i] + t.error[level] + t.penalty * (level + (room > 0))
-    if t.tried[level] and leaves < price * (1.0 if expected >= bar else _LONG_SHOT):
-        return
-    for place in range(i):
-        t.chosen[level + place] = f.groups[level, place]
-    bound = relax(x, t.chosen[: level + i])
-    t.counts[BOUNDS] += 1
-    t.totals[WORK] += price
-    t.tried[level], t.proven[level] = s, max(t.proven[level], bound)
-    if bound > -math.inf:
-        t.error[level] = bound - f.bound[level, i]
 
 
 @subroutine
-def _descend(t: Tree, f: Factors, level: int, i: int) -> None:
-    """Make child i, which has been entered, the current node."""
-    below, starts = level + 1, f.starts[level]
-    branch(f, level, i)
-    t.left[below], t.width[below] = i, t.width[level] + starts[i + 1] - starts[i]
-    t.proven[below], t.tried[below], t.error[below] = (
-        t.proven[level],
-        t.tried[level],
-        t.error[level],
-    )
-    t.counts[LEVEL] = below
+def _list_candidates(t: Tree, f: Factors, level: int, i: int) -> None:
+    """Put child i's candidates after its chosen groups."""
+    for place in range(i):
+        t.chosen[level + place] = f.groups[level, place]
+
+
+@subroutine
+def _tighten(t: Tree, f: Factors, level: int, i: int, bound: float) -> None:
+    """Take note of Newton's bound on child i."""
+    t.counts[FITS] += 1
+    t.tried[level] = t.width[level] + f.starts[level, i + 1]
+    if bound > -math.inf:
+        t.proven[level], t.error[level] = max(t.proven[level], bound), bound - f.bound[level, i]
+
+
+@subroutine
+def _push(t: Tree, candidates: int, width: int) -> None:
+    """Make the child that has chosen `width` columns in all the current node."""
+    above = t.counts[LEVEL]
+    level = t.counts[LEVEL] = above + 1
+    t.left[level], t.width[level], t.tried[level] = candidates, width, t.tried[above]
+    t.proven[level], t.error[level] = t.proven[above], t.error[above]
 
 
 @compiled
@@ -151,19 +152,20 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
             t.chosen[level - 1] = f.groups[level, i]
         if x is None:
             t.proven[level] = max(t.proven[level], f.bound[level, i])
-        else:
-            _tighten(t, f, x, level, i, bar)
+        elif _worth_a_fit(t, f, x, level, i, bar):
+            _list_candidates(t, f, level, i)
+            _tighten(t, f, level, i, relax(x, t.chosen[: level + i]))
+            t.totals[WORK] += cost(x, t.tried[level])
         room = _room(t, level, i, bar)
         if room < 0:
             t.left[level] = 0
-            t.counts[BOUNDS] += x is None
             continue
 
         is_subset, rows = t.penalty > 0 or room == 0, f.height[level, i, 0] + 30
         if x is None and room == 1 and level and t.single:
             t.totals[WORK] += i * (layers * rows + 30 * targets)
             if best_pair(f, level, i) + t.penalty * (level + 1) >= bar:
-                t.counts[SUBSETS] += i
+                t.counts[FITS] += i
                 room = 0
         if room and level + 1 == len(t.left):
             passed_over = t.proven[level] + t.penalty * level
@@ -172,15 +174,17 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
             continue
 
         value = enter(f, level, i, i if room else 0)
-        columns = f.starts[level, i + 1] - (0 if room else f.starts[level, i])
+        own = f.starts[level, i + 1] - f.starts[level, i]
+        columns = f.starts[level, i + 1] if room else own
         t.totals[WORK] += 4 * rows * columns * (layers * min(columns, rows) + targets)
         if room:
-            _descend(t, f, level, i)
+            branch(f, level, i)
+            _push(t, i, t.width[level] + own)
         if is_subset:
-            t.counts[SUBSETS] += 1
+            t.counts[FITS] += 1
             if x is not None:
                 value = relax(x, t.chosen[:level])
-                t.totals[WORK] += cost(x, t.width[level] + 1)
+                t.totals[WORK] += cost(x, t.width[level] + own)
             if value + t.penalty * level < bar:
                 return level
     return -1
