@@ -59,8 +59,8 @@ def _polygamma(order: float, x: Floats) -> Floats:
     return _scipy("polygamma")(int(order), x)
 
 
-_SAME_IN_NUMPY = """add subtract multiply divide negative power sqrt abs sign floor maximum exp expm1
-    log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
+_SAME_IN_NUMPY = """add subtract multiply divide negative power sqrt abs sign floor maximum exp
+    expm1 log log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
 _SAME_IN_SCIPY = "gamma digamma erf ndtr log_ndtr"
 _COMPILED_ONLY = """log_exprel exprel_slope exprel_bend log_gumbel gumbel_slope mills stirling
     log_hyp0f1 hyp0f1_slope"""

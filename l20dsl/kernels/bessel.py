@@ -10,11 +10,10 @@ import math
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
 from l20dsl.kernels.elementary import log, log1p, where
 from l20dsl.kernels.gamma import loggamma
-from l20dsl.kernels.jit import compiled, inlined
+from l20dsl.kernels.jit import compiled, inlined, intrinsic
 
 __all__ = ["hyp0f1_slope", "log_hyp0f1"]
 

@@ -1,4 +1,4 @@
-"""The way in to the family compiler. Nothing is derived or compiled twice, or before it is needed."""
+"""The family compiler. Nothing is derived or compiled twice, or before it is needed."""
 
 from __future__ import annotations
 

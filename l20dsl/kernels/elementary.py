@@ -9,9 +9,8 @@ import math
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
-from l20dsl.kernels.jit import inlined
+from l20dsl.kernels.jit import inlined, intrinsic
 
 # log 2 in two parts: the first has 32 bits, so its product with an exponent is exact.
 _LOG2_HIGH = 0.6931471803691238

@@ -74,9 +74,9 @@ class Cumulant:
 @lru_cache(maxsize=1024)
 def _program(declaration: Declaration, which: str) -> Program:
     def derive() -> Program:
-        from l20dsl.kernels.translation import Translator
+        from l20dsl.kernels.translation import Translator, within_limits
 
-        return Translator(declaration).function(which)
+        return within_limits(declaration, lambda: Translator(declaration).function(which))
 
     if which != "theta" and not declaration.canonical:
         return _program(declaration.with_link("canonical"), which)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba import types
+from numba import extending, types
 from numba.core import caching, serialize, sigutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
@@ -59,7 +59,12 @@ def inlined(function: Callable[..., Any]) -> Any:
     return compiled(function, inline=True)
 
 
-def c_function(function: Callable[..., Any], signature: Any) -> CFunc:
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """Make a function that writes its own LLVM code. numba passes it one extra, first argument."""
+    return extending.intrinsic(definition)
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function now, with the C calling convention."""
     result = CFunc(function, sigutils.normalize_signature(signature), {}, dict(_OPTIONS))
     result._cache = _MachineCode(function)  # type: ignore[attr-defined]
@@ -83,7 +88,7 @@ def subroutine(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 @functools.cache
-def loaded(external: Any) -> CFunc:
+def loaded(external: Any) -> Any:
     """Compile or load a subroutine, after those that it calls, and tell the linker where it is."""
     function = _SUBROUTINES[external]
     for name in function.__code__.co_names:

@@ -68,7 +68,7 @@ class CompiledKernel:
     def start(self, y: Floats, constants: Floats, weights: Floats) -> Floats:
         """Return for each response an η, (q, m), that is inside the domain for every row."""
         plan, m = self._plan, self._components(y.shape[1])
-        guess = plan.guess and start.guessed(plan.guess, y, constants, weights)
+        guess = start.guessed(plan.guess, y, constants, weights) if plan.guess else None
         if plan.finite_everywhere:
             if guess is None:
                 return np.zeros((len(y), m))
@@ -91,7 +91,9 @@ class CompiledKernel:
 
     @cached_property
     def _barred(self) -> CompiledKernel | None:
-        return self._plan.barrier and CompiledKernel(self._declaration, self._plan, barrier=True)
+        if self._plan.barrier is None:
+            return None
+        return CompiledKernel(self._declaration, self._plan, barrier=True)
 
     @cached_property
     def _evaluate(self) -> linking.Function:
@@ -129,8 +131,9 @@ def planned(declaration: Declaration) -> Plan:
 
     def derive() -> Plan:
         from l20dsl.kernels.planning import plan
+        from l20dsl.kernels.translation import within_limits
 
-        return plan(declaration)
+        return within_limits(declaration, lambda: plan(declaration))
 
     return cache.remembered(f"{declaration.key}.plan", derive)
 

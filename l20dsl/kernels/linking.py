@@ -11,7 +11,6 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from l20dsl.kernels import (
     bessel,
@@ -26,7 +25,7 @@ from l20dsl.kernels import (
 )
 from l20dsl.kernels.emit import routine_name, source
 from l20dsl.kernels.interface import Floats
-from l20dsl.kernels.jit import c_function, compiled, loaded
+from l20dsl.kernels.jit import c_function, compiled, intrinsic, loaded
 from l20dsl.kernels.pointers import POINTER
 from l20dsl.kernels.program import Program, Routine
 
@@ -56,7 +55,7 @@ _METHODS = {
 
 
 class Function:
-    """Machine code for `void f(int64 n, int64 m, double *, …)`, which lives as long as this does."""
+    """Machine code for `void f(int64 n, int64 m, double *, …)`, kept alive by this object."""
 
     def __init__(self, code: Any, address: int, arrays: int) -> None:
         self._code, self.address = code, address

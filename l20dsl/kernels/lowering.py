@@ -9,7 +9,7 @@ import sympy as sp
 
 from l20dsl.errors import DeclarationError
 from l20dsl.kernels.arrays import OPERATIONS
-from l20dsl.kernels.program import Program, Routine, Slot, Step
+from l20dsl.kernels.program import Detail, Program, Routine, Slot, Step
 from l20dsl.symbolic import primitives as p
 from l20dsl.symbolic.components import Reduction, length, per_component
 
@@ -33,11 +33,11 @@ class Lowering:
         self._steps: dict[Step, int] = {}
         self._values: dict[sp.Expr, int] = {}
 
-    def step(self, operation: str, *arguments: int, detail: object = None) -> int:
+    def step(self, operation: str, *arguments: int, detail: Detail = None) -> int:
         """Return the value of an operation, adding a step unless there is one already."""
         if operation in ("add", "multiply"):
             arguments = tuple(sorted(arguments))
-        step = Step(operation, arguments, detail)  # type: ignore[arg-type]
+        step = Step(operation, arguments, detail)
         return self._steps.setdefault(step, len(self._steps))
 
     def number(self, text: object) -> int:
@@ -68,9 +68,10 @@ class Lowering:
             if index in needed:
                 needed.update(steps[index].arguments)
         place = {index: new for new, index in enumerate(sorted(needed))}
-        kept = (
-            steps[i]._replace(arguments=tuple(map(place.get, steps[i].arguments))) for i in place
-        )  # type: ignore[arg-type]
+        kept = [
+            steps[index]._replace(arguments=tuple(place[a] for a in steps[index].arguments))
+            for index in place
+        ]
         results = tuple((slot, place[value]) for slot, value in outputs)
         return Program(name, tuple(arrays), tuple(kept), results, tuple(notes))
 

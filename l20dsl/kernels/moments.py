@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from numba.types import float64, int64, void
+from numba import float64, int64, void
 
 from l20dsl.kernels.jit import subroutine
 from l20dsl.kernels.pointers import METHOD, POINTER, allocate, invoke, offset, release

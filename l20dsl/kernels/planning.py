@@ -23,9 +23,9 @@ from l20dsl.symbolic.saturation import saturated_eta
 from l20dsl.symbolic.spelling import spelled
 from l20dsl.symbolic.stable import stable
 
-# A row has cancelled if its curvature's error passes 1e-9 of its value plus 1e-14. These are the
+# A row has cancelled if its curvature's error passes 1e-8 of its value plus 1e-14. These are the
 # two tolerances in units of float64's precision.
-_RELATIVE_TOLERANCE = 9e6
+_RELATIVE_TOLERANCE = 9e7
 _ABSOLUTE_TOLERANCE = 90
 # An expression this small in terms that are stored anyway costs less to compute than to load.
 _CHEAP = 4
@@ -49,7 +49,7 @@ def plan(declaration: Declaration) -> Plan:
     weighted = terms | {weight: Slot("terms", len(single), len(several), label="barrier__weight")}
     return Plan(
         objective=_objective(translator, plain, terms),
-        barrier=barrier and _objective(translator, barrier, weighted),
+        barrier=_objective(translator, barrier, weighted) if barrier else None,
         prepare_shared=_prepare(translator, plain, terms, uniform=True),
         prepare_by_row=_prepare(translator, plain, terms, uniform=False),
         terms=(len(single), len(several)),

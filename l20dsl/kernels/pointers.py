@@ -7,7 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from l20dsl.kernels.jit import intrinsic
 
 POINTER = types.CPointer(types.float64)
 METHOD = types.void(types.int64, types.int64, POINTER, POINTER)

@@ -39,6 +39,9 @@ class Routine:
     results: int
 
 
+Detail = str | Slot | Routine | int | None
+
+
 class Step(NamedTuple):
     """An operation on the values of earlier steps.
 
@@ -48,7 +51,7 @@ class Step(NamedTuple):
 
     operation: str
     arguments: tuple[int, ...] = ()
-    detail: str | Slot | Routine | int | None = None
+    detail: Detail = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,10 @@ code. mpmath takes the few rows for which that fails.
 
 from __future__ import annotations
 
+import _thread
 import ctypes
+import math
+import threading
 
 import numpy as np
 
@@ -15,14 +18,21 @@ from l20dsl.kernels.checked import evaluate_checked
 from l20dsl.kernels.interface import Floats
 from l20dsl.kernels.program import Program
 
-_NODES = np.array([-4.0, -3, -2, -1, 1, 2, 3, 4])
-# The weights that give the value at 0 from the polynomials through all 8 nodes and the inner 6.
-_FINE = np.array([-1, 8, -28, 56, 56, -28, 8, -1]) / 70
-_COARSE = np.array([0, 1, -6, 15, 15, -6, 1, 0]) / 20
-_SPACINGS = (1 / 8, 1 / 32, 1 / 2, 1 / 256, 4.0, 1 / 4096)
+_NODES = np.r_[-8:0, 1:9]
+_SPACINGS = (1 / 4, 1 / 2, 1 / 16, 1.0, 1 / 128, 4.0, 1 / 2048)
 _AGREEMENT = 1e-7
 # Only a wild trial step goes further, and it is cheaper to refuse that than to get it right.
 _FARTHEST_ETA = 1024.0
+_INTERRUPT_DELAY = 0.01
+
+
+def _weights(reach: int) -> Floats:
+    """Return the weights that give the value at 0 of the polynomial through ±1, …, ±reach."""
+    binomials = [-((-1) ** k) * math.comb(2 * reach, reach + k) for k in np.abs(_NODES).tolist()]
+    return np.array(binomials) / math.comb(2 * reach, reach)
+
+
+_FINE, _COARSE = _weights(8), _weights(7)
 
 
 class Rescued:
@@ -30,14 +40,21 @@ class Rescued:
 
     def __init__(self, fast: linking.Function, checked: Program, rank: int, terms: tuple[int, int]):
         self._fast, self._checked, self._rank, self._terms = fast, checked, rank, terms
-        callback = linking.prototype(5)(self._evaluate)
+        callback = linking.prototype(5)(self._callback)
         address = ctypes.cast(callback, ctypes.c_void_p).value or 0
         self.function = linking.Function(callback, address, 5)
+
+    def _callback(self, *arguments: int) -> None:
+        try:
+            self._evaluate(*arguments)
+        except KeyboardInterrupt:
+            # No exception can cross the compiled caller, so it is raised again a moment later.
+            threading.Timer(_INTERRUPT_DELAY, _thread.interrupt_main).start()
 
     def _evaluate(self, n: int, m: int, *addresses: int) -> None:
         heights = (m, self._terms[0] + self._terms[1] * m, 1, m, (1 + 2 * self._rank) * m)
         eta, terms, *outputs = (
-            np.frombuffer((ctypes.c_double * (rows * n)).from_address(address)).reshape(rows, n)
+            np.asarray((ctypes.c_double * (rows * n)).from_address(address)).reshape(rows, n)
             for rows, address in zip(heights, addresses, strict=True)
         )
         self._fast.run(n, m, eta, terms, *outputs)
@@ -60,15 +77,14 @@ class Rescued:
         for spacing in _SPACINGS:
             points = eta[:, pending, None] + spacing * direction[:, None, None] * _NODES
             repeated = np.repeat(terms[:, pending], len(_NODES), axis=1)
-            values = np.empty((len(result), repeated.shape[1]))
-            outputs = np.split(values, [1, 1 + m])
-            self._fast.run(values.shape[1], m, np.ascontiguousarray(points), repeated, *outputs)
-            values = values.reshape(len(result), -1, len(_NODES))
+            values = np.empty((len(result), len(pending), len(_NODES)))
+            inputs = map(np.ascontiguousarray, (points, repeated))
+            self._fast.run(values[0].size, m, *inputs, *np.split(values, [1, 1 + m]))
             result[:, pending] = fine = values @ _FINE
             close = np.abs(fine - values @ _COARSE) <= _AGREEMENT * np.abs(values).max(axis=2)
             pending = pending[~close.all(axis=0)]
             if not len(pending):
                 return result
-        inputs = {"eta": eta[:, pending], "terms": terms[:, pending]}
-        result[:, pending] = evaluate_checked(self._checked, inputs)
+        left = {"eta": eta[:, pending], "terms": terms[:, pending]}
+        result[:, pending] = evaluate_checked(self._checked, left)
         return result

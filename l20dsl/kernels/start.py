@@ -15,7 +15,7 @@ from l20dsl.kernels.program import Guess, Program
 Loss = Callable[[Floats, Floats], Floats]
 """Maps η (m, n) and terms (t, n) to the loss (n,)."""
 
-_LEVELS = np.array([0, 1, -1, 0.3, -0.3, 3, -3, 10, -10])
+_LEVELS = np.array([0, 1, -1, 0.3, -0.3])
 _SAMPLED_ROWS = 16
 _RANDOM_POINTS = 2048
 _MOST_AXES = 16
@@ -61,6 +61,7 @@ def _candidates(m: int) -> Iterator[Floats]:
     """Yield plain points first, and then points of every size and sign."""
     axes = np.eye(m)[: m * (1 < m <= _MOST_AXES)]
     yield np.vstack([np.outer(_LEVELS, np.ones(m)), axes, -axes])
+    yield np.outer(10 * _LEVELS, np.ones(m))
     rng = np.random.default_rng(0)
     for decades in 1, 9:
         sizes = 10.0 ** rng.uniform(-decades, decades, (_RANDOM_POINTS, 1))

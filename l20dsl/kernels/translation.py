@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import sympy as sp
 
@@ -21,8 +22,24 @@ from l20dsl.symbolic.formulas import Formulas, formulas
 from l20dsl.symbolic.likelihood import gradient_of
 from l20dsl.symbolic.links import Limit, root
 from l20dsl.symbolic.normaliser import cumulant, log_h, moment, summation
+from l20dsl.symbolic.patience import OutOfPatience, patiently
 from l20dsl.symbolic.spelling import spelled
 from l20dsl.symbolic.stable import stable
+
+_Result = TypeVar("_Result")
+
+# Several seconds of work, where a family in the catalogue takes about a tenth of one.
+_MOST_CALLS = 20_000_000
+
+
+def within_limits(declaration: Declaration, work: Callable[[], _Result]) -> _Result:
+    """Return `work()`, or refuse a family whose derivatives grow out of hand."""
+    try:
+        return patiently(work, _MOST_CALLS)
+    except (OutOfPatience, RecursionError):
+        raise DeclarationError(
+            f"{declaration.name}: the formulas are too large or too deeply nested to compile"
+        ) from None
 
 
 @dataclass(frozen=True)

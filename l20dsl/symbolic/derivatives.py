@@ -21,7 +21,7 @@ class Derivatives:
     """Expressions for a scalar family, and a column and a matrix for a fixed vector.
 
     For any length, `grad` is the entry for the component `theta`, and `hessian` is the entry for
-    the components `theta_a` and `theta_b`. A derived φ is the log of an unevaluated sum or integral.
+    the components `theta_a` and `theta_b`. A derived φ holds an unevaluated sum or integral.
     """
 
     phi: sp.Expr

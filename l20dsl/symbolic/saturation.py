@@ -72,7 +72,7 @@ def split(declaration: Declaration) -> Split:
 
 
 def _by_cases(loss: Split, switch: sp.Expr, eta: Sequence[sp.Symbol]) -> Split:
-    """Shorten the loss apart for each value of a 0/1 statistic, as terms cancel in one case only."""
+    """Shorten the loss for each value of a 0/1 statistic, as terms may cancel at only one."""
     cases = []
     for value, weight in (sp.S.Zero, 1 - switch), (sp.S.One, switch):
         terms = (Term(c.xreplace({switch: value}), function) for c, function, _ in loss.terms)

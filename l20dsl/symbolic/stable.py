@@ -14,6 +14,7 @@ import sympy as sp
 
 from l20dsl.symbolic import primitives as p
 from l20dsl.symbolic.algebra import (
+    multiplied_out,
     one_fraction,
     scaled,
     shortened,
@@ -118,7 +119,7 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
     sign, terms, unsigned = 1, [], []
     for factor in sp.Mul.make_args(one_fraction(exponential)):
         base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
-        base, power = _normal_tails(base), stable(power)
+        base, power = _normal_tails(_collapsed(base)), stable(power)
         if isinstance(base, sp.Abs):
             terms.append(scaled(power, _log_factor(base.args[0], absolute=True)))
         elif base.is_nonnegative and not base.is_positive and not power.is_nonzero:
@@ -153,6 +154,14 @@ def _is_norm(x: sp.Expr) -> bool:
 
 def _as_exponentials(function: sp.Expr) -> sp.Expr:
     return function.rewrite(function.func, sp.exp, deep=False)
+
+
+def _collapsed(base: sp.Expr) -> sp.Expr:
+    """Write a sum as one fraction, or multiply it out if its terms then cancel."""
+    if not base.is_Add:
+        return base
+    expanded = multiplied_out(base)
+    return expanded if len(sp.Add.make_args(expanded)) < len(base.args) else one_fraction(base)
 
 
 def _normal_tails(base: sp.Expr) -> sp.Expr:

@@ -111,7 +111,7 @@ def test_fixed_vectors(phi):
         "log(1 + total(exp(theta)))",
         "log(product(1 + exp(theta)) - 1)",
         "total((theta - total(theta)/total(1))**2) + total(theta**2)",
-        "log(besseli(total(1)/2 - 1, sqrt(total(theta**2)))/total(theta**2)**(total(1)/4 - 1/2))",
+        "log(besseli(1/2, sqrt(total(theta**2)))/total(theta**2)**(1/4))",
     ],
 )
 def test_any_length(phi):
@@ -154,5 +154,5 @@ def test_statistics_and_declared_mean():
 
 
 def test_a_derivative_that_is_not_covered_is_named():
-    with pytest.raises(l20.DeclarationError, match="besseli|hyp0f1"):
+    with pytest.raises(l20.DeclarationError, match=r"besseli|hyp0f1"):
         cumulant_for(scalar("log(besseli(theta, 2))")).grad([[1.0]], NONE)

@@ -9,6 +9,7 @@ from scipy import special
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.kernels import rescue, translation
 from l20dsl.kernels.compiler import cumulant_for, function_for, kernel_for
 from l20dsl.language.declaration import declare
 
@@ -258,7 +259,8 @@ def test_start_finds_a_narrow_domain_or_says_that_there_is_none():
         kernel.start(y, np.array([[[1.0, 2], [1, 2]]]), np.ones(2))
 
 
-def test_a_removable_singularity_that_no_rule_knows():
+def test_a_removable_singularity_that_no_rule_knows_needs_no_mpmath(monkeypatch):
+    monkeypatch.delattr(rescue, "evaluate_checked")
     phi = "log(2*(exp(theta) - 1 - theta)/theta**2)"
     kernel = kernel_for(declare("triangular", support=l20.interval(0, 1), T="y", phi=phi))
     value, gradient, curvature = run(kernel, [0.5, 0.5, 0.5], [0, 1e-12, -1e-200])
@@ -285,3 +287,10 @@ def test_pickles_by_declaration():
 def test_evaluate_refuses_arrays_of_the_wrong_shape():
     with pytest.raises(ValueError, match="do not fit"):
         kernel_for(families.poisson.declaration).evaluate(np.zeros((1, 5)), np.zeros((1, 5)))
+
+
+def test_a_family_that_takes_too_much_symbolic_work_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("L20DSL_CACHE", str(tmp_path))
+    monkeypatch.setattr(translation, "_MOST_CALLS", 100)
+    with pytest.raises(l20.DeclarationError, match="too large"):
+        kernel_for(declare("large", support=l20.reals, T="y", phi="cosh(3*theta)"))

@@ -40,8 +40,12 @@ def random_declaration(seed):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_cumulant(seed):
-    points = [0, 1e-9, -1e-3, 0.6, -2.3, 11, -40, 300, -300]
-    assert_cumulant_is_exact(random_declaration(seed), points, [C], bits=4000)
+    declaration, points = random_declaration(seed), [0, 1e-9, -1e-3, 0.6, -2.3, 11, -40]
+    if "gamma" in declaration.phi:
+        # mpmath's polygamma takes seconds at the precision that the widest exponentials need.
+        assert_cumulant_is_exact(declaration, points, [C], bits=600)
+    else:
+        assert_cumulant_is_exact(declaration, [*points, 300, -300], [C], bits=4000)
 
 
 @pytest.mark.parametrize("seed", range(8))

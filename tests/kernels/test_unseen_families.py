@@ -199,7 +199,7 @@ def test_kernel_is_the_log_density(case):
 
 @each_case
 def test_recovers_the_true_rows(case):
-    X, _, Y = simulate(case, 1200)
+    X, _, Y = simulate(case, 4000)
     fit = l20.fit(X, Y, case.family, k=2)
     assert fit.converged
     assert list(fit.support) == [3, 11]

@@ -21,6 +21,7 @@ norm = sp.sqrt(x**2 + z**2)
         (log(1 + exp(-x)) + x, p.softplus(x)),
         (exp(x) / (1 + exp(x)), p.sigmoid(x)),
         (log(1 - exp(x) / (r + exp(x))), -p.softplus(x - log(r))),
+        (log(1 + (1 - exp(-x)) * exp(x)), x),
         (r * exp(x) - r, r * p.expm1(x)),
         (log((1 - exp(x)) ** -r), -r * p.log1mexp(x)),
         (log(1 - exp(-exp(x))), p.log_gumbel(x)),
