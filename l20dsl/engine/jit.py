@@ -4,11 +4,17 @@ Compiled code never allocates: callers pass every buffer in. That lets numba lea
 counting, which shortens both the loops and their compilation.
 """
 
+import dis
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import register_jitable
+from numba import types
+from numba.core import codegen, compiler
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +32,49 @@ def compiled(function: F) -> F:
     return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
 
 
+class _Unbuilt(codegen.JITCodeLibrary):
+    """LLVM code that is only ever linked into other code, and so is not optimised or assembled."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def subroutine(function: F) -> F:
-    """Compile a function into its compiled callers. From Python it runs as written."""
-    return register_jitable(**_OPTIONS)(function)
+    """Compile a function into its compiled callers. From Python it runs as written.
+
+    numba would build machine code for it, and build it again at every level of callers above it,
+    which triples the time before a first fit. Here only the outermost caller is built.
+    """
+
+    @cache
+    def lowered(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
+        cpu_target.options.parse_as_flags(flags, options)
+        flags.no_compile = True
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        library = _Unbuilt(contexts[1].codegen(), function.__name__)
+        code = compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        if any(step.opname == "FOR_ITER" for step in dis.get_instructions(function)):
+            # Copying a loop into each caller costs much compilation and saves little.
+            library.get_function(code.fndesc.mangled_name).add_function_attribute("noinline")
+        return code
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            return lowered(tuple(map(types.unliteral, arguments))).signature
+
+    templates.infer_global(function, types.Function(Typing))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code = lowered(signature.args)
+        context.add_linking_libs([code.library])
+        return context.call_internal(builder, code.fndesc, signature, values)
+
+    return function
