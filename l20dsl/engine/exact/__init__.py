@@ -6,6 +6,7 @@ factors      a least-squares problem at each node, and from it the bounds of the
 pairs        the last two levels of a least-squares search, in one sweep
 model        the least-squares problem at the root: the objective itself, or else a guide to it
 relaxation   Newton's bound, for an objective that is not quadratic
+dispersion   the bound for an estimated dispersion under a ridge
 """
 
 from l20dsl.engine.exact.proof import prove

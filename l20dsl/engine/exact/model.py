@@ -41,11 +41,6 @@ def searched(problem: Problem, solution: Solution) -> list[tuple[Block, Estimate
     return [(block, estimate) for block, estimate in pairs if block.enters[:, -1].any()]
 
 
-def bounding_ridge(problem: Problem, block: Block) -> float:
-    """Return the ridge in a block's bounds. With a dispersion, only the ridge-free fit is one."""
-    return 0.0 if block.scaled else problem.ridge
-
-
 def floors(problem: Problem, block: Block, estimate: Estimate) -> Floats:
     """Return each response's scaled loss at the least dispersion, or 0 if none is estimated."""
     if not block.scaled:
@@ -67,7 +62,8 @@ def layers(problem: Problem, solution: Solution, A: Floats) -> Iterator[Layer]:
     """Yield the model at a solution whose columns are A."""
     weights, slopes = problem.predictors.weights, slice(int(problem.intercept), None)
     for block, estimate in searched(problem, solution):
-        held = replace(estimate, ridge=np.full(block.q, bounding_ridge(problem, block)))
+        # With a dispersion the ridge's weight varies by subset, and only leaving it out is safe.
+        held = replace(estimate, ridge=np.full(block.q, 0.0 if block.scaled else problem.ridge))
         e = expand(replace(problem, blocks=(block,)), replace(solution, estimates=(held,)), A)
         count = len(e.weights)
         exact = block.kernel.quadratic and (block.steady or count == block.q)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from decimal import Decimal
 
+import numpy as np
+
 from l20dsl.engine import newton
 from l20dsl.engine.exact import factors, model, relaxation, tree
 from l20dsl.engine.problem import Answer, Problem, Solution, Support
@@ -142,10 +144,18 @@ def _prepare(
         return "time ran out before the search began"
     levels = min(k + 1, MOST_CELLS // cells - 1)
     exact = all(part.exact for part in parts)
+    fits = None
+    if not exact or (problem.ridge and root.floor.any()):
+        least = (
+            np.concatenate([np.full(len(part.targets), part.exact) for part in parts]) * root.tail
+        )
+        fits = relaxation.allocate(
+            problem, start, search.refitter.null, values, least[root.floor > 0]
+        )
     return (
-        tree.plant(len(groups), groups.single, k, float(penalty), levels),
+        tree.plant(len(groups), groups.single, exact, k, float(penalty), levels),
         factors.allocate(root, groups.starts, levels, problem.predictors.total / 2),
-        None if exact else relaxation.allocate(problem, start, search.refitter.null, values),
+        fits,
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from l20dsl.engine import newton
 from l20dsl.engine.coefficients import free_coefficients
-from l20dsl.engine.exact import model
+from l20dsl.engine.exact import dispersion, model
 from l20dsl.engine.exact.factors import ROUNDING, profiled
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, copy, dot, fill, weighted_dot
@@ -22,6 +22,7 @@ from l20dsl.engine.problem import Block, Estimate, Problem, Solution
 from l20dsl.kernels.interface import Bools, Floats, Ints
 
 _MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
+_SWEEP = 3  # what the fits of a sweep cost, beside one fit of another family
 _RECESSION = 1e-3  # a thousand times the Newton decrement at which separation is declared
 
 
@@ -36,6 +37,7 @@ class Responses(NamedTuple):
     ridge: float
     scale: Floats  # (q,)
     floor: Floats  # (q,): see `factors.profiled`
+    largest: Floats  # (q,): the most that a dispersion scales the loss by, or 0 if no sweep is due
     null: Floats  # (q, m, w): the fit on the fixed columns
     null_loss: Floats  # (q,)
     latest: Floats  # (q, m, w): each column's coefficients in the last fit that had it
@@ -60,6 +62,7 @@ class Relaxation(NamedTuple):
     gram: Floats
     factor: Floats
     factored: Floats
+    sweep: Floats  # see `dispersion`
     ridge: Floats  # (1,)
     status: Ints  # (1,)
     losses: Floats  # (1, 2)
@@ -68,7 +71,9 @@ class Relaxation(NamedTuple):
 def _responses(
     problem: Problem, block: Block, estimate: Estimate, null: Estimate, w: int
 ) -> Responses:
-    ridge = model.bounding_ridge(problem, block)
+    ridge, largest = problem.ridge, np.zeros(block.q)
+    if block.scaled and ridge:
+        largest += estimate.largest_scale
     free = [free_coefficients(block, w, problem.intercept, on) for on in (False, ridge > 0)]
     coef = np.zeros((block.q, block.m, w))
     coef[:, :, : problem.fixed] = null.coef
@@ -81,6 +86,7 @@ def _responses(
         ridge,
         np.array(estimate.scale),
         model.floors(problem, block, estimate),
+        largest,
         coef,
         np.array(null.loss),
         coef.copy(),
@@ -88,10 +94,19 @@ def _responses(
     )
 
 
-def allocate(problem: Problem, solution: Solution, null: Solution, values: Floats) -> Relaxation:
-    """Set up fits to the columns `values`, at the constants of `solution`."""
+def allocate(
+    problem: Problem, solution: Solution, null: Solution, values: Floats, least: Floats
+) -> Relaxation:
+    """Set up fits to the columns `values`, at the constants of `solution`.
+
+    `least` bounds from below the scaled loss of each response that has a dispersion, in order.
+    """
     pairs = zip(model.searched(problem, solution), model.searched(problem, null), strict=True)
     blocks = tuple(_responses(problem, *pair, cold, len(values)) for pair, (_, cold) in pairs)
+    for block in blocks:
+        if block.largest.any():
+            mine, least = np.split(least, [len(block.scale)])
+            block.largest[:] *= block.floor / np.maximum(mine, block.floor)
     m = max(block.null.shape[1] for block in blocks)
     s = min(len(values), _MOST_COEFFICIENTS // m)
     return Relaxation(
@@ -110,6 +125,7 @@ def allocate(problem: Problem, solution: Solution, null: Solution, values: Float
         np.empty(s * s),
         np.empty((m * s) ** 2),
         np.zeros(3),
+        np.zeros(5),
         np.zeros(1),
         np.zeros(1, np.int64),
         np.zeros((1, 2)),
@@ -122,7 +138,8 @@ def cost(x: Relaxation, s: int) -> float:
     total = 0.0
     for block in x.blocks:
         q, m, _ = block.null.shape
-        total += q * m * (len(x.weights) * ((m + 1) * s * (s + 8) + 300) + m * m * s**3)
+        fits = _SWEEP * q if block.largest[0] else q
+        total += fits * m * (len(x.weights) * ((m + 1) * s * (s + 8) + 300) + m * m * s**3)
     return total
 
 
@@ -159,7 +176,7 @@ def _take(source: Floats, columns: Ints, out: Floats) -> None:
 def _start(x: Relaxation, block: Responses, r: int, warm: bool, coef: Floats) -> None:
     """coef ← the latest coefficients if they are `warm` and beat the null fit, else the null's."""
     s = coef.shape[1]
-    if warm:
+    if warm and not block.steady:
         _take(block.latest[r], x.columns[:s], coef)
         evaluate(block.address, x.A[:s], block.terms[r], block.offset[r], coef, block.at)
         if dot(block.at.loss, x.weights) < block.null_loss[r]:
@@ -185,7 +202,7 @@ def _pose(
 ) -> tuple[newton.Objective, newton.Workspace]:
     """Set up a block's fit on the first s of `x.columns`.
 
-    `rebased` fits an orthonormal basis of the columns instead, and so without the ridge.
+    `rebased` takes an orthonormal basis of the columns instead, to be fitted without the ridge.
     """
     m, count = block.null.shape[1], len(x.vectors) // len(x.coef)
     A, free, vectors = x.A[:s], x.free[: m * s].reshape(m, s), x.vectors[: count * m * s]
@@ -196,7 +213,6 @@ def _pose(
     if rebased:
         _orthonormalise(A, x.weights, free, 2 * x.half_n)
     fill(x.factored, 0.0)
-    x.ridge[0] = 0.0 if rebased else block.ridge
     work = newton.Workspace(
         vectors.reshape(count, m * s),
         vectors.reshape(count, m, s),
@@ -209,18 +225,23 @@ def _pose(
 
 @subroutine
 def _conclude(x: Relaxation, block: Responses, r: int, rebased: bool, coef: Floats) -> float:
-    """Return the bound from response r's fit, and remember the fit if it can start others."""
+    """Return the bound from response r's fit, or NaN if its sweep needs another fit."""
     if x.status[0] > newton.SEPARATED:
         return -math.inf
     converged, loss = x.status[0] == newton.CONVERGED, x.losses[0, 0] - x.losses[0, 1]
     if not (converged or block.steady):
         loss -= _RECESSION * x.weights[0]
+    penalty, scale = 0.0, block.scale[r]
     for a in range(len(coef)):
         slopes = coef[a, x.intercept :]
-        loss += x.ridge[0] / 2 * dot(slopes, slopes)
+        penalty += x.ridge[0] / 2 * dot(slopes, slopes)
         for j in range(coef.shape[1] if converged and not rebased else 0):
             block.latest[r, a, x.columns[j]] = coef[a, j]
-    return profiled(block.scale[r] * loss, block.floor[r], x.half_n)
+    if rebased or not block.largest[r]:
+        return profiled(scale * (loss + penalty), block.floor[r], x.half_n)
+    if not dispersion.step(x.sweep, loss, penalty, x.half_n):
+        return math.nan
+    return x.sweep[dispersion.BOUND] + x.half_n * math.log(scale)
 
 
 @subroutine
@@ -232,17 +253,21 @@ def relax(x: Relaxation, groups: Ints) -> float:
     for block in x.blocks:
         q, m, _ = block.null.shape
         coef, no_neighbour = x.coef[: m * s].reshape(1, m, s), x.coef[:0].reshape(1, m, 0)
-        r, rebased = 0, False
+        rebased = False
         f, work = _pose(x, block, s, rebased)
-        while r < q:
-            _start(x, block, r, not rebased, coef[0])
-            given = f, f.A, block.terms[r : r + 1], block.offset[r : r + 1], x.ridge, no_neighbour
-            newton.minimise(*given, block.at, work, coef, x.status, x.losses)
-            if x.factored[2] > 0 and not rebased:
-                # A dead pivot may hide a direction that some subset of the columns can use.
-                rebased = True
-                f, work = _pose(x, block, s, rebased)
-            else:
-                total += _conclude(x, block, r, rebased, coef[0])
-                r += 1
+        for r in range(q):
+            dispersion.begin(x.sweep, block.largest[r] if block.largest[r] else 1.0)
+            terms, offset, bound = block.terms[r : r + 1], block.offset[r : r + 1], math.nan
+            while math.isnan(bound):
+                x.ridge[0] = 0.0 if rebased else block.ridge / x.sweep[dispersion.KNOT]
+                _start(x, block, r, not rebased, coef[0])
+                given = f, f.A, terms, offset, x.ridge, no_neighbour
+                newton.minimise(*given, block.at, work, coef, x.status, x.losses)
+                if x.factored[2] > 0 and not rebased:
+                    # A dead pivot may hide a direction that some subset of the columns can use.
+                    rebased = True
+                    f, work = _pose(x, block, s, rebased)
+                else:
+                    bound = _conclude(x, block, r, rebased, coef[0])
+            total += bound
     return total

@@ -30,6 +30,7 @@ class Tree(NamedTuple):
     k: int
     penalty: float
     single: bool  # whether every group is one column
+    exact: bool  # whether the factors' values are lower bounds, and not just a guide
     chosen: Ints  # (G,): the groups chosen on the current path
     left: Ints  # (levels,): how many of each node's children are still to be visited
     proven: Floats  # (levels,): a lower bound for those children, without the penalty
@@ -44,12 +45,13 @@ LEVEL, FITS = range(2)
 WORK, UNSETTLED = range(2)  # multiply-adds; a lower bound on the subsets that had to be passed over
 
 
-def plant(groups: int, single: bool, k: int, penalty: float, levels: int) -> Tree:
+def plant(groups: int, single: bool, exact: bool, k: int, penalty: float, levels: int) -> Tree:
     """Return a search that has not begun."""
     return Tree(
         k,
         penalty,
         single,
+        exact,
         np.zeros(groups, np.int64),
         np.full(levels, groups + 1),
         np.full(levels, -np.inf),
@@ -139,7 +141,7 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
     """Search on for about `work` multiply-adds, or until a subset may be below the bar.
 
     Returns that subset's size, with its groups at the front of `t.chosen`, or else −1. The search
-    has ended when its level is −1. Without `x`, the factors' own values are the bounds.
+    has ended when its level is −1. `x` is None if the factors leave Newton nothing to add.
     """
     stop, targets, layers = t.totals[WORK] + work, f.Y.shape[1], f.X.shape[1]
     while t.counts[LEVEL] >= 0 and t.totals[WORK] < stop:
@@ -150,9 +152,9 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
         i = t.left[level] = t.left[level] - 1
         if level:
             t.chosen[level - 1] = f.groups[level, i]
-        if x is None:
+        if t.exact:
             t.proven[level] = max(t.proven[level], f.bound[level, i])
-        elif _worth_a_fit(t, f, x, level, i, bar):
+        if x is not None and _worth_a_fit(t, f, x, level, i, bar):
             _list_candidates(t, f, level, i)
             _tighten(t, f, level, i, relax(x, t.chosen[: level + i]))
             t.totals[WORK] += cost(x, t.tried[level])
@@ -162,7 +164,7 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
             continue
 
         is_subset, rows = t.penalty > 0 or room == 0, f.height[level, i, 0] + 30
-        if x is None and room == 1 and level and t.single:
+        if t.exact and room == 1 and level and t.single:
             t.totals[WORK] += i * (layers * rows + 30 * targets)
             if best_pair(f, level, i) + t.penalty * (level + 1) >= bar:
                 t.counts[FITS] += i
@@ -182,7 +184,7 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
             _push(t, i, t.width[level] + own)
         if is_subset:
             t.counts[FITS] += 1
-            if x is not None:
+            if x is not None and (not t.exact or value + t.penalty * level < bar):
                 value = relax(x, t.chosen[:level])
                 t.totals[WORK] += cost(x, t.width[level] + own)
             if value + t.penalty * level < bar:
