@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from l20dsl.engine.problem import Answer, Block
-from l20dsl.engine.proximal.descent import Descent, unshrunken
+from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.penalties import hard_path, soft_path
 from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, Rule, SoftThreshold
 from l20dsl.fitting.options import Options
@@ -92,7 +92,7 @@ def _finished(descent: Descent, options: Options, found: Answer) -> Answer:
         floor = f"the Hessian's proven bound is {descent.bound:g}"
     notes = {"step": f"{found.step:.4g} after {len(found.history) - 1} iterations; {floor}"}
     if options.refit:
-        found = unshrunken(descent, found)
+        found = replace(found, solution=descent.unshrunken(), charge=0.0, shrunken=False)
         notes["shrinkage"] = "undone by a refit on the selected rows"
     elif found.shrunken:
         notes["shrinkage"] = "the coefficients are shrunken, so they have no standard errors"

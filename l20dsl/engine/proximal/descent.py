@@ -11,26 +11,32 @@ which is 10¹² for spectra. So once the rows stop changing, Newton's method goe
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from l20dsl.engine import newton
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.proximal import shrunken
 from l20dsl.engine.proximal.rules import KeepLargest, Rule, SoftThreshold
-from l20dsl.engine.proximal.step import ROUNDING, advance, long_step, metric, objective
+from l20dsl.engine.proximal.step import (
+    ROUNDING,
+    advance,
+    long_step,
+    metric,
+    objective,
+    proximal_map,
+)
 from l20dsl.engine.proximal.surface import Point, Surface
 from l20dsl.engine.proximal.window import Window
 from l20dsl.engine.refit import Refitter
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.kernels.interface import Bools, Floats, Ints
 
 ITERATIONS = 20_000
-_WHOLE = 1 << 16  # cells of an X that is its own window
+_FEW_CELLS, _FEW_GROUPS = 1 << 16, 128  # of an X that is its own window
 _SPARE = 24  # groups in a window beyond twice the active ones
-_TOLERANCE = 1e-8  # on the ℓ2,1 optimality conditions, relative to the penalty
 _NEGLIGIBLE = 1e-11  # a gain this small, for each observation, is rounding
-_SHORTEST = 1e-10  # of the long step; a shorter one moves nothing wherever it is tried
+_SHORTEST = 1e-8  # of the long step; a shorter one moves nothing wherever it is tried
 
 
 class Descent:
@@ -47,7 +53,9 @@ class Descent:
             clock,
         )
         predictors = self.problem.predictors
-        self._whole = predictors.n * predictors.p <= _WHOLE
+        self._whole = (
+            predictors.n * predictors.p <= _FEW_CELLS and len(self.problem.groups) <= _FEW_GROUPS
+        )
         groups = (
             np.arange(len(self.problem.groups)) if self._whole else np.array(origin.support, int)
         )
@@ -56,28 +64,31 @@ class Descent:
         self._aliased: set[int] = set()
         self._history: list[float] = []
         self._stopped: str | None = None
-        self._iterations = 0
+        self._iterations = self._streak = self._unpolished = 0
+        self._exact = True  # whether the point is the best fit on its rows
         self.t = math.inf
 
     def run(self, rule: Rule) -> Answer:
         """Iterate to a fixed point of the rule."""
         self._history, self._stopped, self._iterations = [], None, 0
+        self._exact = not isinstance(rule, SoftThreshold)
         self._record(rule)
-        while True:
+        while not self._stopped:
             if not self._whole:
                 self._move_window(rule)
-            if not self._iterate(rule) or self._whole or self._stopped:
+            start = self.point
+            self._iterate(rule)
+            if self._whole or self.point is start:
                 break
         if isinstance(rule, SoftThreshold):
             self.point = shrunken.without_copies(self.point)
-            solution = self.point.solution()
+            solution = shrunken.with_constants(self.point)
             if any(block.unknown for block in self.problem.blocks):
-                window = self.point.surface.window
-                A = window.A[window.columns(self.point.active)]
-                solution = shrunken.with_constants(self.problem, solution, A)
                 last = solution.objective + rule.charge(self.point.squares)
                 self._history.append(min(last, self._history[-1]))
         else:
+            if not self._exact:
+                self._refit(rule)
             solution = self.point.surface.solution
         return Answer(
             solution,
@@ -87,6 +98,11 @@ class Descent:
             step=self.t,
             shrunken=isinstance(rule, SoftThreshold),
         )
+
+    def unshrunken(self) -> Solution:
+        """Return the exact fit on the rows where the last run ended, less any aliased ones."""
+        active = self.point.surface.window.independent(self.point.active)
+        return self._fitted(active, self.refitter.null).surface.solution
 
     def pulls(self, rule: Rule) -> Floats:
         """Return ‖∇ⱼl‖² for every group that may enter, and 0 for the others."""
@@ -104,53 +120,37 @@ class Descent:
         pulls[[*window.support(point.active), *self._aliased]] = 0
         return pulls
 
-    def _iterate(self, rule: Rule) -> bool:
-        """Step until the point is fixed on its window. Returns whether it moved.
+    def _iterate(self, rule: Rule) -> None:
+        """Step until the point is fixed on its window.
 
-        The soft rule steps from a point extrapolated as in FISTA, and starts that afresh whenever
-        the objective would rise.
+        Each step leaves from `anchor`, which is the point itself unless FISTA extrapolates it.
         """
-        soft = isinstance(rule, SoftThreshold)
-        start = anchor = self.point
-        self.t, exact, run = self._first_step(rule), not soft, 0
-        longest, unpolished = self.t, 0
+        anchor, self.t = self.point, self._first_step(rule)
         while not self._out_of_budget():
             before = self.point
-            slope = self._entering_slope(rule) if exact else anchor.slope
-            trial, self.t = advance(anchor, slope, rule, self.t, self.bound, self._tolerance(rule))
-            if anchor is before and (exact or soft):
-                if soft and self.t < _SHORTEST * longest:
-                    self._stopped = "no step stays inside the family's domain"
-                if trial is None or self._stopped:
-                    break
+            slope = self._entering_slope(rule) if self._exact else anchor.slope
+            trial, self.t = advance(anchor, slope, rule, self.t, self.bound)
             if trial is not None and (anchor is before or self._below(trial, before, rule)):
-                self.point, exact, run = trial, False, run + 1
+                self.point, self._exact = trial, False
                 self._record(rule)
-            unpolished += 1
+            still = trial is None and anchor is before
             if isinstance(rule, SoftThreshold):
-                if unpolished % 8 == 0 and unpolished > 4 * shrunken.newton_cost(self.point):
-                    self._polish(rule)
-                    before, unpolished = self.point, 0
-                anchor, run = self._extrapolate(before, run)
+                if self.t < _SHORTEST * long_step(self.point, rule):
+                    self._stopped = "no step stays inside the family's domain"
+                if still:
+                    return
+                anchor = self._accelerate(before, rule)
                 continue
-            if (self.point.active == before.active).all():
+            if still and self._exact:
+                if not self._jump_along_edge(rule):
+                    return
+            elif (self.point.active == before.active).all():
                 self._refit(rule)
-                self.t, exact = self._first_step(rule), True
-            anchor = self.point
-        if not (exact or soft):
-            self._refit(rule)
-        return self.point is not start
+            anchor, self.t = self.point, self._first_step(rule) if self._exact else self.t
 
     def _first_step(self, rule: Rule) -> float:
         """A swap must outweigh the row that it displaces, so that rule tries a longer step."""
         return long_step(self.point, rule) * (1.5 if isinstance(rule, KeepLargest) else 1.0)
-
-    def _tolerance(self, rule: Rule) -> float:
-        """Return the largest entry of (B⁺ − B)/t that counts as no movement."""
-        if not isinstance(rule, SoftThreshold):
-            return 0.0
-        rounding = 4e-15 * np.abs(self.point.coef).max(initial=0) / long_step(self.point, rule)
-        return _TOLERANCE * rule.penalty + float(rounding)
 
     def _entering_slope(self, rule: Rule) -> Floats:
         """Return the slope at an exact fit, where it is zero on the columns in use."""
@@ -161,26 +161,60 @@ class Descent:
             open_ &= ~np.isin(window.groups, list(self._aliased))
         return point.slope * window.each(open_, False)
 
-    def _extrapolate(self, before: Point, run: int) -> tuple[Point, int]:
-        """Return B + run/(run + 3)·(B − B_before), or B and a new run if that is no use."""
+    def _accelerate(self, before: Point, rule: SoftThreshold) -> Point:
+        """Return FISTA's next anchor, B + j/(j + 3)·(B − B_before), after j steps that descended.
+
+        Once the steps have cost as much as one of Newton's would, it has its turn instead.
+        """
         point = self.point
-        if point is not before:
-            ahead = point.surface.at(point.coef + run / (run + 3) * (point.coef - before.coef))
+        self._streak, self._unpolished = self._streak + 1, self._unpolished + 1
+        if self._unpolished % 8 == 0 and self._unpolished > shrunken.newton_cost(point):
+            self._polish(rule)
+            self._unpolished = 0
+        elif point is not before:
+            momentum = self._streak / (self._streak + 3)
+            ahead = point.surface.at(point.coef + momentum * (point.coef - before.coef))
             if ahead.value < math.inf:
-                return ahead, run
-        return point, 0
+                return ahead
+        self._streak = 0
+        return self.point
 
     def _refit(self, rule: Rule) -> None:
         """Move to the exact fit on the active rows, constants included, less any aliased rows."""
         point, window = self.point, self.point.surface.window
-        active = point.active if self.problem.ridge else window.independent(point.active)
-        support, last = window.support(active), point.surface.solution
-        if not set(last.support) <= set(support):
+        active, last = window.independent(point.active), point.surface.solution
+        if not set(last.support) <= set(window.support(active)):
             self._aliased.clear()
         self._aliased.update(window.support(point.active & ~active))
         near = last if all(block.steady for block in self.problem.blocks) else point.solution()
-        self.point = self._on(window, self.refitter.finish(self.refitter.fit(support, near)))
+        self.point, self._exact = self._fitted(active, near), True
         self._record(rule)
+
+    def _jump_along_edge(self, rule: Rule) -> bool:
+        """From the domain's edge every step may lead outside, so refit the rows that one picks."""
+        point, window = self.point, self.point.surface.window
+        solution = point.surface.solution
+        if not any((e.status == newton.BOUNDARY).any() for e in solution.estimates):
+            return False
+        coef = proximal_map(point, self._entering_slope(rule), rule, self._first_step(rule))
+        picked = window.independent(window.total(np.square(coef).sum(axis=0)) > 0)
+        if (picked == point.active).all():
+            return False
+        trial = self._fitted(picked, solution)
+        if not self._level(trial, rule) < self._level(point, rule):
+            return False
+        self.point = trial
+        self._record(rule)
+        return True
+
+    def _fitted(self, active: Bools, near: Solution) -> Point:
+        window, refitter = self.point.surface.window, self.refitter
+        return self._on(window, refitter.finish(refitter.fit(window.support(active), near)))
+
+    @staticmethod
+    def _level(point: Point, rule: Rule) -> float:
+        """The objective in full, which can be compared across changes of the constants."""
+        return objective(point, rule) + point.surface.base
 
     def _polish(self, rule: SoftThreshold) -> None:
         """Take Newton steps on the active rows while they gain."""
@@ -201,7 +235,7 @@ class Descent:
 
     def _record(self, rule: Rule) -> None:
         """Add the point's objective to the history, without the rises that are rounding."""
-        value = objective(self.point, rule) + self.point.surface.base
+        value = self._level(self.point, rule)
         if self._history and value > self._history[-1]:
             if value - self._history[-1] <= 1e-9 * (abs(value) + abs(self.point.value)):
                 value = self._history[-1]
@@ -233,12 +267,3 @@ class Descent:
     @staticmethod
     def _on(window: Window, solution: Solution) -> Point:
         return Surface(window, solution).at(window.place(solution))
-
-
-def unshrunken(descent: Descent, answer: Answer) -> Answer:
-    """Return the exact fit on the rows of the ℓ2,1 run that has just ended, less aliased ones."""
-    point, refitter = descent.point, descent.refitter
-    window = point.surface.window
-    active = point.active if descent.problem.ridge else window.independent(point.active)
-    solution = refitter.finish(refitter.fit(window.support(active)))
-    return replace(answer, solution=solution, charge=0.0, shrunken=False)

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from l20dsl.engine.coefficients import COLLINEAR, Columns
 from l20dsl.engine.constants import fit_dispersion, profile_constants
-from l20dsl.engine.problem import Estimate, Problem, Solution
+from l20dsl.engine.problem import Estimate, Solution
 from l20dsl.engine.proximal.rules import SoftThreshold
 from l20dsl.engine.proximal.step import ROUNDING, objective
 from l20dsl.engine.proximal.surface import Point
 from l20dsl.kernels.interface import Floats, Ints
 
-_DAMPING = 1e-13
-_MOST_COEFFICIENTS = 2000
+_DAMPING = 1e-14
+_MOST_CELLS = 3e7  # of the matrices that a Newton step holds
 
 
 def newton_cost(point: Point) -> float:
     """Return about how many proximal steps cost as much as one Newton step."""
     window = point.surface.window
     (d, w), n, s = point.coef.shape, window.A.shape[1], len(window.columns(point.active))
-    if d * s > _MOST_COEFFICIENTS:
+    m = max(block.m for block in window.problem.blocks)
+    if (d + m * m) * s * s > _MOST_CELLS:
         return np.inf
-    widest = max(block.m for block in window.problem.blocks)
-    return (d * widest * s * s * n + (d * s) ** 3 / 3) / (4 * d * w * n + 1e6)
+    return d * m * s * s * (n + (m + 3) * s) / (4 * d * w * n + 1e6)
 
 
 def newton_step(point: Point, rule: SoftThreshold) -> Point | None:
@@ -33,60 +34,75 @@ def newton_step(point: Point, rule: SoftThreshold) -> Point | None:
 
     A row that the step would carry through zero is set to zero. Returns None if nothing is gained.
     """
-    window = point.surface.window
-    columns = window.columns(point.active)
-    norms = np.sqrt(window.each(point.squares, np.inf))[columns]
-    owner = window.each(np.arange(len(window.groups)), -1)[columns]
-    unit = point.coef[:, columns] / norms
-    slope = point.slope[:, columns] + rule.penalty * unit
-
-    # The Hessian of λ‖b‖ is (λ/‖b‖)·(I − u·uᵀ), with u = b/‖b‖.
-    bend, (d, s) = rule.penalty / norms, unit.shape
-    hessian = _information(point, columns)
-    hessian -= np.einsum("ai,bj,ij->aibj", unit * bend, unit, owner[:, None] == owner)
-    hessian = hessian.reshape(d * s, d * s)
-    diagonal = np.einsum("ii->i", hessian)
-    diagonal += (bend + point.surface.ridge[:, columns]).ravel()
-    diagonal += _DAMPING * (np.abs(diagonal) + np.tile(bend, d)) + 1e-100
-    free = window.enters[:, columns].ravel().nonzero()[0]
-    direction = np.zeros(d * s)
-    direction[free] = -np.linalg.solve(hessian[np.ix_(free, free)], slope.ravel()[free])
-    step = np.zeros_like(point.coef)
-    step[:, columns] = direction.reshape(d, s)
-
-    before = objective(point, rule)
-    if not -float(direction @ slope.ravel()) > 1e-24 * abs(before):
+    window, before = point.surface.window, objective(point, rule)
+    try:
+        step, decrement = _direction(point, rule.penalty)
+    except np.linalg.LinAlgError:
+        return None  # the minimiser on these rows is not unique, which gradient steps do not mind
+    if not decrement > 1e-24 * abs(before):
         return None
     inward = -window.total((step * point.coef).sum(axis=0))
     reach = np.divide(point.squares, inward, out=np.full(len(inward), np.inf), where=inward > 0)
     first = float(reach.min(initial=1.0))
-    for length in (*(x for x in (1.0, 0.1) if x > first), *(first * 0.3 ** np.arange(6))):
+    for length in (*(x for x in (1.0, 0.1) if x > first), *(first * 0.3 ** np.arange(12))):
         trial = point.surface.at((point.coef + length * step) * window.each(reach > length, True))
         if objective(trial, rule) <= before + ROUNDING * abs(before):
             return trial
     return None
 
 
-def _information(point: Point, columns: Ints) -> Floats:
-    """Return the Fisher information, (d, s, d, s), made definite along directions of no effect."""
-    window, s, top = point.surface.window, len(columns), 0
-    A, weights = window.A[columns], window.problem.predictors.weights
-    out = np.zeros((len(point.coef), s) * 2)
-    for block, estimate in point.surface.parts:
+def _direction(point: Point, penalty: float) -> tuple[Floats, float]:
+    """Return Newton's step, (d, w), and its decrement.
+
+    The Hessian of λ‖b‖ is (λ/‖b‖)·(I − u·uᵀ), with u = b/‖b‖. Let D hold the λ/‖b‖, and U a column
+    u for each group. Then the whole Hessian is M − D·U·Uᵀ, where M = H + D has a block for each
+    response, and Woodbury's identity inverts it by way of C = Uᵀ·D⁻¹·H·M⁻¹·U.
+    """
+    window, groups = point.surface.window, point.active.nonzero()[0]
+    columns = window.columns(point.active)
+    member = window.each(np.arange(len(window.groups)), -1)[columns, None] == groups
+    norms = np.sqrt(window.each(point.squares, np.inf))[columns]
+    unit, radius = point.coef[:, columns] / norms, np.sqrt(point.squares[groups])
+    slope = point.slope[:, columns] + penalty * unit
+
+    capacitance, radial, solved = np.zeros((len(groups),) * 2), np.zeros(len(groups)), []
+    for rows, H in _information(point, columns):
+        free = window.enters[rows, columns].ravel()
+        H *= free * free[:, None]
+        H += np.diag(_DAMPING * H.diagonal() + (H.diagonal() <= 0))
+        U = (unit[rows, :, None] * member).reshape(len(H), len(groups))
+        M = H + np.diag(np.resize(penalty / norms, len(H)))
+        both = np.linalg.solve(M, np.column_stack((slope[rows].ravel(), U)))
+        capacitance += (U * radius / penalty).T @ H @ both[:, 1:]
+        radial += both[:, 0] @ U
+        solved.append(both)
+    mix = np.append(1.0, np.linalg.solve(capacitance, radial))
+    step = np.zeros_like(point.coef)
+    step[:, columns] = -np.concatenate([both @ mix for both in solved]).reshape(slope.shape)
+    return step, -float(np.vdot(step[:, columns], slope))
+
+
+def _information(point: Point, columns: Ints) -> Iterator[tuple[slice, Floats]]:
+    """Yield each response's rows of the coefficients, and its H, (m·s, m·s).
+
+    H is the Fisher information with the ridge, made definite along directions of no effect.
+    """
+    surface, s, top = point.surface, len(columns), 0
+    A, weights = surface.window.A[columns], surface.window.problem.predictors.weights
+    for block, estimate in surface.parts:
         sliding = np.diag(block.sliding(s) * weights.sum())
-        pinned = np.einsum("ra,rb,ij->aibj", block.null_space, block.null_space, sliding)
+        pinned = np.kron(block.null_space.T @ block.null_space, sliding)
         for r in range(block.q):
-            rows = slice(top, top + block.m)
+            rows = slice(top, top := top + block.m)
             eta = block.eta(r, point.coef[rows, columns], A)
             curvature = block.kernel.evaluate(eta, estimate.terms[r])[2]
-            for a in range(block.m):
+            H = pinned + np.diag(surface.ridge[rows, columns].ravel())
+            for a, part in enumerate(H.reshape(block.m, s, block.m, s)):
                 row = np.einsum("rn,rbn->bn", curvature[1::2, a], curvature[2::2])
                 row[a] += curvature[0, a]
                 row *= weights * estimate.scale[r]
-                out[top + a, :, rows] = ((row[:, None] * A) @ A.T).transpose(1, 0, 2)
-            out[rows, :, rows] += pinned
-            top = rows.stop
-    return out
+                part += ((row[:, None] * A) @ A.T).transpose(1, 0, 2)
+            yield rows, H
 
 
 def without_copies(point: Point) -> Point:
@@ -107,8 +123,10 @@ def without_copies(point: Point) -> Point:
     return point.surface.at(coef) if len(copies) else point
 
 
-def with_constants(problem: Problem, solution: Solution, A: Floats) -> Solution:
-    """Estimate the unknown constants with the coefficients, on the columns A, held as they are."""
+def with_constants(point: Point) -> Solution:
+    """Return the point as a fit, with the unknown constants estimated at its coefficients."""
+    window, solution = point.surface.window, point.solution()
+    problem, A = window.problem, window.A[window.columns(point.active)]
     weights, total = problem.predictors.weights, problem.predictors.total
     nothing, estimates = Columns(A[:0], weights, False), []
     for block, old in zip(problem.blocks, solution.estimates, strict=True):

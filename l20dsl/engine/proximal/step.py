@@ -13,6 +13,7 @@ from l20dsl.kernels.interface import Floats
 
 SHARE = 0.99  # of 1/L, in the safe step
 ROUNDING = 1e-13  # of the objective, relative to its size
+_TOLERANCE = 1e-8
 
 
 class Move(NamedTuple):
@@ -79,18 +80,21 @@ def descends(point: Point, trial: Point, rule: Rule, t: float) -> bool:
     return trial.value <= point.value + float(np.vdot(point.slope, change)) + distance
 
 
-def advance(
-    point: Point, slope: Floats, rule: Rule, t: float, bound: float, tolerance: float
-) -> Move:
+def is_still(point: Point, coef: Floats, rule: Rule, t: float) -> bool:
+    """Test B⁺ = B: exactly for a hard rule, and for the soft one to |B⁺ − B|/t ≤ 1e-8·λ."""
+    tolerance = 0.0
+    if isinstance(rule, SoftThreshold):
+        tolerance = _TOLERANCE * rule.penalty * t + 1e-15 * np.abs(coef).max(initial=0)
+    return bool(np.abs(coef - point.coef).max(initial=0) <= tolerance)
+
+
+def advance(point: Point, slope: Floats, rule: Rule, t: float, bound: float) -> Move:
     """Step from `point`, halving t until the step descends or moves nothing.
 
     Halving stops at the safe step, and passes it only if rounding or the edge of the domain defeats
-    that too. Nothing moves if no entry of (B⁺ − B)/t is over `tolerance`.
+    that too.
     """
-    while t > 0:
-        coef = proximal_map(point, slope, rule, t)
-        if np.abs(coef - point.coef).max(initial=0) <= tolerance * t:
-            break
+    while t > 0 and not is_still(point, coef := proximal_map(point, slope, rule, t), rule, t):
         trial = point.surface.at(coef)
         if descends(point, trial, rule, t):
             return Move(trial, t)

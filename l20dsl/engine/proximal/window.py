@@ -56,7 +56,12 @@ class Window:
         return coef
 
     def independent(self, active: Bools) -> Bools:
-        """Return the active groups, less those that the columns before them already span."""
+        """Return the active groups, less those that the columns before them already span.
+
+        Under a ridge such a group still lowers the objective, so it stays.
+        """
+        if self.problem.ridge:
+            return active
         columns = self.columns(active)
         factor, alive = np.empty((len(columns), len(columns))), np.zeros(len(self.A))
         orthonormalise(self.A[columns], self.problem.predictors.weights, factor, COLLINEAR)

@@ -1,0 +1,126 @@
+"""A simulation study of recovery and risk, over a grid of designs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import product
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from l20dsl.errors import ConvergenceWarning, SeparationWarning
+from l20dsl.family import Family
+from l20dsl.fitting.options import whole_number
+from l20dsl.theory.methods import METHODS, Method
+from l20dsl.theory.risk import hellinger_risk
+from l20dsl.theory.simulation import simulate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MEASURES = (
+    "exact_recovery",
+    "false_rows",
+    "missed_rows",
+    "estimation_error",
+    "hellinger_risk",
+    "seconds",
+)
+
+
+def study(
+    family: Family,
+    *,
+    n: int | Iterable[int] = 200,
+    p: int | Iterable[int] = 100,
+    k: int | Iterable[int] = 5,
+    correlation: float | Iterable[float] = 0.5,
+    signal: float | Iterable[float] = 1.0,
+    reps: int = 50,
+    methods: str | Iterable[str] | Mapping[str, str | Method] = ("swap", "iiht", "pg", "oracle"),
+    seed: int = 0,
+    n_jobs: int | None = None,
+    replicates: bool = False,
+    **model: Any,
+) -> pd.DataFrame:
+    """Fit each method to `reps` draws of `simulate`, at every combination of the five settings.
+
+    The table has a row for each combination and method. It holds the means of `exact_recovery`,
+    `false_rows`, `missed_rows`, `estimation_error` (‖B̂ − B‖, Frobenius), `hellinger_risk` and
+    `seconds`, each with its Monte Carlo error in a column ending `_se`, and the shares of fits that
+    `converged` and were `separated`. Apart from the times, it depends on `seed` and not on `n_jobs`.
+
+    Args:
+        family: constants that it leaves open are estimated by each fit.
+        n, p, k, correlation, signal: as in `simulate`; each is one value or several.
+        reps: draws for each combination. All methods see the same ones.
+        methods: "swap", "exact", "iiht" and "l21-refit" are told k, and "oracle" the rows. "default"
+            is `fit` with no size, "pg" has the penalty χ²(1 − 0.05/p)/2, and "l21" is
+            cross-validated. A dict maps labels to these, or to functions (draw, family) → Fit.
+        seed: of the draws.
+        n_jobs: goes to joblib.
+        replicates: whether to return a row for each draw instead, numbered by `rep`.
+        model: `q`, `intercept` and `constants`, for `simulate`.
+    """
+    import pandas as pd
+    from joblib import Parallel, delayed
+
+    reps, seed = whole_number("reps", reps, 1), whole_number("seed", seed, 0)
+    axes = {"n": n, "p": p, "k": k, "correlation": correlation, "signal": signal}
+    values = [list(dict.fromkeys(v if isinstance(v, Iterable) else [v])) for v in axes.values()]
+    settings, chosen = [dict(zip(axes, v, strict=True)) for v in product(*values)], _named(methods)
+    if not (settings and chosen):
+        raise ValueError("a study needs a method, and a value of n, p, k, correlation and signal")
+    tasks = (
+        delayed(_replicate)(family, setting, model, chosen, seed, rep)
+        for setting, rep in product(settings, range(reps))
+    )
+    table = pd.DataFrame([row for rows in Parallel(n_jobs=n_jobs)(tasks) for row in rows])
+    if replicates:
+        return table
+    summaries = {"reps": ("rep", "size")}
+    for measure in _MEASURES:
+        summaries |= {measure: (measure, "mean"), f"{measure}_se": (measure, "sem")}
+    summaries |= {flag: (flag, "mean") for flag in ("converged", "separated")}
+    return table.groupby([*axes, "method"], sort=False, as_index=False).agg(**summaries)
+
+
+def _named(methods: str | Iterable[str] | Mapping[str, str | Method]) -> dict[str, Method]:
+    if not isinstance(methods, Mapping):
+        methods = {name: name for name in ([methods] if isinstance(methods, str) else methods)}
+    for method in methods.values():
+        if not callable(method) and method not in METHODS:
+            raise ValueError(f"methods must be among {', '.join(METHODS)}, not {method!r}")
+    return {label: METHODS[m] if isinstance(m, str) else m for label, m in methods.items()}
+
+
+def _replicate(
+    family: Family,
+    setting: dict[str, Any],
+    model: dict[str, Any],
+    methods: dict[str, Method],
+    seed: int,
+    rep: int,
+) -> list[dict[str, Any]]:
+    """Return a row for each method on one draw. Its warnings become the row's flags."""
+    draw, rows = simulate(family, **setting, **model, seed=(seed, rep)), []
+    for label, method in methods.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.simplefilter("ignore", SeparationWarning)
+            start = perf_counter()
+            fit = method(draw, family)
+            seconds = perf_counter() - start
+        found = len(np.intersect1d(fit.support, draw.support))
+        false, missed = len(fit.support) - found, len(draw.support) - found
+        error = float(np.linalg.norm(fit.coef - draw.coef))
+        risk = hellinger_risk(fit, draw.X, draw.eta, family=draw.family)
+        measures = float(false == missed == 0), false, missed, error, risk, seconds
+        rows.append(
+            {**setting, "method": label, "rep": rep}
+            | dict(zip(_MEASURES, measures, strict=True))
+            | {"converged": fit.converged, "separated": fit.separated}
+        )
+    return rows
