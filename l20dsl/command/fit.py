@@ -34,8 +34,9 @@ _PASSED_ON = (*(f.name for f in fields(Options)), "intercept", "weights", "keep"
 def run(options: argparse.Namespace) -> str:
     """Fit, save if that is asked for, and return the summary or its JSON."""
     _check(options)
-    sheet = read_sheet(options)
-    model = Model.load(options.model) if options.model else _model(options, sheet)
+    model = Model.load(options.model) if options.model else None
+    sheet = read_sheet(options, [*options.id, *(model.variables if model else options.response)])
+    model = model or _model(options, sheet)
     sheet.positions([*options.id, *options.drop])
     ids = tuple(options.id or ([ROW_NAMES] if ROW_NAMES in sheet else []))
     hidden = {*options.id, *options.drop, ROW_NAMES} - model.variables - {options.weights}

@@ -28,7 +28,7 @@ _REWORDINGS = (
 def _report(kind: str, message: object) -> None:
     text = " ".join(str(message).split())
     for pattern, replacement in _REWORDINGS:
-        text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
+        text = re.sub(pattern, replacement, text)
     print(f"l20dsl: {kind}: {text}", file=sys.stderr)
 
 

@@ -24,7 +24,8 @@ def run(options: argparse.Namespace) -> str:
     inputs = map(os.path.realpath, (options.data, options.fit))
     if options.output and os.path.realpath(options.output) in inputs:
         raise UsageError(f"--output would overwrite the input {options.output}")
-    fit, sheet = load(options.fit), read_sheet(options)
+    fit = load(options.fit)
+    sheet = read_sheet(options, [*options.id, *fit.selected, *fit.responses])
     if isinstance(fit, ModelFit):
         ids = options.id or [name for name in fit.ids if name in sheet]
         parts = [(own, own.predict(sheet, kind=options.kind)) for own in fit.by_response()]

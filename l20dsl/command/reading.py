@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import glob
 import warnings
+from collections.abc import Collection
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +20,14 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _CSV = """
-    FROM read_csv($path, header = false, all_varchar = true, null_padding = true, skip = 0,
-        quote = '"', comment = '', parallel = false, sample_size = 2048, hive_partitioning = false,
-        encoding = $encoding {})
+    FROM read_csv($path, header = false, all_varchar = true, null_padding = true, quote = '"',
+        comment = '', parallel = false, hive_partitioning = false, encoding = $encoding {})
 """
+_TITLE_ROWS = 100  # how far down the header is looked for by name
 
 
-def read_sheet(options: argparse.Namespace) -> Sheet:
-    """Return the table in the file that the options name."""
+def read_sheet(options: argparse.Namespace, expected: Collection[str]) -> Sheet:
+    """Return the table in the file that the options name. Its header should have these names."""
     path, suffix = Path(options.data), Path(options.data).suffix.lower()
     if not path.exists() or path.is_dir():
         raise DataError(f"{path}: there is no such file")
@@ -45,7 +47,7 @@ def read_sheet(options: argparse.Namespace) -> Sheet:
     else:
         rows = _query(path, _CSV.format(""), encoding=options.encoding)[1]
     cells = [[(cell or "").strip() for cell in row] for row in rows]
-    return Sheet(*_split(path, cells), options.decimal, typed=suffix in _WORKBOOKS)
+    return Sheet(*_split(path, cells, {*expected}), options.decimal, typed=suffix in _WORKBOOKS)
 
 
 def _query(path: Path, query: str, **parameters: str) -> tuple[Row, list[Any]]:
@@ -59,8 +61,13 @@ def _query(path: Path, query: str, **parameters: str) -> tuple[Row, list[Any]]:
     except duckdb.Error as error:
         if "encoded" in str(error):
             cause = "it is in another encoding; pass --encoding latin-1 or utf-16, or save as UTF-8"
+        elif "sniffing" in str(error):
+            cause = (
+                "its layout is unclear; look for an unclosed quote or mixed line ends, "
+                "or pass --separator"
+            )
         else:
-            cause = " ".join(str(error).split("\nPossible")[0].split("\nThe search")[0].split())
+            cause = " ".join(str(error).split("\nPossible")[0].split())
         raise DataError(f"cannot read {path}: {cause:.300}") from None
 
 
@@ -77,23 +84,33 @@ def _workbook(path: Path, sheet: str | None) -> list[Any]:
     return frame.fillna("").to_numpy().tolist()
 
 
-def _split(path: Path, cells: list[Row]) -> tuple[Row, list[Row]]:
+def _split(path: Path, cells: list[Row], expected: set[str]) -> tuple[Row, list[Row]]:
     """Return the header and the rows below it, without titles, empty rows or empty columns."""
-    rows = [row for row in cells if any(row)]
-    filled = [j for j, column in enumerate(zip(*rows, strict=True)) if any(column)]
-    if rows and len(filled) < len(rows[0]):
-        rows = [[row[j] for j in filled] for row in rows]
-    top = next((i for i in range(len(rows) - 1) if not _is_title(rows[i], rows[i + 1])), None)
-    if top is None:
+    rows = _compact(cells)
+    matches = [(len(expected.intersection(row)), sum(map(bool, row))) for row in rows[:_TITLE_ROWS]]
+    if matches and max(matches)[0]:
+        top = matches.index(max(matches))
+    else:
+        top = next((i for i in range(len(rows) - 1) if not _is_title(rows[i], rows[i + 1])), 0)
+    if len(rows) < top + 2:
         raise DataError(f"{path} needs a row of names, with rows of data below it")
-    names, body = [rows[top][0] or ROW_NAMES, *rows[top][1:]], rows[top + 1 :]
-    for j, name in enumerate(names):
-        if not name and (row := next((i for i, r in enumerate(body, 1) if r[j]), None)):
-            raise DataError(
-                f"{path}: row {row} has {body[row - 1][j]!r:.40} in column {j + 1}, which has no "
-                "name; is there a stray separator?"
-            )
+    names, *body = _compact(rows[top:])
+    names[0] = names[0] or ROW_NAMES
+    if "" in names:
+        j = names.index("")
+        i = next(i for i, row in enumerate(body) if row[j])
+        raise DataError(
+            f"{path}: row {i + 1} has {body[i][j]!r:.40} in column {j + 1}, which has no name; "
+            "is there a stray separator?"
+        )
     return names, body
+
+
+def _compact(cells: list[Row]) -> list[Row]:
+    """Return the cells without any row or column that is empty."""
+    rows = [row for row in cells if any(row)]
+    filled = [any(column) for column in zip(*rows, strict=True)]
+    return rows if all(filled) else [list(compress(row, filled)) for row in rows]
 
 
 def _is_title(row: Row, below: Row) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,13 +36,13 @@ class Sheet(Table):
         self._cells = list(zip(*rows, strict=True))
         self._plain = [read_plain(cells) for cells in self._cells]
         self._factors: Mapping[str, list[str]] = {}
-        self._sources = [j for j, name in enumerate(names) if name]
+        self._sources = list(range(len(names)))
         self._numerals = {
             j
             for j, plain in enumerate(self._plain)
             if plain is None and all(is_numeral(text) for text in self._cells[j] if text)
         }
-        self._lay_out([names[j] for j in self._sources], len(rows))
+        self._lay_out([normalize("NFC", name) for name in names], len(rows))
 
     def _lay_out(self, names: Sequence[str], n: int) -> None:
         Table.__init__(self, names, n, [])
@@ -101,7 +102,7 @@ class Sheet(Table):
         if "" in cells:
             self.values(name)
         places: dict[str, int] = {}
-        codes = [places.setdefault(text, len(places)) for text in cells]
+        codes = [places.setdefault(normalize("NFC", text), len(places)) for text in cells]
         return list(places), np.array(codes)
 
     @cached_property

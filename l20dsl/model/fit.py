@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from l20dsl.model.response_fit import ResponseFit
 from l20dsl.model.simulation import by_column
 from l20dsl.model.tables import as_table
 from l20dsl.results.fit import Fit
+from l20dsl.results.notebook import html_summary
 from l20dsl.results.selection import Selected, Selection
 from l20dsl.results.summary import summarise
 
@@ -81,14 +83,17 @@ class ModelFit(Selected):
 
     def __getitem__(self, name: str) -> ResponseFit:
         """Return the fit of the response that this column is, or is a part of."""
-        for observation, fit in zip(self.model.observations, self.fits, strict=True):
-            for r, columns in enumerate(observation.responses):
-                if name in columns or name == ", ".join(columns):
-                    return ResponseFit.of(fit, r, observation, self.recipes, self.outcomes)
+        for fit in self._by_response:
+            if name in fit.observation.columns or name in fit.responses:
+                return fit
         raise KeyError(f"{name!r} is not among the responses: {', '.join(self.responses)}")
 
     def by_response(self) -> list[ResponseFit]:
         """Return the fit of each response. A composition, say, is one response."""
+        return list(self._by_response)
+
+    @cached_property
+    def _by_response(self) -> list[ResponseFit]:
         return [
             ResponseFit.of(fit, r, observation, self.recipes, self.outcomes)
             for observation, fit in zip(self.model.observations, self.fits, strict=True)
@@ -111,7 +116,8 @@ class ModelFit(Selected):
 
     def sample(self, data: Any, *, seed: Any = None) -> dict[str, Any]:
         """Draw each observed column afresh at the rows of `data`, for predictive checks."""
-        table, rng, draws = as_table(data), np.random.default_rng(seed), {}
+        table, rng = as_table(data), np.random.default_rng(seed)
+        draws: dict[str, Any] = {}
         for fit in self.by_response():
             draws |= by_column(fit.observation, fit.sample(table, seed=rng))
         for name, labels in self.outcomes.items():
@@ -122,6 +128,11 @@ class ModelFit(Selected):
         """Return the mean log-likelihood of a row of `data`, which holds the responses too."""
         table = as_table(data)
         return sum(fit.score(table, weights=weights) for fit in self.by_response())
+
+    def residuals(self, data: Any, *, seed: Any = 0) -> dict[str, Any]:
+        """Return each response's quantile residuals: standard normal, if the model is right."""
+        table, rng = as_table(data), np.random.default_rng(seed)
+        return {fit.responses[0]: fit.residuals(table, seed=rng) for fit in self.by_response()}
 
     def summary(self) -> str:
         """Return a printable account: the families, the size and its reason, and coefficients."""
@@ -149,3 +160,6 @@ class ModelFit(Selected):
             f"<ModelFit {', '.join(self.responses)}: {terms}; "
             f"k = {self.k}, loglik = {self.loglik:.6g}>"
         )
+
+    def _repr_html_(self) -> str:
+        return html_summary(self.fits)

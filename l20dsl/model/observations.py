@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 
@@ -63,7 +64,7 @@ class Observation:
     predictors: tuple[Predictor, ...]
     columns: tuple[str, ...]
 
-    @property
+    @cached_property
     def responses(self) -> list[tuple[str, ...]]:
         """The columns of each response. A composition, say, is one response of several columns."""
         declaration, columns = self.family.declaration, self.columns

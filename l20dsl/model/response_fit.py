@@ -39,7 +39,7 @@ class ResponseFit(Fit):
         layout, columns = fit.layout, observation.responses[r]
         own, name = slice(r * layout.width, (r + 1) * layout.width), layout.names[r]
         headers = columns if layout.classes is None else layout.columns
-        parts = {f.name: getattr(fit, f.name) for f in fields(Fit)} | {
+        parts: dict[str, Any] = {f.name: getattr(fit, f.name) for f in fields(Fit)} | {
             "layout": replace(layout, names=(", ".join(columns),), columns=headers, vector=True),
             "rows": fit.rows[:, own],
             "intercept": fit.intercept[own],
@@ -77,6 +77,15 @@ class ResponseFit(Fit):
         Y = observation.read(table, self.outcomes, weights > 0) if Y is None else Y
         constants = constants or observation.constants(table)
         return super().score(table, Y, offset=offset, constants=constants, weights=weights)
+
+    def residuals(
+        self, X: Any, Y: Any = None, *, offset: Any = None, constants: Any = None, seed: Any = 0
+    ) -> Floats:
+        """Return quantile residuals. Y is the table's own, unless it is given."""
+        table, observation = as_table(X), self.observation
+        Y = observation.read(table, self.outcomes, None) if Y is None else Y
+        constants = constants or observation.constants(table)
+        return super().residuals(table, Y, offset=offset, constants=constants, seed=seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Refuse: a response shares its selection, so it is saved with the whole fit."""

@@ -43,7 +43,8 @@ def simulate(
         raise DataError(f"coef is a dict of dicts, such as {{{keys[0]!r}: {{{INTERCEPT!r}: 1}}}}")
     if unknown := [key for key in coef if key not in keys]:
         raise DataError(f"coef: {unknown[0]!r} is not among the responses {keys}")
-    rng, draws = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    draws: dict[str, Any] = {}
     for observation in observations:
         family, q = observation.family, len(observation.responses)
         if free := [name for name in family.declaration.constant_names if name not in family.fixed]:

@@ -80,7 +80,8 @@ class Table(ABC):
         except KeyError as absent:
             name = absent.args[0]
             near = get_close_matches(name[:80], self.names[:2000], n=1, cutoff=0.75)
-            advice = f'; did you mean "{near[0]}"?' if near else ""
+            some = ", ".join(f'"{other:.40}"' for other in self.names[:6])
+            advice = f'; did you mean "{near[0]}"?' if near else f"; its columns begin {some}"
             raise DataError(f'the data has no column called "{name}"{advice}') from None
 
     def values(self, name: str) -> NDArray[Any]:

@@ -105,7 +105,7 @@ class Predictor:
     def __add__(self, other: Predictor) -> Predictor:
         if not isinstance(other, Predictor):
             raise DeclarationError(
-                f"a predictor is a sum of sparse(...), dense(...) and offset(...), not {other!r:.60}"
+                f"a predictor adds up sparse(...), dense(...) and offset(...), not {other!r:.60}"
             )
         return Predictor(
             only_sparse([self, other]), self.dense + other.dense, self.offsets + other.offsets

@@ -39,7 +39,8 @@ def find_family(name: str, known: dict[str, Family]) -> Family:
 
 def to_record(model: Model, *, self_contained: bool = False) -> dict[str, Any]:
     """Return a model as data. The catalogue's families are only named, unless `self_contained`."""
-    known, declared, observations = {} if self_contained else catalogue(), {}, []
+    known, observations = {} if self_contained else catalogue(), []
+    declared: dict[str, Any] = {}
     for observation in model.observations:
         family, entry = observation.family, {"responses": list(observation.columns)}
         record = family.to_dict()

@@ -1,0 +1,106 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+
+CLEAN = """\
+site,dose,income,y
+None,0.5,1200.5,1.25
+north,1.25,2500,-3.5
+None,2,3100.25,2.75
+süd,0.75,4000,4.5
+north,3.5,1500,0.25
+süd,1.5,2250.5,6.125
+None,2.25,5000,3.5
+north,1,3300,-1.75
+"""
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, *BODY = CLEAN.splitlines(keepends=True)
+VARIANTS = {
+    "semicolons and decimal commas": GERMAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "grouped thousands": re.sub(r";(\d)(\d{3})", r";\1.\2", GERMAN),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n", 3),
+    "padding": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "bare title": "Trial results\n" + CLEAN,
+    "padded title": "Trial results,,,\n,,,\n" + CLEAN,
+    "title with commas": "Doses, by site, 2024\n\n" + CLEAN,
+    "title naming the response": "response,y\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "everything": "\ufeffTrial, 2024;;;\r\n\r\n" + GERMAN.replace(";", "; ").replace("\n", "\r\n"),
+    "row names": "".join(f"{i or ''},{line}" for i, line in enumerate([HEADER, *BODY])),
+    "separate accents and a long minus": CLEAN.replace("ü", "u\u0308", 1).replace("-", "−"),
+}
+
+
+@pytest.fixture
+def fit(run):
+    def fit(text, *words, file="data.csv", encoding="utf-8"):
+        if text is not None:
+            Path(file).write_bytes(text.encode(encoding))
+        return run(
+            "fit", file, "--response", "y", "--family", "gaussian", "--k", 3, "--json", *words
+        )
+
+    return fit
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_gives_the_clean_fit(fit, variant):
+    assert fit(VARIANTS[variant]).json == fit(CLEAN).json
+
+
+def test_none_is_a_level(fit):
+    terms = fit(CLEAN, "--factor", "site=north,None,süd").json["responses"]["y"]["terms"]
+    assert terms == ["(intercept)", "site[None]", "site[süd]", "dose", "income"]
+
+
+def test_other_formats_give_the_clean_fit(fit):
+    expected = fit(CLEAN).json
+    pl.read_csv("data.csv").write_parquet("data.parquet")
+    frame = pd.read_csv("data.csv", keep_default_na=False)
+    frame.to_excel("data.xlsx", sheet_name="trial", index=False, startrow=2, startcol=1)
+    assert fit(None, file="data.parquet").json == expected
+    assert fit(None, "--sheet", "trial", file="data.xlsx").json == expected
+    assert fit(CLEAN, "--encoding", "latin-1", encoding="latin-1").json == expected
+    assert fit(CLEAN, "--encoding", "utf-16", encoding="utf-16").json == expected
+    assert fit(CLEAN, file="da[t]a*.csv").json == expected
+    assert "--encoding" in fit(CLEAN, encoding="latin-1").error
+    for file in "data.xlsx", "data.parquet":
+        assert "cannot read" in fit(CLEAN, file=file).error
+
+
+def test_an_ambiguous_mark_takes_an_option(fit):
+    text = "x;y\n1,250;1\n2,500;3\n4,125;4\n5,000;8\n"
+    assert 'row 1, column "x"' in (error := fit(text).error)
+    assert "--decimal" in error
+    slopes = [fit(text, "--decimal", mark).json["responses"]["y"]["coef"][1][0] for mark in ",."]
+    assert slopes[0] == pytest.approx(1000 * slopes[1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("0.75", "unknown"), "row 4, column \"dose\" = 'unknown' is not a number"),
+        (GERMAN.replace("0,75", "n/a"), "row 4, column \"dose\" = 'n/a' is not a number"),
+        (GERMAN.replace("4,5\n", "lost\n"), "row 4, column \"y\" = 'lost' is not a number"),
+        (GERMAN.replace("0,75", "0.75"), 'row 4, column "dose"'),
+        (CLEAN.replace("0.75", "7_5"), 'row 4, column "dose"'),
+        (CLEAN.replace("0.75", ""), 'row 4, column "dose" is missing'),
+        (CLEAN.replace("0.75", "0,75"), "row 4 has '4.5' in column 5"),
+        (CLEAN + "Source: a trial\n", "row 9"),
+        (CLEAN.replace("income", "dose"), 'two columns called "dose"'),
+        (HEADER + "".join(f"p{i}{line}" for i, line in enumerate(BODY)), "--id 'site'"),
+        (HEADER, "rows of data"),
+        ("", "rows of data"),
+    ],
+    ids=range(12),
+)
+def test_a_flaw_is_named(fit, text, message):
+    assert message in fit(text).error

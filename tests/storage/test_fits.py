@@ -1,0 +1,98 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tables
+from numpy.testing import assert_allclose, assert_array_equal
+
+import l20dsl as l20
+from l20dsl import families
+
+FORMAT1 = Path(__file__).parent / "format1"
+EXPECTED = json.loads((FORMAT1 / "expected.json").read_text())
+
+
+def test_format_1_still_opens():
+    predicted = l20.load(FORMAT1 / "model.json").predict(EXPECTED["data"])
+    for name, values in EXPECTED["model"].items():
+        assert_allclose(predicted[name], values, rtol=1e-9)
+    fit = l20.load(FORMAT1 / "arrays.json")
+    assert_allclose(fit.predict(EXPECTED["data"]), EXPECTED["arrays"], rtol=1e-9)
+    assert l20.load(FORMAT1 / "model.json").model == l20.Model.load(FORMAT1 / "model.toml")
+
+
+def test_saving_and_loading_is_the_identity(tmp_path):
+    frame = tables.frame("wine").assign(kind=lambda d: d.pop("class").map("type {}".format))
+    X, terms = frame[["alcohol", "ash", "hue"]], l20.sparse("bs(alcohol, df=4) + ash + C(kind)")
+    fits = [
+        (l20.fit(X.to_numpy(), frame.kind, families.multinomial, k=1), X.to_numpy()),
+        (l20.fit(X, frame.alcohol > 13.5, families.multinomial, k=0), X),
+        (l20.fit(X, frame[["proline", "magnesium"]], families.gamma, k=2), X),
+        (l20.Model(families.gamma(terms).observe("hue")).fit(frame, k=2), frame),
+        (l20.Model(families.gamma().observe("hue")).fit(frame), frame),
+    ]
+    for fit, new in fits:
+        fit.save(tmp_path / "fit.json")
+        json.loads((tmp_path / "fit.json").read_text(), parse_constant=pytest.fail)
+        loaded = l20.load(tmp_path / "fit.json")
+        assert loaded.summary() == fit.summary()
+        assert loaded.to_frame().equals(fit.to_frame())
+        assert (loaded.runners_up, loaded.gap) == (fit.runners_up, fit.gap)
+        np.testing.assert_equal(loaded.predict(new), fit.predict(new))
+        np.testing.assert_equal(loaded.sample(new, seed=1), fit.sample(new, seed=1))
+
+
+def test_a_family_of_ones_own_predicts_in_a_process_that_never_declared_it(tmp_path):
+    family = l20.Family("mine", support=l20.counts, h="1/factorial(y)", T="y", phi="exp(theta)")
+    fit = l20.fit([[0], [1], [2], [3], [4]], [1, 0, 3, 4, 9], family, k=1)
+    fit.save(tmp_path / "fit.json")
+    script = "import l20dsl; print(l20dsl.load('fit.json').predict([[2.5]])[0])"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert_array_equal(float(printed), fit.predict([[2.5]]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (["version"], 2, "newer"),
+        (["format"], "other", "not a saved fit"),
+        (["fits", 0, "rows", 0], [], r"fits\[0\].rows\[0\] must be a list of 1"),
+        (["fits", 0, "intercept", 0], "nan", "must be finite"),
+        (["fits", 0, "support", 0], 10**6, r"support\[0\] must be from 0"),
+        (["fits", 3, "responses", "classes"], None, "laid out as multinomial"),
+        (["factors", 0, "numbers"], [], "cannot be formed"),
+        (["factors", 0, "formula"], "open('ran', 'w')", "not covered"),
+        (["model", "families", "truncated", "phi"], "__import__('os')", "not allowed"),
+        (["model", "observe", 0, "offset"], "size*9**9**9", "exponent"),
+    ],
+)
+def test_an_altered_file_is_refused(tmp_path, keys, value, message):
+    entry = record = json.loads((FORMAT1 / "model.json").read_text())
+    for key in keys[:-1]:
+        entry = entry[key]
+    entry[keys[-1]] = value
+    (tmp_path / "fit.json").write_text(json.dumps(record))
+    with pytest.raises(l20.DataError, match=message):
+        l20.load(tmp_path / "fit.json")
+
+
+@pytest.mark.parametrize("content", [b"", b'{"format": "l2', b"[]", b"\x80\x04K", b"[" * 5000])
+def test_a_damaged_file_is_refused(tmp_path, content):
+    (tmp_path / "fit.json").write_bytes(content)
+    with pytest.raises(l20.DataError, match=r"fit\.json is damaged"):
+        l20.load(tmp_path / "fit.json")
+
+
+def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "fit.json").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"fit\.json"):
+        l20.load(FORMAT1 / "arrays.json").save(tmp_path / "fit.json")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"fit.json": "earlier"}
