@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import workloads
-from l20dsl.command.main import main as command
 from scipy import sparse
 from timing import family_of, median_time, true_rows
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.command.main import main as command
 
 SIZES = {"small": (200, 50), "large": (2000, 5000)}
 K = 5

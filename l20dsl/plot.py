@@ -160,7 +160,7 @@ def density(
         if support.kind == "classes":
             ax.plot(family.mean(point, constants=constants), "o:", label=label)
         elif draws.ndim == 1:
-            y = np.linspace(*np.quantile(draws, [0, 0.999]), 300)
+            y = np.linspace(draws.min(), np.quantile(draws, 0.999), 300)
             y = np.unique(y.round()) if support.discrete else y
             heights = np.exp(family.logpdf(y, point, constants=constants))
             ax.plot(y, heights, "o:" if support.discrete else "-", markersize=4, label=label)

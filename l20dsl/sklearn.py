@@ -63,7 +63,7 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         return tags
 
     def _family(self, default: str) -> Family:
-        from l20dsl import families  # type: ignore[attr-defined]
+        import l20dsl.families as families
 
         family = self.family or default
         if isinstance(family, str) and family not in families.__all__:

@@ -69,7 +69,7 @@ def as_design(X: Any, names: Names | None) -> Design:
 
 def _numbers(X: Any, names: Names | None) -> NDArray:
     if isinstance(X, np.ma.MaskedArray):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(as_array(X, "X"))
     except DataError:

@@ -177,7 +177,7 @@ def _read_keep(keep: Any, names: Names | None, p: int) -> Ints:
         [keep] if isinstance(keep, str | numbers.Integral) else [] if keep is None else list(keep)
     )
     if len(entries) == p and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        return np.flatnonzero(entries)
+        return np.flatnonzero(np.array(entries))
     positions = {name: j for j, name in enumerate(names)} if names and entries else {}
     kept = []
     for entry in entries:

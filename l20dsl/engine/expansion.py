@@ -89,8 +89,10 @@ def _expand(
 def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) -> Expansion:
     (q, m, s), n = estimate.coef.shape, A.shape[1]
     weights, total = problem.predictors.weights, problem.predictors.total
-    factors, score, coef = np.zeros((q, m, m)), np.empty((q, m, n)), np.empty((q, m, s))
-    local = np.zeros((0 if block.steady else q if q <= _MOST_LAYERS else 1, n))
+    factors = np.zeros((q, m, m))
+    score: Floats = np.empty((q, m, n))
+    coef: Floats = np.empty((q, m, s))
+    local: Floats = np.zeros((0 if block.steady else q if q <= _MOST_LAYERS else 1, n))
     given = estimate.terms, block.offset, estimate.coef, estimate.scale, block.enters[:, -1].copy()
     at = pointwise(block.kernel.rank, m, n)
     _expand(block.kernel.address, A, weights, total, *given, at, factors, score, coef, local)
@@ -105,7 +107,10 @@ def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats)
     elif len(local) < q:
         local /= q
     if len(local) < q:
-        first, ridge = np.array([0, q * m]), ridge[:1] if block.steady else np.median(ridge)[None]
+        first, ridge = (
+            np.array([0, q * m]),
+            ridge[:1] if block.steady else np.median(ridge, keepdims=True),
+        )
     else:
         first = np.arange(0, q * m + 1, m)
     if m > 1:

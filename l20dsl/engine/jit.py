@@ -16,6 +16,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
+from l20dsl.kernels.jit import MachineCode
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that they vectorise; inf and NaN keep their meaning.
@@ -29,7 +31,9 @@ _OPTIONS: dict[str, Any] = {
 
 def compiled(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = MachineCode(function, "engine")
+    return dispatcher
 
 
 class _Unbuilt(codegen.JITCodeLibrary):
@@ -51,7 +55,7 @@ def subroutine(function: F) -> F:
 
     @cache
     def lowered(arguments: tuple[Any, ...]) -> Any:
-        flags = compiler.Flags()
+        flags: Any = compiler.Flags()
         options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = True

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import combine, copy, fill
 from l20dsl.kernels.interface import Floats
+from l20dsl.kernels.jit import intrinsic
 
 
 class Pointwise(NamedTuple):

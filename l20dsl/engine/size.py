@@ -8,6 +8,7 @@ from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import gram
@@ -68,7 +69,7 @@ def by_false_rate(search: Swap, alpha: float) -> Solution:
     least = 1e-13 * search.origin.loss
 
     @lru_cache(2)
-    def eigenvalues(solution: Solution) -> Floats:
+    def eigenvalues(solution: Solution) -> NDArray:
         score = search.proposer.expansion(solution).score
         covariance = np.zeros((len(score), len(score)))
         gram(score, weights, covariance)

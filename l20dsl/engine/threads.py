@@ -21,7 +21,8 @@ _LONG = 2e9  # multiply-adds that would keep Ctrl-C waiting
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="l20dsl")
+    count = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return ThreadPoolExecutor(count, thread_name_prefix="l20dsl")
 
 
 if hasattr(os, "register_at_fork"):

@@ -49,7 +49,9 @@ class Reporter:
             history=answer.history,
             notes=answer.notes,
             worth=Deferred(None if answer.shrunken else partial(self._worth, solution), unknown),
-            runners_up=Deferred(None if solver == "l21" else partial(self._runners_up, solution), ()),
+            runners_up=Deferred(
+                None if solver == "l21" else partial(self._runners_up, solution), ()
+            ),
             step=answer.step,
         )
         columns = problem.columns(solution.support)

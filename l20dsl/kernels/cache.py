@@ -47,6 +47,13 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
+@functools.cache
+def source_digest(stage: str) -> str:
+    """Return a digest of all the source in one of l20dsl's folders."""
+    paths = sorted((Path(__file__).parents[1] / stage).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
 def read(name: str) -> bytes | None:
     """Return an entry's contents, or None if it is absent, damaged or not ours alone."""
     folder = _folder()
@@ -93,12 +100,8 @@ def _folder() -> Path:
 @functools.cache
 def _version() -> str:
     """Return a digest of the compiler's own source and of the tools that it runs on."""
-    package = Path(__file__).parents[1]
-    version = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode())
-    for stage in _STAGES:
-        for path in sorted((package / stage).glob("*.py")):
-            version.update(path.read_bytes())
-    return version.hexdigest()[:16]
+    tools = sys.version, numba.__version__, llvmlite.__version__
+    return digest(*tools, *map(source_digest, _STAGES))[:16]
 
 
 def _checksum(name: str, contents: bytes) -> bytes:

@@ -24,11 +24,14 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _SUBROUTINES: dict[Any, Callable[..., Any]] = {}
 
 
-class _MachineCode(caching.NullCache):
-    """One function's entries in the cache, behind the interface that numba expects."""
+class MachineCode(caching.NullCache):
+    """One function's entries in the cache, behind the interface that numba expects.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = f"{function.__module__}.{function.__qualname__}"
+    They depend on the compiler's source, and on that of `stage`.
+    """
+
+    def __init__(self, function: Callable[..., Any], stage: str = "kernels") -> None:
+        self._function, self._stage = f"{function.__module__}.{function.__qualname__}", stage
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
         stored = cache.read(self._entry(sig, target_context))
@@ -41,8 +44,8 @@ class _MachineCode(caching.NullCache):
         cache.write(self._entry(sig, cres.target_context), serialize.dumps(cres._reduce()))
 
     def _entry(self, signature: Any, context: Any) -> str:
-        processor = context.codegen().magic_tuple()
-        return cache.digest(self._function, str(signature), processor) + ".code"
+        source, processor = cache.source_digest(self._stage), context.codegen().magic_tuple()
+        return cache.digest(self._function, str(signature), source, processor) + ".code"
 
 
 def compiled(function: Callable[..., Any], *, inline: bool = False) -> Any:
@@ -50,7 +53,7 @@ def compiled(function: Callable[..., Any], *, inline: bool = False) -> Any:
     dispatcher: Any = numba.njit(  # type: ignore[call-overload]
         nogil=True, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS
     )(function)
-    dispatcher._cache = _MachineCode(function)
+    dispatcher._cache = MachineCode(function)
     return dispatcher
 
 
@@ -67,7 +70,7 @@ def intrinsic(definition: Callable[..., Any]) -> Any:
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function now, with the C calling convention."""
     result = CFunc(function, sigutils.normalize_signature(signature), {}, dict(_OPTIONS))
-    result._cache = _MachineCode(function)  # type: ignore[attr-defined]
+    result._cache = MachineCode(function)  # type: ignore[attr-defined]
     result.compile()
     return result
 

@@ -141,7 +141,7 @@ class CrossValidation(_Table, Generic[F]):
     def columns(self) -> dict[str, Any]:
         """Return each fit's size, mean held-out loss, its error, and selection."""
         path = self.path.columns()
-        shown = {name: path[name] for name in ("penalty", "k") if name in path}
+        shown: dict[str, Any] = {name: path[name] for name in ("penalty", "k") if name in path}
         return {
             **shown,
             "loss": self.mean,

@@ -33,9 +33,9 @@ def _limits(
         return up_to - (mass * y).sum(axis=0), up_to
     if len(y) == 1:
         up_to = np.reshape(distribution.cdf(declaration, y, eta, constants), y.shape)
-        mass = (
-            np.exp(distribution.logpdf(declaration, y, eta, constants)) if support.discrete else 0
-        )
+        if not support.discrete:
+            return up_to, up_to
+        mass = np.exp(distribution.logpdf(declaration, y, eta, constants))
         return up_to - mass, up_to
     below, up_to = np.zeros_like(y), np.ones_like(y)
     for _ in range(_DRAWS):

@@ -85,7 +85,7 @@ def uncertainty(
     """
     q, m, s = estimate.coef.shape
     errors, dispersion = np.full((2, len(to_raw), q, m), np.nan), np.full(q, np.nan)
-    for r in np.flatnonzero((estimate.status != newton.SEPARATED) & (s > 0)):
+    for r in np.flatnonzero((estimate.status != newton.SEPARATED) & (s > 0)).tolist():
         sandwich, model, dispersion[r] = covariances(problem, block, estimate, r, A)
         for kind, covariance in enumerate((sandwich, model * (dispersion[r] if quasi else 1))):
             for a in range(m):

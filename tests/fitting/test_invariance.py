@@ -93,7 +93,9 @@ def test_dependent_columns_give_a_full_rank_selection(family, p):
         fit = l20.fit(padded, problem.Y, FAMILIES[family], k=k)
         assert np.linalg.matrix_rank(padded[:, fit.support]) == k
         plain = l20.fit(X, problem.Y, FAMILIES[family], k=k)
-        assert l20.fit(padded[:, :-1], problem.Y, FAMILIES[family], k=k).loglik == pytest.approx(plain.loglik)
+        assert l20.fit(padded[:, :-1], problem.Y, FAMILIES[family], k=k).loglik == pytest.approx(
+            plain.loglik
+        )
 
 
 @pytest.mark.parametrize("size", [{}, {"k": 3}])

@@ -68,7 +68,7 @@ class Sparse:
         X, d = self._X, len(R)
         by_row = np.empty((self.shape[0], d + 1))
         by_row[:, :d], by_row[:, d] = R.T, R.any(axis=0) if weights is None else weights
-        totals, present = by_row.sum(axis=0), np.count_nonzero(by_row[:, d])
+        totals, present = by_row.sum(axis=0), int(np.count_nonzero(by_row[:, d]))
         out = np.zeros((self.shape[1], d + 1))
 
         def scan_part(at: slice) -> None:
