@@ -20,7 +20,7 @@ from numba.core.compiler import CompileResult
 from l20dsl.kernels import cache
 
 # Fusing a·b + c only gains accuracy. The other fast-math flags would undo the stable forms.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 _SUBROUTINES: dict[Any, Callable[..., Any]] = {}
 
 
@@ -37,7 +37,7 @@ class MachineCode(caching.NullCache):
         stored = cache.read(self._entry(sig, target_context))
         if stored is None:
             return None
-        target_context.refresh()
+        # numba would import all of its compiler first, which only code that allocates needs.
         return CompileResult._rebuild(target_context, *pickle.loads(stored))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

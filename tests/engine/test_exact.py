@@ -7,6 +7,7 @@ import _thread
 import contextlib
 import itertools
 import math
+import signal
 import threading
 from typing import NamedTuple
 
@@ -389,6 +390,7 @@ def test_an_endless_search_shows_progress_and_stops_on_ctrl_c(monkeypatch):
 
     monkeypatch.setattr(proof, "progress", lambda label: contextlib.nullcontext(report))
     case = draw("gaussian", 26, n=200, p=120, signal=0.0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     with pytest.raises(KeyboardInterrupt):
-        l20.fit(case.X, case.Y, families.gaussian, k=20, solver="exact")
+        l20.fit(case.X, case.Y, families.gaussian, k=20, solver="exact", time_limit=30)
     assert "gap" in lines[0]
