@@ -45,17 +45,22 @@ def fit_dispersion(block: Block, columns: Columns, estimate: Estimate, total: fl
     if estimate.largest_scale[0] == np.inf:
         floor = VARIANCE_FLOOR * losses[:, 0] + 1e4 * losses[:, 1] + 1e-200
         estimate.largest_scale = total / 2 / floor
-    estimate.scale = _best_scale(estimate, total)
     if ridge[0]:
         # The objective can have two minima: near least squares, and near the null model.
-        ends = [estimate.scale, VARIANCE_FLOOR * estimate.largest_scale]
+        ends = [_best_scale(estimate, total), VARIANCE_FLOOR * estimate.largest_scale]
         fits = [_alternate(block, columns, estimate, scale, total) for scale in ends]
         first, second = (
             penalised_loss(f, columns.intercept) - total / 2 * np.log(f.scale) for f in fits
         )
         for r, fit in enumerate(fits[i] for i in (second < first).astype(int)):
             estimate.coef[r], estimate.loss[r] = fit.coef[r], fit.loss[r]
-            estimate.scale[r], estimate.status[r] = fit.scale[r], fit.status[r]
+            estimate.status[r] = fit.status[r]
+    set_dispersion(estimate, total)
+
+
+def set_dispersion(estimate: Estimate, total: float) -> None:
+    """Set the scale that is best for the loss, given a `base` at a dispersion of 1."""
+    estimate.scale = _best_scale(estimate, total)
     estimate.base = estimate.base - total / 2 * np.log(estimate.scale)
 
 

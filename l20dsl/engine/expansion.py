@@ -15,10 +15,8 @@ import numpy as np
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import axpy, cholesky, copy, fill, weighted_dot, whiten
 from l20dsl.engine.pointwise import Pointwise, curvature_entry, evaluate, pointwise
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution
+from l20dsl.engine.problem import MOST_LAYERS, Block, Estimate, Problem, Solution
 from l20dsl.kernels.interface import Bools, Floats, Ints
-
-_MOST_LAYERS = 32  # past this, a block's responses share their mean weights
 
 
 class Expansion(NamedTuple):
@@ -30,6 +28,7 @@ class Expansion(NamedTuple):
     ridge: Floats  # (L,)
     first: Ints  # (L + 1,): layer l has the right-hand sides first[l] : first[l + 1]
     uses: Bools  # (L, fixed columns)
+    unit: Floats  # each response's L, flattened
 
 
 @compiled
@@ -92,7 +91,7 @@ def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats)
     factors = np.zeros((q, m, m))
     score: Floats = np.empty((q, m, n))
     coef: Floats = np.empty((q, m, s))
-    local: Floats = np.zeros((0 if block.steady else q if q <= _MOST_LAYERS else 1, n))
+    local: Floats = np.zeros((0 if block.steady else q if q <= MOST_LAYERS else 1, n))
     given = estimate.terms, block.offset, estimate.coef, estimate.scale, block.enters[:, -1].copy()
     at = pointwise(block.kernel.rank, m, n)
     _expand(block.kernel.address, A, weights, total, *given, at, factors, score, coef, local)
@@ -118,7 +117,7 @@ def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats)
         score, coef, first = score[alive], coef[alive], np.append(0, alive.cumsum())[first]
     uses = np.empty((len(local), problem.fixed), bool)
     uses[:] = block.enters[0, :-1] if m == 1 else block.enters[block.enters[:, -1], :-1].any(axis=0)
-    return Expansion(score, coef, local, ridge, first, uses)
+    return Expansion(score, coef, local, ridge, first, uses, factors.ravel())
 
 
 def expand(problem: Problem, solution: Solution, A: Floats) -> Expansion:
@@ -133,17 +132,3 @@ def expand(problem: Problem, solution: Solution, A: Floats) -> Expansion:
     joined = Expansion(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
     sizes = np.concatenate([np.diff(part.first) for part in parts])
     return joined._replace(first=np.append(0, sizes.cumsum()))
-
-
-def is_exact(problem: Problem) -> bool:
-    """Return whether the model at any solution is the objective itself, on every support.
-
-    For a lone `scaled` block it is, once each residual sum of squares goes through a logarithm.
-    """
-    blocks = problem.blocks
-    if len(blocks) == 1 and blocks[0].scaled:
-        return blocks[0].steady and not problem.ridge
-    return all(
-        block.kernel.quadratic and not block.unknown and (block.steady or block.q <= _MOST_LAYERS)
-        for block in blocks
-    )

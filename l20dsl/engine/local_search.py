@@ -20,6 +20,7 @@ from l20dsl.engine.tableau import (
     Tableau,
     add,
     drop,
+    holds,
     rebuild,
 )
 from l20dsl.kernels.interface import Floats, Ints
@@ -41,7 +42,7 @@ class Board(NamedTuple):
 # After a descent: the least cost of dropping a group; the largest share of a group's cost that a
 # substitute recovers; the largest cost of which a third is recovered; the largest R² of a column on
 # the active ones, and the mean. Then the number of kicks since one succeeded.
-WEAKEST, RECOVERED, CONTESTED, COLLINEARITY, EXPLAINED, FAILURES = range(6)
+WEAKEST, RECOVERED, CONTESTED, COLLINEARITY, EXPLAINED, FAILURES, STATE = range(7)
 
 
 def board(size: int, k: int, seed: int) -> Board:
@@ -51,7 +52,7 @@ def board(size: int, k: int, seed: int) -> Board:
         np.empty((size + 2, k + OVERSHOOT), np.int64),
         np.zeros(size, np.int64),
         np.zeros(2048, np.int64),
-        np.zeros(6),
+        np.zeros(STATE),
         np.array([seed]),
     )
 
@@ -119,43 +120,45 @@ def _resize(t: Tableau, b: Board, k: int) -> None:
 
 @subroutine
 def _descend(t: Tableau, b: Board, swaps: int, slack: float) -> None:
-    """Make the best swap, up to `swaps` times, until none helps or the support has been seen.
+    """Swap each group in turn for its best substitute, until a whole round changes nothing.
 
-    With `slack`, every swap that loses less than that share of what it drops goes on the board.
+    It stops after `swaps` swaps, or at a support seen before. With `slack`, every swap that loses
+    less than that share of what it drops goes on the board.
     """
-    least, members = resolution(t), b.supports[-1]
-    while True:
-        key, value = _members(t, members), objective(t)
-        if b.seen[key % len(b.seen)] == key and not slack:
+    least, members, count = resolution(t), b.supports[-1], t.counts[GROUPS]
+    key, value = _members(t, members), objective(t)
+    turn = settled = 0
+    while settled < max(count, 1):
+        if not settled:
+            if b.seen[key % len(b.seen)] == key and not slack:
+                return
+            b.seen[key % len(b.seen)] = key
+            b.state[WEAKEST], b.state[RECOVERED], b.state[CONTESTED] = math.inf, 0.0, 0.0
+        if not count:
             return
-        b.seen[key % len(b.seen)] = key
-        leaving, entering, most = -1, -1, 100 * least
-        b.state[WEAKEST], b.state[RECOVERED], b.state[CONTESTED] = math.inf, 0.0, 0.0
-        for i in range(t.counts[GROUPS]):
-            group = members[i]
-            cost = group_effect(t, group, True)
-            b.state[WEAKEST] = min(b.state[WEAKEST], cost)
-            other = best_addition(t, group, least)
-            if other < 0:
-                continue
-            b.state[RECOVERED] = max(b.state[RECOVERED], t.lines[GAIN, other] / (cost + least))
-            if t.lines[GAIN, other] > cost / 3:
-                b.state[CONTESTED] = max(b.state[CONTESTED], cost)
-            net = cost - t.lines[PRICE, group]
-            if t.lines[GAIN, other] - t.lines[TOLL, other] - net > most:
-                leaving, entering = group, other
-                most = t.lines[GAIN, other] - t.lines[TOLL, other] - net
-            for j in range(len(t.width) if slack else 0):
-                rise = net - t.lines[GAIN, j] + t.lines[TOLL, j]
-                if value + rise < b.values[-1] and rise < slack * cost and t.lines[GAIN, j] > least:
-                    members[i] = j
-                    _offer(b, members, key ^ _mix(group) ^ _mix(j), value + rise)
-                    members[i] = group
-        if leaving < 0 or swaps == 0:
-            return
-        drop(t, leaving)
-        add(t, entering)
-        swaps -= 1
+        i, turn, settled = turn % count, turn + 1, settled + 1
+        group = members[i]
+        cost = group_effect(t, group, True)
+        b.state[WEAKEST] = min(b.state[WEAKEST], cost)
+        other = best_addition(t, group, least)
+        if other < 0:
+            continue
+        gain, net = t.lines[GAIN, other], cost - t.lines[PRICE, group]
+        if swaps and gain - t.lines[TOLL, other] - net > 100 * least:
+            drop(t, group)
+            add(t, other)
+            members[i], key, value = other, key ^ _mix(group) ^ _mix(other), objective(t)
+            swaps, settled = swaps - 1, 0
+            continue
+        b.state[RECOVERED] = max(b.state[RECOVERED], gain / (cost + least))
+        if gain > cost / 3:
+            b.state[CONTESTED] = max(b.state[CONTESTED], cost)
+        for j in range(len(t.width) if slack else 0):
+            rise = net - t.lines[GAIN, j] + t.lines[TOLL, j]
+            if value + rise < b.values[-1] and rise < slack * cost and t.lines[GAIN, j] > least:
+                members[i] = j
+                _offer(b, members, key ^ _mix(group) ^ _mix(j), value + rise)
+                members[i] = group
 
 
 @subroutine
@@ -205,12 +208,12 @@ def search(
     Kicking stops after `patience` failures in a row. Supports that are found go on the board.
     """
     for _ in range(max(kicks, 1)):
-        if not kicks:
-            rebuild(t, start)
-        elif b.state[FAILURES] < patience:
-            _kick(t, b, k)
-        else:
+        if kicks and b.state[FAILURES] >= patience:
             break
+        if kicks:
+            _kick(t, b, k)
+        elif not holds(t, start):
+            rebuild(t, start)
         _resize(t, b, k)
         _descend(t, b, swaps, slack)
         b.state[FAILURES] += 1

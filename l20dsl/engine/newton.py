@@ -36,6 +36,8 @@ INFEASIBLE = 5
 _ITERATIONS = 300
 _TOLERANCE = 1e-13  # on the Newton decrement, relative to the loss
 _PIVOT = 1e-13
+_CHEAP = 8  # coefficients, up to which a Hessian costs less than the kernel
+_CONTRACTION = 3e-3
 _DIRECT = 200  # the most coefficients of one response whose whole Hessian is factored
 
 
@@ -83,6 +85,14 @@ def _pull_back(f: Objective, ridge: float, coef: Floats, at: Pointwise, out: Flo
 
 
 @subroutine
+def _any(flags: Bools) -> bool:
+    found = False
+    for flag in flags:
+        found |= flag
+    return found
+
+
+@subroutine
 def _factor(f: Objective, ridge: float, at: Pointwise, work: Workspace) -> None:
     """Form the Hessian, or its blocks, and factor it."""
     m, s = f.free.shape
@@ -91,8 +101,9 @@ def _factor(f: Objective, ridge: float, at: Pointwise, work: Workspace) -> None:
         H, top = work.factor[0 if whole else a], a * s if whole else 0
         for b in range(0 if whole else a, a + 1):
             left = b * s if whole else 0
-            curvature_entry(at.curvature, a, b, f.weights, at.loss)
-            inner(f.A, at.loss, f.A, work.gram, True)
+            if _any(f.free[a]) and _any(f.free[b]):
+                curvature_entry(at.curvature, a, b, f.weights, at.loss)
+                inner(f.A, at.loss, f.A, work.gram, True)
             for i in range(s):
                 for j in range(s):
                     both = f.free[a, i] and f.free[b, j]
@@ -109,12 +120,14 @@ def _factor(f: Objective, ridge: float, at: Pointwise, work: Workspace) -> None:
 
 
 @subroutine
-def _newton_step(f: Objective, ridge: float, at: Pointwise, work: Workspace) -> float:
+def _newton_step(f: Objective, ridge: float, at: Pointwise, work: Workspace, stale: bool) -> float:
     """Solve H·step = −slope and return the decrement, −slope·step.
 
-    If only the blocks of H are factored, they precondition conjugate gradients.
+    With `stale`, H is the last one factored. If only the blocks of H are factored, they
+    precondition conjugate gradients.
     """
-    if not (f.steady and work.factored[0] == at.curvature[0, 0, 0] and work.factored[1] == ridge):
+    same = f.steady and work.factored[0] == at.curvature[0, 0, 0] and work.factored[1] == ridge
+    if not (same or stale):
         _factor(f, ridge, at, work)
     v, size = work.vectors, work.factor.shape[1]
     step, residual, direction, image = v[_STEP], v[_RESIDUAL], v[_DIRECTION], v[_IMAGE]
@@ -205,7 +218,11 @@ def _minimise(
         if blocked > 12:
             return BOUNDARY, loss, rounding
 
-        decrement = _newton_step(f, ridge, at, work)
+        # A Hessian costs many gradients, so the last one serves while it converges as fast.
+        stale = t == 1 and len(work.factor) == 1 and len(coef) > _CHEAP and work.factored[2] == 0
+        decrement = _newton_step(f, ridge, at, work, stale)
+        if stale and not decrement < _CONTRACTION * before:
+            decrement = _newton_step(f, ridge, at, work, False)
         if not decrement < math.inf:
             break
         rounding = longest = 0.0
@@ -271,7 +288,7 @@ def minimise(
             if len(before) > s and warm < math.inf:
                 bend(before, start[r], at)
                 _pull_back(f, ridge[r], current, at, work.shaped[_SLOPE])
-                _newton_step(f, ridge[r], at, work)
+                _newton_step(f, ridge[r], at, work, False)
                 axpy(1.0, work.vectors[_STEP], work.vectors[_COEF])
                 warm = _try(f, terms[r], shift, ridge[r], 0.0, at, work)[1]
                 evaluate(f.address, f.A, terms[r], shift, coef[r], at)

@@ -12,6 +12,7 @@ from l20dsl.engine.predictors import Predictors
 from l20dsl.kernels.interface import Bools, Floats, Ints, Kernel
 
 Support = tuple[int, ...]  # the groups in use, ascending
+MOST_LAYERS = 32  # past this many responses, a block's quadratic model shares their weights
 
 
 class Unknown(NamedTuple):
@@ -146,6 +147,19 @@ class Problem:
     def fixed(self) -> int:
         """The number of fixed columns."""
         return self.intercept + len(self.kept)
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the quadratic model at any solution is the objective itself, on every support.
+
+        For a lone `scaled` block it is, once each residual sum of squares goes through a logarithm.
+        """
+        if len(self.blocks) == 1 and self.blocks[0].scaled:
+            return self.blocks[0].steady and not self.ridge
+        return all(
+            b.kernel.quadratic and not b.unknown and (b.steady or b.q <= MOST_LAYERS)
+            for b in self.blocks
+        )
 
     def columns(self, support: Support) -> Ints:
         """Return X's columns in a fit on this support; the intercept is not among them."""

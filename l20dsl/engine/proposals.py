@@ -8,12 +8,15 @@ import numpy as np
 
 from l20dsl.engine import local_search, tableau
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.expansion import Expansion, expand, is_exact
+from l20dsl.engine.expansion import Expansion, expand
 from l20dsl.engine.local_search import FAILURES, OVERSHOOT, Board
 from l20dsl.engine.problem import Solution, Support
+from l20dsl.engine.refit import Refitter
 from l20dsl.engine.threads import interruptible
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.kernels.interface import Floats
+
+_NEARBY = 0.01  # of the observations: a change in merit over which a model stays roughly right
 
 
 class Proposer:
@@ -22,11 +25,12 @@ class Proposer:
     `price`, if set, charges each group for being active.
     """
 
-    def __init__(self, working: WorkingSet, null: Solution, seed: int) -> None:
-        self.working, self.problem = working, working.problem
-        self.exact = is_exact(self.problem)
+    def __init__(self, working: WorkingSet, refitter: Refitter, null: Solution, seed: int) -> None:
+        self.working, self.problem, self._refitter = working, working.problem, refitter
+        self.exact = self.problem.exact
         self.price: Floats | None = None
         self._null, self._seed = null, seed % 2**31 << 32
+        self._readable = self.exact and len(null.estimates) == 1 and not self.problem.ridge
         self._expanded: list[tuple[Solution, Expansion]] = []
         self._loaded: tuple[Solution, int, int, tableau.Tableau] | None = None
 
@@ -41,17 +45,42 @@ class Proposer:
         self._expanded.append((solution, expansion))
         return expansion
 
-    def descend(self, at: Solution, k: int, swaps: int, size: int = 1, slack: float = 0.0) -> Board:
+    def serves(self, solution: Solution, roughly: bool) -> bool:
+        """Return whether the model in use stands for the one at this solution."""
+        if self.exact or self._loaded is None:
+            return self.exact
+        anchor = self._loaded[0]
+        radius = _NEARBY * min(self.problem.predictors.total, solution.loss) if roughly else 0.0
+        return anchor is solution or abs(anchor.merit - solution.merit) < radius
+
+    def descend(
+        self,
+        at: Solution,
+        k: int,
+        swaps: int,
+        size: int = 1,
+        slack: float = 0.0,
+        roughly: bool = False,
+    ) -> Board:
         """Resize a support to k and make up to `swaps` swaps. The board holds `size` supports."""
         self.working.hold(at.support)
-        t, board = (
-            self._tableau(at, max(k, len(at.support))),
-            local_search.board(size, k + len(at.support), self._seed),
-        )
+        longest = max(k, len(at.support))
+        t, board = self._tableau(at, longest, roughly), local_search.board(size, longest, self._seed)
         start = np.array([self.working.position[group] for group in at.support], np.int64)
         work = k * t.values.size * len(t.weights) + self.kick_work(k)
         interruptible(work, local_search.search, t, board, start, k, swaps, slack, 0, 0)
         return board
+
+    def read(self, support: Support) -> Solution | None:
+        """Return the fit on a support if an exact model holds it to full precision."""
+        if not self._readable or self._loaded is None or self._loaded[1] != self.working.version:
+            return None
+        t, rows = self._loaded[-1], np.array(self.working.rows(support), np.int64)
+        null, unit = self._null.estimates[0], self.expansion(self._null).unit
+        coef, loss = np.empty((len(unit), 1, len(rows))), np.empty(len(unit))
+        if not tableau.read(t, rows, unit, null.coef, null.scale, coef, loss):
+            return None
+        return self._refitter.adopt(support, coef, loss)
 
     def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
         """Go on from the latest descent, until `patience` kicks in a row have failed."""
@@ -75,29 +104,25 @@ class Proposer:
             if value < np.inf:
                 yield tuple(sorted(group_at[first] for first in firsts if first >= 0))
 
-    def _tableau(self, at: Solution, k: int) -> tableau.Tableau:
-        working, problem = self.working, self.problem
-        at = self._null if self.exact else at
-        loaded = self._loaded
-        if not (loaded and loaded[0] is at and loaded[1] == working.version and loaded[2] >= k):
+    def _tableau(self, at: Solution, k: int, roughly: bool) -> tableau.Tableau:
+        """Return a tableau with room for k groups, on a model that serves `at`."""
+        loaded, working = self._loaded, self.working
+        current = loaded and loaded[1] == working.version and loaded[2] >= k
+        if not (loaded and current and self.serves(at, roughly)):
             self._loaded = None
-            k = 2 * k + 4 if self.exact else k + 1
-            capacity = min(len(working.values), problem.fixed + (k + OVERSHOOT) * working.widest)
-            half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
-            e, active = self.expansion(at), np.array(working.rows(at.support), np.int64)
-            t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
-            given = (
-                problem.predictors.weights,
-                e.score,
-                e.coef,
-                active,
-                e.uses,
-                int(problem.intercept),
-            )
-            work = t.values.size * (len(e.score) + len(active) * len(e.weights))
-            interruptible(work, tableau.load, t, *given)
-            loaded = self._loaded = (at, working.version, k, t)
+            at, k = (self._null, 2 * k + 12) if self.exact else (at, k + 8)
+            loaded = self._loaded = at, working.version, k, self._load(at, k)
         if self.price is not None:
-            firsts, groups = list(working.group_at), list(working.position)
-            loaded[-1].lines[tableau.PRICE, firsts] = self.price[groups]
+            tableau.set_prices(loaded[-1], list(working.group_at), self.price[list(working.position)])
         return loaded[-1]
+
+    def _load(self, at: Solution, k: int) -> tableau.Tableau:
+        working, problem, e = self.working, self.problem, self.expansion(at)
+        weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
+        capacity = min(len(working.values), problem.fixed + (k + OVERSHOOT) * working.widest)
+        half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
+        t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
+        work = t.values.size * (len(e.score) + len(active) * len(e.weights))
+        given = weights, e.score, e.coef, active, e.uses, int(problem.intercept)
+        interruptible(work, tableau.load, t, *given)
+        return t

@@ -15,7 +15,7 @@ from l20dsl.engine.coefficients import (
     hold_separated,
     penalised_loss,
 )
-from l20dsl.engine.constants import fit_dispersion, profile_constants
+from l20dsl.engine.constants import fit_dispersion, profile_constants, set_dispersion
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Support
 from l20dsl.kernels.interface import Floats
 
@@ -75,6 +75,13 @@ class Refitter:
             if held.merit > rival + _CONSTANTS_GAIN:
                 return held
         return self._profiled(support, columns, estimates, _ROUGH)
+
+    def adopt(self, support: Support, coef: Floats, loss: Floats) -> Solution:
+        """Return the solution of a lone quadratic block whose least squares are already solved."""
+        estimate = Estimate(**vars(self._origins[0]) | {"coef": coef, "loss": loss})
+        if self.problem.blocks[0].scaled:
+            set_dispersion(estimate, self.problem.predictors.total)
+        return self._solution(support, [estimate])
 
     def finish(self, solution: Solution) -> Solution:
         """Return the solution with its constants estimated to full precision."""

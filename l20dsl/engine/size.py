@@ -107,11 +107,11 @@ def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) ->
             break
         threshold = tariff(best, last)
         if groups.single:
-            new, charge = search.best(k, last, screen=False), threshold(1)
+            new, charge = search.best(k, last, hasty=True), threshold(1)
         else:
             sizes, index = np.unique(groups.sizes, return_inverse=True)
             search.proposer.price = np.array([threshold(int(size)) for size in sizes])[index]
-            new = search.best(k, last, screen=False)
+            new = search.best(k, last, hasty=True)
             charge = search.charge(new.support) - search.charge(last.support)
         if new.merit + owed + charge < best.merit and len(new.support) == k:
             best, last, owed = new, new, 0.0
@@ -119,7 +119,7 @@ def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) ->
         if last is best:
             # Before a size is given up, all of X has its say, and so does the larger support.
             admitted = search.screen(last, k)
-            revised = search.best(k - 1, last if admitted else new, screen=False)
+            revised = search.best(k - 1, last if admitted else new)
             dearer = search.charge(revised.support) - search.charge(last.support)
             if revised.support != last.support and revised.merit + dearer < last.merit:
                 best = last = revised

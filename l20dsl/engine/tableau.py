@@ -22,6 +22,7 @@ from l20dsl.engine.linear import axpy, copy, fill, inner, weighted_dot
 from l20dsl.kernels.interface import Bools, Floats, Ints
 
 _GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
+_SOUND = 10_000  # magnification of rounding that leaves twelve digits
 
 
 class Tableau(NamedTuple):
@@ -53,7 +54,7 @@ class Tableau(NamedTuple):
 RSS, INITIAL_RSS, FLOOR, CHANGE, SPARE = range(5)
 PRICE, TOLL, GAIN, RATIO, RECIPROCAL = range(5)  # a toll is the price, or inf if not on offer
 COLUMN, SLOT, CACHED = range(3)  # the column in each slot; each column's slot; each tile's rows
-SIZE, GROUPS, FIXED, UNPENALISED = range(4)
+SIZE, GROUPS, FIXED, UNPENALISED, STRAIN = range(5)  # the largest variance inflation since a rebuild
 
 
 def allocate(
@@ -80,9 +81,14 @@ def allocate(
         np.zeros((5, w)),
         np.empty((widest + 1, widest)),
         np.empty((3, w), np.int64),
-        np.zeros(4, np.int64),
+        np.zeros(5, np.int64),
         half_n,
     )
+
+
+def set_prices(t: Tableau, groups: list[int], prices: Floats) -> None:
+    """Charge these groups for being active, from the next rebuild on, and ask for one."""
+    t.lines[PRICE, groups], t.counts[STRAIN] = prices, _SOUND
 
 
 @subroutine
@@ -115,7 +121,7 @@ def load(
     always active and may be huge.
     """
     w = len(t.values)
-    t.counts[FIXED], t.counts[UNPENALISED] = uses.shape[1], unpenalised
+    t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, _SOUND
     for j in range(w):
         t.places[CACHED, j] = -1
     inner(score, weights, t.values, t.initial_score, False)
@@ -169,6 +175,8 @@ def _add_column(t: Tableau, j: int) -> None:
         for i in range(s):
             axpy(-g[t.places[COLUMN, i]], Z[i], z)
         share = 1 / z[j] if z[j] > COLLINEAR * t.initial_band[layer, 0, j] else 0.0
+        inflation = min(t.initial_band[layer, 0, j] * share, _SOUND) if share else _SOUND
+        t.counts[STRAIN] = max(t.counts[STRAIN], int(inflation))
         for c in range(t.first[layer], t.first[layer + 1]):
             b = t.score[c, j] * share
             t.sides[RSS, c] -= b * t.score[c, j]
@@ -237,7 +245,7 @@ def drop(t: Tableau, group: int) -> None:
 @subroutine
 def rebuild(t: Tableau, groups: Ints) -> None:
     """Start afresh with these groups active, which also clears the drift of earlier updates."""
-    t.counts[SIZE] = t.counts[GROUPS] = 0
+    t.counts[SIZE], t.counts[GROUPS], t.counts[STRAIN] = 0, 0, 1
     copy(t.sides[INITIAL_RSS], t.sides[RSS])
     for c in range(len(t.score)):
         copy(t.initial_score[c], t.score[c])
@@ -251,3 +259,39 @@ def rebuild(t: Tableau, groups: Ints) -> None:
         _add_column(t, j)
     for group in groups:
         add(t, group)
+
+
+@subroutine
+def holds(t: Tableau, groups: Ints) -> bool:
+    """Return whether just these groups are active, with too little drift to need a rebuild."""
+    same = t.counts[STRAIN] < _SOUND / 10 and t.counts[GROUPS] == len(groups)
+    for group in groups:
+        same &= t.lines[TOLL, group] == math.inf
+    return same
+
+
+@compiled
+def read(
+    t: Tableau, columns: Ints, unit: Floats, null: Floats, scale: Floats, coef: Floats, loss: Floats
+) -> bool:
+    """Read the fit, coef (r, 1, s) and loss (r,), off a model at the coefficients `null`.
+
+    Returns False unless just these columns are active and rounding is small beside each loss.
+    """
+    if len(columns) != t.counts[SIZE]:
+        return False
+    inflation = float(t.counts[STRAIN])
+    for i, j in enumerate(columns):
+        slot = t.places[SLOT, j]
+        if not (0 <= slot < len(columns) and t.places[COLUMN, slot] == j):
+            return False
+        for layer in range(len(t.weights)):
+            inflation = max(inflation, t.inverse[layer, slot, slot] * t.initial_band[layer, 0, j])
+        for c in range(len(loss)):
+            left_out = null[c, 0, i] if i < t.counts[UNPENALISED] else 0.0
+            coef[c, 0, i] = t.coef[slot, c] / unit[c] + left_out
+    sound = True
+    for c in range(len(loss)):
+        loss[c] = t.sides[RSS, c] / (2 * scale[c])
+        sound &= inflation * t.sides[INITIAL_RSS, c] < _SOUND * t.sides[RSS, c]
+    return sound

@@ -7,7 +7,7 @@ import numpy as np
 from l20dsl.engine.problem import Problem, Support
 from l20dsl.kernels.interface import Floats, Ints
 
-_SMALL = 1 << 16  # cells of an X that is gathered whole at once
+_SMALL, _SMALL_FOR_ONE_MODEL = 1 << 16, 1 << 18  # cells of an X that is gathered whole at once
 _ROOM = 1 << 21  # cells that may always be held, whatever X's size
 
 
@@ -24,7 +24,7 @@ class WorkingSet:
         self.version = 0
         predictors, groups = problem.predictors, problem.groups
         self.widest = 1 if groups.single else int(groups.sizes.max())
-        small = predictors.n * predictors.p <= _SMALL
+        small = predictors.n * predictors.p <= (_SMALL_FOR_ONE_MODEL if problem.exact else _SMALL)
         self._buffer = np.empty((problem.fixed + small * len(groups.columns), predictors.n))
         self._buffer[: problem.intercept] = 1
         self.values, self.width = self._buffer[: problem.fixed], np.zeros(problem.fixed, np.int64)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -79,11 +79,7 @@ class CompiledKernel:
 
     def null_space(self, m: int) -> Floats:
         """Return orthonormal rows (r, m) along which η never changes the likelihood."""
-        directions = self._plan.null_directions
-        if not directions:
-            return np.empty((0, m))
-        columns = np.broadcast_to(directions, (len(directions), m)).T
-        return np.ascontiguousarray(np.linalg.qr(columns)[0].T)
+        return _orthonormal(tuple(map(tuple, self._plan.null_directions)), m)
 
     def with_barrier(self) -> CompiledKernel | None:
         """Return this kernel plus a logarithmic barrier, or None if nothing limits η."""
@@ -116,6 +112,14 @@ class CompiledKernel:
 
     def _loss(self, eta: Floats, terms: Floats) -> Floats:
         return self.evaluate(eta, terms)[0]
+
+
+@lru_cache
+def _orthonormal(directions: tuple[tuple[float, ...], ...], m: int) -> Floats:
+    if not directions:
+        return np.empty((0, m))
+    columns = np.broadcast_to(directions, (len(directions), m)).T
+    return np.ascontiguousarray(np.linalg.qr(columns)[0].T)
 
 
 @compiled

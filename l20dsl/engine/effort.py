@@ -1,0 +1,75 @@
+"""How much search a problem deserves beyond a plain descent, judged by what the descent saw.
+
+Local optima need near substitutes, and a quadratic model misleads only about large moves. Problems
+that show neither pay for no more search.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from l20dsl.engine.local_search import COLLINEARITY, CONTESTED, EXPLAINED, RECOVERED, STATE
+from l20dsl.engine.problem import Solution
+from l20dsl.engine.proposals import Proposer
+
+_FEW_GROUPS = 200
+_PATIENT, _IMPATIENT = 300, 10  # failed kicks in a row
+_KICK_BUDGET = 2e8  # multiply-adds that a run of failed kicks may cost
+_FREE = 2e6  # multiply-adds that nobody notices
+_CHEAP_REFIT = 2e5  # multiply-adds of a Hessian, below which refits are made freely
+
+
+class Effort:
+    """`state` is the board's after the latest descent.
+
+    `explained` is the mean R² of X's columns on the active ones, at the latest pass.
+    """
+
+    def __init__(self, proposer: Proposer, constrained: bool) -> None:
+        """`constrained` says that the fixed columns alone cannot reach the domain."""
+        self._proposer, self._working, self._constrained = proposer, proposer.working, constrained
+        self._few = len(proposer.problem.groups) <= _FEW_GROUPS
+        self.state, self.explained = np.zeros(STATE), 0.0
+
+    @property
+    def small(self) -> bool:
+        """Whether there are few groups, all at hand, so that care costs little."""
+        return self._few and self._working.whole
+
+    @property
+    def collinear(self) -> bool:
+        """Whether columns are correlated and an active one has a near substitute."""
+        return bool(self.state[COLLINEARITY] > 0.5 and self.state[RECOVERED] > 0.75)
+
+    @property
+    def tangled(self) -> bool:
+        """Whether, besides, nearly any column could belong to the best support."""
+        if not self.collinear:
+            return False
+        explained = self.state[EXPLAINED] if self._working.whole else self.explained
+        return bool(explained > 0.8 or (self._few and self.state[COLLINEARITY] > 0.8))
+
+    def distrusts(self, solution: Solution) -> bool:
+        """Whether a move in doubt is large enough to mislead the model, and refits are cheap."""
+        if self._proposer.exact:
+            return False
+        predictors = self._working.problem.predictors
+        share = 0.03 if self.small or self.tangled else 0.5
+        large = self.state[CONTESTED] > share * min(solution.loss, predictors.total)
+        cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)
+        return bool(large or self._constrained) and predictors.n * cells < _CHEAP_REFIT
+
+    def patience(self, current: Solution, k: int) -> int:
+        """Return how many kicks in a row may fail before the search ends."""
+        groups = len(self._working.position)
+        if not 2 <= k == len(current.support) < groups or self.state[RECOVERED] <= 0.5:
+            return 0
+        work, predictors = self._proposer.kick_work(k), self._working.problem.predictors
+        if self.tangled:
+            return max(_IMPATIENT, min(_PATIENT, int(_KICK_BUDGET / work), math.comb(groups, k)))
+        if self.collinear or self.distrusts(current):
+            # These are a long shot, so they may cost about as much as one pass over X.
+            return min(_IMPATIENT, int(max(4 * predictors.n * predictors.p, _FREE) / work))
+        return 0
