@@ -41,14 +41,10 @@ class Neighbour(NamedTuple):
 def free_coefficients(block: Block, s: int, intercept: bool, penalised: bool) -> Bools:
     """Return the coefficients to solve for, (m, s), pinning one for each direction of no effect."""
     free = block.entering(s)
-    if len(block.null_space):
+    if block.m > 1 and block.pivots:
         sliding = block.sliding(s)
         sliding[int(intercept) :] &= not penalised
-        basis = block.null_space
-        for _ in range(len(basis)):
-            pivot = np.abs(basis[0]).argmax()
-            free[pivot, sliding] = False
-            basis = basis[1:] - np.outer(basis[1:, pivot] / basis[0, pivot], basis[0])
+        free[block.pivots] &= ~sliding
     return free
 
 
@@ -81,7 +77,7 @@ def descend(
         interruptible(work, fit, slice(None))
     else:
         list(spread(fit, cut(q, 2 * (1 + int(work / 2e9))), work))
-    if len(block.null_space):
+    if m > 1 and block.pivots:
         along = np.einsum("ra,qas->qrs", block.null_space, coef) * block.sliding(s)
         coef -= np.einsum("ra,qrs->qas", block.null_space, along)
     return status, losses

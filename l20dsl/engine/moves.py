@@ -92,7 +92,7 @@ def _score_columns(t: Tableau, slot: int) -> None:
     """
     gain, ratio, reciprocal = t.lines[GAIN], t.lines[RATIO], t.lines[RECIPROCAL]
     fill(gain, 0.0)
-    fill(ratio, 1.0)
+    fill(ratio[: len(gain) if t.half_n else 0], 1.0)
     for layer in range(len(t.weights)):
         left, whole = t.band[layer, 0], t.initial_band[layer, 0]
         z, share = left, 0.0

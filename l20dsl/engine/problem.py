@@ -76,7 +76,18 @@ class Block:
 
     def sliding(self, s: int) -> Bools:
         """Return the columns whose coefficients can move along the null space, (s,)."""
+        if self.everywhere:
+            return np.ones(s, bool)
         return self.entering(s)[np.abs(self.null_space).sum(axis=0) > 1e-12].all(axis=0)
+
+    @cached_property
+    def pivots(self) -> list[int]:
+        """Components of η, one for each direction of the null space, that pin it down."""
+        basis, pivots = self.null_space, []
+        for _ in range(len(basis)):
+            pivots.append(int(np.abs(basis[0]).argmax()))
+            basis = basis[1:] - np.outer(basis[1:, pivots[-1]] / basis[0, pivots[-1]], basis[0])
+        return pivots
 
     def eta(self, r: int, coef: Floats, A: Floats) -> Floats:
         """Return response r's linear predictor, (m, n)."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,17 @@ from l20dsl.engine.working_set import WorkingSet
 from l20dsl.kernels.interface import Floats
 
 _NEARBY = 0.01  # of the observations: a change in merit over which a model stays roughly right
+_SIMILAR = 0.02
+
+
+class _Model(NamedTuple):
+    """A tableau, and what it was loaded from."""
+
+    at: Solution
+    version: int  # of the working set
+    k: int  # the most groups that it has room for
+    t: tableau.Tableau
+    borrowed: bool  # whether its Gram matrices are those of an earlier solution
 
 
 class Proposer:
@@ -32,7 +44,7 @@ class Proposer:
         self._null, self._seed = null, seed % 2**31 << 32
         self._readable = self.exact and len(null.estimates) == 1 and not self.problem.ridge
         self._expanded: list[tuple[Solution, Expansion]] = []
-        self._loaded: tuple[Solution, int, int, tableau.Tableau] | None = None
+        self._model: _Model | None = None
 
     def expansion(self, solution: Solution) -> Expansion:
         """Return the model at a solution."""
@@ -47,11 +59,13 @@ class Proposer:
 
     def serves(self, solution: Solution, roughly: bool) -> bool:
         """Return whether the model in use stands for the one at this solution."""
-        if self.exact or self._loaded is None:
+        model = self._model
+        if self.exact or model is None:
             return self.exact
-        anchor = self._loaded[0]
-        radius = _NEARBY * min(self.problem.predictors.total, solution.loss) if roughly else 0.0
-        return anchor is solution or abs(anchor.merit - solution.merit) < radius
+        if not roughly:
+            return model.at is solution and not model.borrowed
+        radius = _NEARBY * min(self.problem.predictors.total, solution.loss)
+        return abs(model.at.merit - solution.merit) <= radius
 
     def descend(
         self,
@@ -73,9 +87,9 @@ class Proposer:
 
     def read(self, support: Support) -> Solution | None:
         """Return the fit on a support if an exact model holds it to full precision."""
-        if not self._readable or self._loaded is None or self._loaded[1] != self.working.version:
+        if not self._readable or self._model is None or self._model.version != self.working.version:
             return None
-        t, rows = self._loaded[-1], np.array(self.working.rows(support), np.int64)
+        t, rows = self._model.t, np.array(self.working.rows(support), np.int64)
         null, unit = self._null.estimates[0], self.expansion(self._null).unit
         coef, loss = np.empty((len(unit), 1, len(rows))), np.empty(len(unit))
         if not tableau.read(t, rows, unit, null.coef, null.scale, coef, loss):
@@ -84,16 +98,16 @@ class Proposer:
 
     def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
         """Go on from the latest descent, until `patience` kicks in a row have failed."""
-        assert self._loaded is not None
-        t, nothing = self._loaded[-1], np.empty(0, np.int64)
+        assert self._model is not None
+        t, nothing = self._model.t, np.empty(0, np.int64)
         batch = 1 + int(2e8 / (self.kick_work(k) + t.values.size))
         while board.state[FAILURES] < patience and not clock.expired():
             local_search.search(t, board, nothing, k, 10 * k, 0.0, batch, patience)
 
     def kick_work(self, k: int) -> float:
         """Estimate the multiply-adds of one kick on the latest tableau."""
-        assert self._loaded is not None
-        t = self._loaded[-1]
+        assert self._model is not None
+        t = self._model.t
         work = len(t.values) * k * (2 * k * len(t.weights) + 8 * len(t.score) + 30)
         return work if self.working.widest == 1 else work * 10 * self.working.widest
 
@@ -106,23 +120,39 @@ class Proposer:
 
     def _tableau(self, at: Solution, k: int, roughly: bool) -> tableau.Tableau:
         """Return a tableau with room for k groups, on a model that serves `at`."""
-        loaded, working = self._loaded, self.working
-        current = loaded and loaded[1] == working.version and loaded[2] >= k
-        if not (loaded and current and self.serves(at, roughly)):
-            self._loaded = None
-            at, k = (self._null, 2 * k + 12) if self.exact else (at, k + 8)
-            loaded = self._loaded = at, working.version, k, self._load(at, k)
+        model, working = self._model, self.working
+        if model and (model.version != working.version or model.k < k):
+            model = self._model = None
+        if not (model and self.serves(at, roughly)):
+            model = self._load(self._null if self.exact else at, k, roughly)
         if self.price is not None:
-            tableau.set_prices(loaded[-1], list(working.group_at), self.price[list(working.position)])
-        return loaded[-1]
+            tableau.set_prices(model.t, list(working.group_at), self.price[list(working.position)])
+        return model.t
 
-    def _load(self, at: Solution, k: int) -> tableau.Tableau:
+    def _load(self, at: Solution, k: int, roughly: bool) -> _Model:
         working, problem, e = self.working, self.problem, self.expansion(at)
+        if roughly and self._model and _similar(self._model.t, e):
+            model = self._model._replace(at=at, borrowed=True)
+        else:
+            self._model, k = None, 2 * k + 12 if self.exact or roughly else k + 1
+            capacity = min(len(working.values), problem.fixed + (k + OVERSHOOT) * working.widest)
+            half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
+            t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
+            model = _Model(at, working.version, k, t, borrowed=False)
         weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
-        capacity = min(len(working.values), problem.fixed + (k + OVERSHOOT) * working.widest)
-        half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
-        t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
-        work = t.values.size * (len(e.score) + len(active) * len(e.weights))
+        work = working.values.size * (len(e.score) + len(active) * len(e.weights))
         given = weights, e.score, e.coef, active, e.uses, int(problem.intercept)
-        interruptible(work, tableau.load, t, *given)
-        return t
+        interruptible(work, tableau.load, model.t, *given)
+        self._model = model
+        return model
+
+
+def _similar(t: tableau.Tableau, e: Expansion) -> bool:
+    """Return whether a tableau's Gram matrices are within a few percent of an expansion's.
+
+    A column that is unrelated to the change in weights averages it out over the observations.
+    """
+    if t.ridge.any() or e.ridge.any() or not np.array_equal(t.first, e.first):
+        return False
+    change = np.square(e.weights - t.weights).sum(axis=1)
+    return bool((change <= (_SIMILAR * e.weights.sum(axis=1)) ** 2).all())

@@ -33,7 +33,8 @@ class Tableau(NamedTuple):
     weights: Floats  # (L, n)
     first: Ints  # (L + 1,)
     width: Ints  # (w,): a group's size at its first column, and 0 elsewhere
-    gram: Floats  # (L, tiles, 3, w): a cache of Gram rows, three at a time
+    gram: Floats  # (L, a multiple of 3, w): a cache of Gram rows
+    three: Floats  # (3, n): room for the columns whose rows are being computed
     ridge: Floats  # (L,)
     initial_band: Floats  # (L, widest group, w): G[j, j + u], ridge included
     initial_score: Floats  # (r, w)
@@ -46,15 +47,17 @@ class Tableau(NamedTuple):
     sides: Floats  # (5, r), named below
     lines: Floats  # (5, w), named below
     block: Floats  # (widest group + 1, widest group): room for one group's Gram matrix
-    places: Ints  # (3, w), named below
+    places: Ints  # (4, w + 2), named below
     counts: Ints  # named below
     half_n: float  # half the total weight if variances are estimated, and otherwise 0
 
 
 RSS, INITIAL_RSS, FLOOR, CHANGE, SPARE = range(5)
 PRICE, TOLL, GAIN, RATIO, RECIPROCAL = range(5)  # a toll is the price, or inf if not on offer
-COLUMN, SLOT, CACHED = range(3)  # the column in each slot; each column's slot; each tile's rows
-SIZE, GROUPS, FIXED, UNPENALISED, STRAIN = range(5)  # the largest variance inflation since a rebuild
+COLUMN, SLOT = range(2)  # the column in each active slot, and the reverse
+OWNER, CACHED = range(2, 4)  # likewise for the cache's rows, with −1 for none
+# STRAIN is the largest variance inflation since a rebuild; COMPUTED counts Gram rows.
+SIZE, GROUPS, FIXED, UNPENALISED, STRAIN, COMPUTED = range(6)
 
 
 def allocate(
@@ -68,7 +71,8 @@ def allocate(
         expansion.weights,
         expansion.first,
         width,
-        np.empty((layers, tiles, 3, w)),
+        np.empty((layers, 3 * tiles, w)),
+        np.empty((3, values.shape[1])),
         expansion.ridge,
         np.zeros((layers, widest, w)),
         np.empty((r, w)),
@@ -80,8 +84,8 @@ def allocate(
         np.zeros((5, r)),
         np.zeros((5, w)),
         np.empty((widest + 1, widest)),
-        np.empty((3, w), np.int64),
-        np.zeros(5, np.int64),
+        np.empty((4, w + 2), np.int64),
+        np.zeros(6, np.int64),
         half_n,
     )
 
@@ -92,17 +96,50 @@ def set_prices(t: Tableau, groups: list[int], prices: Floats) -> None:
 
 
 @subroutine
-def _tile(t: Tableau, j: int) -> int:
-    """Return the tile of the cache that holds column j's Gram rows, computing them if need be."""
-    lo = j - j % 3
-    tile = j // 3 % t.gram.shape[1]
-    if t.places[CACHED, tile] != lo:
-        t.places[CACHED, tile] = lo
+def _expect(t: Tableau, columns: Ints) -> None:
+    """Put these columns first in line for a Gram row."""
+    for j in columns:
+        t.lines[GAIN, j] = math.inf
+
+
+@subroutine
+def _next_in_line(t: Tableau, j: int) -> int:
+    """Return a column with no Gram row: the next of j's group, or that of most gain, or −1."""
+    cached, gain = t.places[CACHED], t.lines[GAIN]
+    if j + 1 < len(gain) and not t.width[j + 1] and cached[j + 1] < 0:
+        return j + 1
+    best, most = -1, -1.0
+    for other in range(len(gain)):
+        if gain[other] > most and cached[other] < 0:
+            best, most = other, gain[other]
+    return best
+
+
+@subroutine
+def _gram_row(t: Tableau, j: int) -> int:
+    """Return the row of the cache that holds column j's Gram rows, computing them if need be.
+
+    Three cost little more than one, so those of the two columns next in line come with them.
+    """
+    owner, cached = t.places[OWNER], t.places[CACHED]
+    if cached[j] < 0:
+        lo = hi = t.counts[COMPUTED] % t.gram.shape[1]
+        t.counts[COMPUTED] += 3
+        for row in range(lo, lo + 3):
+            cached[owner[row]] = -1  # an empty row clears the spare last entry
+            owner[row] = -1
+        column = j
+        while column >= 0:
+            owner[hi], cached[column] = column, hi
+            copy(t.values[column], t.three[hi - lo])
+            hi += 1
+            column = _next_in_line(t, column) if hi < lo + 3 else -1
         for layer in range(len(t.weights)):
-            inner(t.values[lo : lo + 3], t.weights[layer], t.values, t.gram[layer, tile], False)
-            for i in range(max(lo, t.counts[UNPENALISED]), min(lo + 3, len(t.values))):
-                t.gram[layer, tile, i - lo, i] += t.ridge[layer]
-    return tile
+            inner(t.three[: hi - lo], t.weights[layer], t.values, t.gram[layer, lo:], False)
+            for row in range(lo, hi):
+                if owner[row] >= t.counts[UNPENALISED]:
+                    t.gram[layer, row, owner[row]] += t.ridge[layer]
+    return cached[j]
 
 
 @compiled
@@ -118,12 +155,13 @@ def load(
     """Set up the model from an `Expansion` at the columns `active`.
 
     The least-squares target is G·coef − gradient. The intercept's share is left out, since it is
-    always active and may be huge.
+    always active and may be huge. A tableau that has been used keeps its Gram matrices.
     """
-    w = len(t.values)
+    w, used = len(t.values), t.counts[COMPUTED] > 0
     t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, _SOUND
-    for j in range(w):
-        t.places[CACHED, j] = -1
+    for j in range(0 if used else w + 2):
+        t.places[OWNER, j] = t.places[CACHED, j] = -1
+    _expect(t, active)
     inner(score, weights, t.values, t.initial_score, False)
     for c in range(len(score)):
         rss = weighted_dot(score[c], weights, score[c])
@@ -136,15 +174,15 @@ def load(
             t.initial_score[c, j] = -t.initial_score[c, j]
     for i in range(unpenalised, len(active)):
         j = active[i]
-        tile = _tile(t, j)
+        row = _gram_row(t, j)
         for layer in range(len(t.weights)):
             for c in range(t.first[layer], t.first[layer + 1]):
-                axpy(coef[c, i], t.gram[layer, tile, j % 3], t.initial_score[c])
+                axpy(coef[c, i], t.gram[layer, row], t.initial_score[c])
                 t.initial_score[c, j] -= coef[c, i] * t.ridge[layer]
     for c in range(len(score)):
         for i in range(unpenalised, len(active)):
             t.sides[INITIAL_RSS, c] += coef[c, i] * t.initial_score[c, active[i]]
-    for layer in range(len(t.weights)):
+    for layer in range(0 if used else len(t.weights)):
         stop = 0
         for j in range(w):
             stop = max(stop, j + max(t.width[j], 1))
@@ -167,9 +205,9 @@ def _update_band(band: Floats, factor: float, z: Floats) -> None:
 
 @subroutine
 def _add_column(t: Tableau, j: int) -> None:
-    s, tile = t.counts[SIZE], _tile(t, j)
+    s, row = t.counts[SIZE], _gram_row(t, j)
     for layer in range(len(t.weights)):
-        g, Z, inverse = t.gram[layer, tile, j % 3], t.regression[layer], t.inverse[layer]
+        g, Z, inverse = t.gram[layer, row], t.regression[layer], t.inverse[layer]
         z = Z[s]
         copy(g, z)
         for i in range(s):
@@ -255,6 +293,7 @@ def rebuild(t: Tableau, groups: Ints) -> None:
     for j in range(len(t.width)):
         t.lines[TOLL, j] = t.lines[PRICE, j] if t.width[j] else math.inf
     fill(t.sides[CHANGE], 0.0)
+    _expect(t, groups)
     for j in range(t.counts[FIXED]):
         _add_column(t, j)
     for group in groups:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from l20dsl.data.regression import Layout, Regression
+from l20dsl.engine.holdout import held_out_losses
 from l20dsl.engine.problem import Support
 from l20dsl.errors import DataError
 from l20dsl.fitting import solvers
@@ -15,7 +16,6 @@ from l20dsl.fitting.options import Options, whole_number
 from l20dsl.fitting.proximal import Penalties
 from l20dsl.fitting.runs import F, Wrap, path_and_layouts, searching
 from l20dsl.kernels.interface import Floats, Ints
-from l20dsl.results.fit import Fit
 from l20dsl.results.path import CrossValidation, Stability
 
 
@@ -79,17 +79,7 @@ def _fold_losses(
     with searching(regression.reweighted(train), options, layouts) as reporter:
         answers, _ = solvers.answers(reporter, options, k_max, penalties)
     held_out, _ = regression.reweighted(test).pose(layouts)
-    steps = [reporter.fits(answer, options.solver, "") for answer in answers]
-    columns = np.unique(np.concatenate([fit.support for fits in steps for fit in fits]))
-    values = np.empty((len(columns), held_out.predictors.n))
-    regression.design.gather(columns, held_out.predictors.rows, values)
-
-    def loss(fit: Fit, block: Any) -> Floats:
-        eta = np.einsum("sd,sn->dn", fit.rows, values[columns.searchsorted(fit.support)])
-        return fit.losses(block, (eta + fit.intercept[:, None]).reshape(block.q, block.m, -1))
-
-    losses = [sum(map(loss, fits, held_out.blocks)) for fits in steps]
-    return np.average(losses, axis=1, weights=held_out.predictors.weights)
+    return held_out_losses(reporter.search.problem, [found.solution for found in answers], held_out)
 
 
 def _strata(regression: Regression) -> tuple[Ints, tuple[Layout, ...]]:
