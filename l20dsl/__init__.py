@@ -1,6 +1,8 @@
 """A modelling language for row-sparse (ℓ2,0) multivariate GLMs."""
 
+from importlib import import_module
 from pkgutil import extend_path
+from types import ModuleType
 
 # A checkout keeps the catalogue beside this folder, so it is found in the installed copy.
 __path__ = extend_path(__path__, __name__)
@@ -8,6 +10,7 @@ __path__ = extend_path(__path__, __name__)
 from l20dsl.errors import ConvergenceWarning, DataError, DeclarationError, SeparationWarning
 from l20dsl.family import Family
 from l20dsl.fitting.arrays import cross_validate, fit, path, stability
+from l20dsl.kernels.cache import clear as clear_cache
 from l20dsl.language.supports import (
     binary,
     circle,
@@ -42,6 +45,7 @@ __all__ = [
     "binary",
     "circle",
     "classes",
+    "clear_cache",
     "counts",
     "cross_validate",
     "dense",
@@ -59,3 +63,10 @@ __all__ = [
     "sparse",
     "stability",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `l20.plot` and its like on first use, since they are slow to load or optional."""
+    if name not in ("families", "plot", "sklearn", "theory"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

@@ -1,6 +1,6 @@
 """The public `Family`: a declaration, and all that can be worked out from it.
 
-Each stage is imported when it is first needed, so declaring a family loads neither sympy nor numba.
+Each stage is imported when it is first needed, so declaring a family does not load sympy.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from l20dsl.language import givens, records
 from l20dsl.language.declaration import Declaration, Shape, declare
 from l20dsl.language.supports import Support
+from l20dsl.progress import progress
 
 if TYPE_CHECKING:
     from l20dsl.distribution.layout import Layout
@@ -140,7 +141,8 @@ class Family:
         """The compiled likelihood, which is checked when it is first compiled."""
         from l20dsl.distribution.likelihood import checked_kernel
 
-        return checked_kernel(self.declaration, self._numbers)
+        with progress(f"deriving {self.name}"):
+            return checked_kernel(self.declaration, self._numbers)
 
     @property
     def source(self) -> str:

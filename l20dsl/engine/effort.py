@@ -15,7 +15,7 @@ from l20dsl.engine.problem import Solution
 from l20dsl.engine.proposals import Proposer
 
 _FEW_GROUPS = 200
-_PATIENT, _IMPATIENT = 300, 10  # failed kicks in a row
+_PATIENT, _STEADY, _IMPATIENT = 300, 40, 10  # failed kicks in a row
 _KICK_BUDGET = 2e8  # multiply-adds that a run of failed kicks may cost
 _FREE = 2e6  # multiply-adds that nobody notices
 _CHEAP_REFIT = 2e5  # multiply-adds of a Hessian, below which refits are made freely
@@ -44,12 +44,17 @@ class Effort:
         return bool(self.state[COLLINEARITY] > 0.5 and self.state[RECOVERED] > 0.75)
 
     @property
+    def severe(self) -> bool:
+        """Whether, besides, some column is nearly a combination of the active ones."""
+        return self.collinear and bool(self.state[COLLINEARITY] > 0.8)
+
+    @property
     def tangled(self) -> bool:
-        """Whether, besides, nearly any column could belong to the best support."""
-        if not self.collinear:
-            return False
+        """Whether nearly any column could belong to the best support."""
         explained = self.state[EXPLAINED] if self._working.whole else self.explained
-        return bool(explained > 0.8 or (self._few and self.state[COLLINEARITY] > 0.8))
+        if self._few:
+            return self.severe or (self.collinear and bool(explained > 0.5))
+        return self.severe and bool(explained > 0.8)
 
     def distrusts(self, solution: Solution) -> bool:
         """Whether a move in doubt is large enough to mislead the model, and refits are cheap."""
@@ -58,18 +63,36 @@ class Effort:
         predictors = self._working.problem.predictors
         share = 0.03 if self.small or self.tangled else 0.5
         large = self.state[CONTESTED] > share * min(solution.loss, predictors.total)
-        cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)
-        return bool(large or self._constrained) and predictors.n * cells < _CHEAP_REFIT
+        return bool(large or self._constrained) and self._cheap(solution)
 
-    def patience(self, current: Solution, k: int) -> int:
-        """Return how many kicks in a row may fail before the search ends."""
+    def doubts(self, solution: Solution) -> tuple[int, float] | None:
+        """Return how many of the model's best supports to refit, if any is in doubt, and a slack.
+
+        The model errs in proportion to a move's size, so a swap that loses less than that share
+        of what it drops may yet win.
+        """
+        if self._proposer.exact:
+            return None
+        if self.distrusts(solution):
+            return 12, math.inf
+        count, slack = (10, 0.3) if self._cheap(solution) else (4, 0.1)
+        return (count, slack) if self.state[RECOVERED] > 1 - slack else None
+
+    def patience(self, current: Solution, k: int, alone: bool = True) -> int:
+        """Return how many kicks in a row may fail. `alone` says that no other size is wanted."""
         groups = len(self._working.position)
         if not 2 <= k == len(current.support) < groups or self.state[RECOVERED] <= 0.5:
             return 0
         work, predictors = self._proposer.kick_work(k), self._working.problem.predictors
         if self.tangled:
             return max(_IMPATIENT, min(_PATIENT, int(_KICK_BUDGET / work), math.comb(groups, k)))
-        if self.collinear or self.distrusts(current):
+        if self.small and self.collinear:
+            return min(_STEADY, int(_KICK_BUDGET / work), math.comb(groups, k))
+        if self.collinear or self.distrusts(current) or (self.state[RECOVERED] > 0.75 and alone):
             # These are a long shot, so they may cost about as much as one pass over X.
             return min(_IMPATIENT, int(max(4 * predictors.n * predictors.p, _FREE) / work))
         return 0
+
+    def _cheap(self, solution: Solution) -> bool:
+        cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)
+        return self._working.problem.predictors.n * cells < _CHEAP_REFIT

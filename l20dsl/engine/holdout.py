@@ -53,7 +53,9 @@ def held_out_losses(problem: Problem, solutions: Sequence[Solution], held_out: P
                 terms, base = block.kernel.prepare(block.y, constants)
                 fixed = np.einsum("qn,n->", base, weights)
             A, address = values.take(rows[i], axis=0), block.kernel.address
-            losses[i] += fixed + _loss(address, A, weights, terms, block.offset, e.coef, e.scale, at)
+            losses[i] += fixed + _loss(
+                address, A, weights, terms, block.offset, e.coef, e.scale, at
+            )
             if block.scaled:
                 losses[i] -= total / 2 * np.log(e.scale).sum()
     return losses / total

@@ -17,8 +17,7 @@ from l20dsl.engine.threads import interruptible
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.kernels.interface import Floats
 
-_NEARBY = 0.01  # of the observations: a change in merit over which a model stays roughly right
-_SIMILAR = 0.02
+_SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
 
 
 class _Model(NamedTuple):
@@ -57,16 +56,6 @@ class Proposer:
         self._expanded.append((solution, expansion))
         return expansion
 
-    def serves(self, solution: Solution, roughly: bool) -> bool:
-        """Return whether the model in use stands for the one at this solution."""
-        model = self._model
-        if self.exact or model is None:
-            return self.exact
-        if not roughly:
-            return model.at is solution and not model.borrowed
-        radius = _NEARBY * min(self.problem.predictors.total, solution.loss)
-        return abs(model.at.merit - solution.merit) <= radius
-
     def descend(
         self,
         at: Solution,
@@ -79,7 +68,10 @@ class Proposer:
         """Resize a support to k and make up to `swaps` swaps. The board holds `size` supports."""
         self.working.hold(at.support)
         longest = max(k, len(at.support))
-        t, board = self._tableau(at, longest, roughly), local_search.board(size, longest, self._seed)
+        t, board = (
+            self._tableau(at, longest, roughly),
+            local_search.board(size, longest, self._seed),
+        )
         start = np.array([self.working.position[group] for group in at.support], np.int64)
         work = k * t.values.size * len(t.weights) + self.kick_work(k)
         interruptible(work, local_search.search, t, board, start, k, swaps, slack, 0, 0)
@@ -123,8 +115,9 @@ class Proposer:
         model, working = self._model, self.working
         if model and (model.version != working.version or model.k < k):
             model = self._model = None
-        if not (model and self.serves(at, roughly)):
-            model = self._load(self._null if self.exact else at, k, roughly)
+        at = self._null if self.exact else at
+        if not (model and model.at is at and (roughly or not model.borrowed)):
+            model = self._load(at, k, roughly)
         if self.price is not None:
             tableau.set_prices(model.t, list(working.group_at), self.price[list(working.position)])
         return model.t

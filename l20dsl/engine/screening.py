@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from l20dsl.engine.coefficients import COLLINEAR
@@ -13,15 +15,38 @@ _SKETCH = 3  # sums of active columns that stand in for them all
 _MOST_CELLS = 1 << 24  # of the table of correlations with the active columns
 
 
-def priorities(
-    problem: Problem, score: Floats, active: Floats, thorough: bool
-) -> tuple[Floats, float]:
-    """Return the most that an active group could be worth, and yet be displaced by each group.
+class Prospects(NamedTuple):
+    """What each group could do for a fit.
 
-    A column with gradient g and multiple correlation R with the `active` columns gains
-    g²/(2n·(1 − R²)) by entering, and can replace one worth up to g²/(2n·(1 − R)²). `score`, (r, n),
-    is whitened. Unless `thorough`, R is estimated from a few sums of the active columns, which is
-    enough to notice a column that resembles one of them. The mean R² is returned too.
+    A column with gradient g and multiple correlation R with the active columns gains at least
+    g²/2n by entering, and can replace one that is worth up to g²/(2n·(1 − R)²).
+    """
+
+    gain: Floats
+    reach: Floats
+    explained: float  # the mean R²
+
+    def priority(self, weakest: float, count: int, varied: bool) -> Floats:
+        """Return `reach`, but inf for up to `count` groups that gain more than `weakest`.
+
+        Near copies of the active columns would otherwise crowd them out. They are the best ones or,
+        if `varied`, are spread down the ranks, since the best may be copies of each other.
+        """
+        sure = (self.gain > weakest).nonzero()[0]
+        if len(sure) > count:
+            sure = sure[np.argsort(-self.gain[sure], kind="stable")]
+            deepest = min(len(sure), 16 * count) - count if varied else 0
+            sure = sure[np.arange(count) + (deepest * (np.arange(count) / count) ** 2).astype(int)]
+        priority = self.reach.copy()
+        priority[sure] = np.inf
+        return priority
+
+
+def prospects(problem: Problem, score: Floats, active: Floats, thorough: bool) -> Prospects:
+    """Rate every group, from the whitened `score`, (r, n), and the `active` columns.
+
+    Unless `thorough`, R is estimated from a few sums of the active columns, which is enough to
+    notice a column that resembles one of them.
     """
     predictors, r, s = problem.predictors, len(score), len(active)
     rows = min(s, _MOST_CELLS // predictors.p + 1 if thorough else _SKETCH + (r + _SKETCH) % 2)
@@ -32,5 +57,6 @@ def priorities(
     products = predictors.correlate(score, active[:rows])
     gain = np.einsum("rj,rj->j", products[:r], products[:r]) / (2 * predictors.total)
     explained = np.einsum("rj,rj->j", products[r:], products[r:]) / predictors.total
-    gain /= np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
-    return problem.groups.total(gain), float(explained.mean())
+    reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
+    groups = problem.groups
+    return Prospects(groups.total(gain), groups.total(reach), float(explained.mean()))

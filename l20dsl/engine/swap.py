@@ -8,7 +8,6 @@ random kicks look further; other problems never pay for them.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,18 +15,17 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.coefficients import COLLINEAR
 from l20dsl.engine.effort import Effort
 from l20dsl.engine.linear import orthonormalise
-from l20dsl.engine.local_search import RECOVERED, WEAKEST
+from l20dsl.engine.local_search import WEAKEST, Board
 from l20dsl.engine.problem import Problem, Solution, Support
 from l20dsl.engine.proposals import Proposer
 from l20dsl.engine.refit import Refitter
-from l20dsl.engine.screening import priorities
+from l20dsl.engine.screening import prospects
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
 _RESTARTS = 12
 _TIE = 1e-12  # of the loss
 _COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place in the working set
-_NARROW = 0.1  # a swap that loses less than this share of what it drops may win when refitted
 
 
 class Swap:
@@ -68,15 +66,16 @@ class Swap:
             if not (effort.tangled or effort.distrusts(current)):
                 return current
         current = self._descend(current, k)
-        while True:
-            for attempt in self._rescreen, self._refit_narrow_losers, self._kick:
-                if self.clock.expired():
-                    return current
-                if (better := attempt(current, k)) is not current:
-                    current = better
-                    break
-            else:
-                return current
+        while not self.clock.expired():
+            better = (
+                self._rescreen(current, k)
+                or self._refit_narrow_losers(current, k)
+                or self._kick(current, k, effort.patience(current, k, alone=not hasty))
+            )
+            if better is None:
+                break
+            current = self._descend(better, k)
+        return current
 
     def sizes(self, k_max: int) -> list[Solution]:
         """Return the best fit on at most k groups, for k = 0, …, k_max."""
@@ -101,17 +100,19 @@ class Swap:
         self._screened = at.support
         score = self.proposer.expansion(at).score
         active = working.matrix(at.support)[int(self.problem.intercept) :]
-        priority, effort.explained = priorities(self.problem, score, active, effort.collinear)
+        rated = prospects(self.problem, score, active, thorough=effort.severe)
+        effort.explained = rated.explained
         if effort.tangled:
             # Kicks need the whole range of columns: all of them, or else an even sample too.
             room = working.room(k)
-            priority[:: 1 + 2 * len(priority) // room] = np.inf
-            return working.admit(priority, 0.0, room, at.support, k)
-        bar = _COMPETITIVE * weakest if len(at.support) == k else 0.0
+            rated.reach[:: 1 + 2 * len(rated.reach) // room] = np.inf
+            return working.admit(rated.reach, 0.0, room, at.support, k)
         count = 16 + (2 * k if first else k)
         if self.proposer.exact and not first:
-            count = max(count, len(priority) // 48)
-        return working.admit(priority, bar, count, at.support, k)
+            count = max(count, len(rated.gain) // 48)  # one model makes a larger set cheap
+        weakest = weakest if len(at.support) == k else 0.0
+        priority = rated.priority(weakest, count // 2, effort.collinear)
+        return working.admit(priority, _COMPETITIVE * weakest, count, at.support, k)
 
     def runners_up(self, best: Solution, count: int) -> list[Solution]:
         """Return up to `count` other fits of the same size, best first."""
@@ -147,7 +148,7 @@ class Swap:
     def _descend(self, current: Solution, k: int, roughly: bool = False) -> Solution:
         """Resize to k, then accept proposals until none is better.
 
-        `roughly` trusts a model from a nearby solution, where otherwise only its own would do.
+        `roughly` lets the model borrow its curvature from an earlier solution.
         """
         proposer = self.proposer
         # Far from the point of expansion, only a superset is sure to be better, so swaps wait.
@@ -155,45 +156,40 @@ class Swap:
         while True:
             board = proposer.descend(current, k, 0 if wait else 10 * k, roughly=roughly)
             self.effort.state = board.state
-            better = self._first_better(current, proposer.supports(board), k)
-            if better is current and roughly and len(current.support) < k:
+            better = self._first_better(current, board, k)
+            if better is None and roughly and len(current.support) < k:
                 return self._descend(current, k)
-            if proposer.serves(better, roughly) or (better is current and not wait):
-                return better
-            if self.clock.expired():
-                return better
-            current, wait = better, False
+            if proposer.exact or not (better or wait) or self.clock.expired():
+                return better or current
+            current, wait = better or current, False
 
-    def _rescreen(self, current: Solution, k: int) -> Solution:
-        admitted = self.screen(current, k, self.effort.state[WEAKEST])
-        return self._descend(current, k) if admitted else current
+    def _rescreen(self, current: Solution, k: int) -> Solution | None:
+        """Bring in the groups that could compete, and return a better fit if they give one."""
+        if not self.screen(current, k, self.effort.state[WEAKEST]):
+            return None
+        better = self._descend(current, k)
+        return None if better is current else better
 
-    def _refit_narrow_losers(self, current: Solution, k: int) -> Solution:
-        """The model errs in proportion to a move's size, so it may rank close swaps wrongly."""
-        proposer, effort = self.proposer, self.effort
-        if effort.distrusts(current):
-            board = proposer.descend(current, k, 0, 12, math.inf)
-        elif not proposer.exact and effort.state[RECOVERED] > 1 - _NARROW:
-            board = proposer.descend(current, k, 0, 4, _NARROW)
-        else:
-            return current
-        better = self._first_better(current, proposer.supports(board), k)
-        return current if better is current else self._descend(better, k)
+    def _refit_narrow_losers(self, current: Solution, k: int) -> Solution | None:
+        doubts = self.effort.doubts(current)
+        if doubts is None:
+            return None
+        return self._first_better(current, self.proposer.descend(current, k, 0, *doubts), k)
 
-    def _kick(self, current: Solution, k: int) -> Solution:
+    def _kick(self, current: Solution, k: int, patience: int) -> Solution | None:
         """Look for a better local optimum: in the model, and then by restarts of the model."""
-        proposer, patience = self.proposer, self.effort.patience(current, k)
         if not patience or current.support == self._kicked:
-            return current
-        board = proposer.descend(current, k, 0)
-        proposer.kick(board, k, patience, self.clock)
-        better = self._first_better(current, proposer.supports(board), k)
-        if better is current and self.effort.distrusts(current):
+            return None
+        board = self.proposer.descend(current, k, 0)
+        self.proposer.kick(board, k, patience, self.clock)
+        better = self._first_better(current, board, k)
+        if better is None and self.effort.distrusts(current):
             better = self._restart(current, k)
-        self._kicked = better.support
-        return current if better is current else self._descend(better, k)
+        # In an exact model the winner has had its own run of failures.
+        self._kicked = (better if better and self.proposer.exact else current).support
+        return better
 
-    def _restart(self, current: Solution, k: int) -> Solution:
+    def _restart(self, current: Solution, k: int) -> Solution | None:
         """Kick with true refits, since a model says little about supports far from its own."""
         rng, state = np.random.default_rng([self._seed, *current.support]), self.effort.state
         others = [group for group in self.working.position if group not in current.support]
@@ -209,14 +205,14 @@ class Swap:
             if self.clock.expired():
                 break
         self.effort.state = state
-        return current
+        return None
 
-    def _first_better(self, current: Solution, supports: Iterable[Support], k: int) -> Solution:
-        """Refit the supports in turn, and return the first that beats `current`, or `current`."""
+    def _first_better(self, current: Solution, board: Board, k: int) -> Solution | None:
+        """Refit a board's supports in turn, and return the first that beats `current`."""
         bar = math.inf
         if len(current.support) <= k:
             bar = current.merit + self.charge(current.support) - _TIE * current.loss
-        for support in supports:
+        for support in self.proposer.supports(board):
             rival = bar - self.charge(support) if len(support) <= len(current.support) else bar
             if support != current.support and self._merits.get(support, -math.inf) < rival:
                 trial = self.proposer.read(support) or self.refitter.fit(support, current, rival)
@@ -227,7 +223,7 @@ class Swap:
                     return trial
                 if self.clock.expired():
                     break
-        return current
+        return None
 
     def _independent(self, support: Support, current: Solution) -> Support:
         """Drop the groups that only the weak ridge of a separated fit makes estimable."""

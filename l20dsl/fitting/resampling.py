@@ -13,6 +13,7 @@ from l20dsl.engine.problem import Support
 from l20dsl.errors import DataError
 from l20dsl.fitting import solvers
 from l20dsl.fitting.options import Options, whole_number
+from l20dsl.fitting.parallel import in_parallel
 from l20dsl.fitting.proximal import Penalties
 from l20dsl.fitting.runs import F, Wrap, path_and_layouts, searching
 from l20dsl.kernels.interface import Floats, Ints
@@ -32,7 +33,7 @@ def run_cross_validation(
     path, layouts = path_and_layouts(regression, options, k_max, wrap)
     shared = regression, options, layouts, len(path) - 1, path.penalties
     tasks = [(*shared, *split) for split in splits]
-    scores = np.array(_parallel(_fold_losses, tasks, n_jobs))
+    scores = np.array(in_parallel(_fold_losses, tasks, n_jobs, "folds"))
     return CrossValidation(
         path, scores, np.array([test @ regression.weights for _, test in splits])
     )
@@ -48,15 +49,9 @@ def run_stability(
     halves = (_deal(strata, 2, rng) == 0 for _ in range(subsamples))
     tasks = [(regression, options, layouts, half) for half in halves]
     counts = np.zeros(len(regression.groups))
-    for support in _parallel(_selection, tasks, n_jobs):
+    for support in in_parallel(_selection, tasks, n_jobs, "subsamples"):
         counts[list(support)] += 1
     return Stability(regression.group_names(range(len(counts))), counts / subsamples, subsamples)
-
-
-def _parallel(function: Any, tasks: list[tuple[Any, ...]], n_jobs: int | None) -> list[Any]:
-    from joblib import Parallel, delayed
-
-    return Parallel(n_jobs=n_jobs)(delayed(function)(*task) for task in tasks)
 
 
 def _selection(

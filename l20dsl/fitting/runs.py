@@ -14,6 +14,7 @@ from l20dsl.errors import DataError
 from l20dsl.fitting import solvers
 from l20dsl.fitting.options import Options, whole_number
 from l20dsl.fitting.report import Reporter, warn
+from l20dsl.progress import progress
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
 
@@ -29,9 +30,10 @@ def searching(
     regression: Regression, options: Options, like: tuple[Layout, ...] | None = None
 ) -> Iterator[Reporter]:
     """Pose the problem, start the clock, and yield the search with the means to report on it."""
-    problem, layouts = regression.pose(like)
-    with Clock(options.time_limit).running() as clock:
-        yield Reporter(regression, layouts, Swap(problem, clock, options.seed))
+    with progress("fitting"):
+        problem, layouts = regression.pose(like)
+        with Clock(options.time_limit).running() as clock:
+            yield Reporter(regression, layouts, Swap(problem, clock, options.seed))
 
 
 def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l20dsl.data.matrices import Names, as_array, as_design, column_names, select_columns
-from l20dsl.data.per_row import read_constants, read_offset, read_weights
-from l20dsl.data.regression import Layout, Observed, read_block
-from l20dsl.engine.predictors import refuse_cell
-from l20dsl.engine.problem import Block
-from l20dsl.errors import DataError
+from l20dsl.data.matrices import Names
+from l20dsl.data.per_row import read_weights
+from l20dsl.data.regression import Layout
 from l20dsl.family import Family
 from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.results import new_rows
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.notebook import html_summary
 from l20dsl.results.selection import Selected, Selection
@@ -139,7 +137,7 @@ class Fit(Selected):
 
         if kind not in ("mean", "eta"):
             raise ValueError(f'kind must be "mean" or "eta", not {kind!r}')
-        eta, table = self.parameters_at(X, offset, constants)
+        eta, table = new_rows.parameters(self, X, offset, constants)
         if kind == "eta":
             self._check_domain(eta, table)
             return self._as_table(eta)
@@ -159,7 +157,7 @@ class Fit(Selected):
         """Draw new responses from the fitted model, laid out as Y was; labels for `classes`."""
         from l20dsl import distribution
 
-        eta, table = self.parameters_at(X, offset, constants)
+        eta, table = new_rows.parameters(self, X, offset, constants)
         rng, declaration = np.random.default_rng(seed), self.family.declaration
         draws = [distribution.sample(declaration, *at, rng) for at in zip(eta, table, strict=True)]
         return (
@@ -176,10 +174,11 @@ class Fit(Selected):
         weights: Any = None,
     ) -> float:
         """Return the mean log-likelihood of a row; −inf if one falls outside the domain."""
-        eta, _ = self.parameters_at(X, offset, constants)
+        eta, _ = new_rows.parameters(self, X, offset, constants)
         counts = read_weights(weights, eta.shape[2])
         rows = counts.nonzero()[0]
-        losses = self.losses(self._read(Y, eta, constants, rows), eta.take(rows, axis=2))
+        block = new_rows.responses(self, Y, eta, constants, rows)
+        losses = new_rows.losses(block, eta.take(rows, axis=2))
         return -float(np.average(losses, weights=counts[rows]))
 
     def residuals(
@@ -197,39 +196,12 @@ class Fit(Selected):
         """
         from l20dsl.results.residuals import quantile_residuals
 
-        eta, table = self.parameters_at(X, offset, constants)
-        y, rng = self._read(Y, eta, constants, None).y, np.random.default_rng(seed)
+        eta, table = new_rows.parameters(self, X, offset, constants)
+        y, rng = new_rows.responses(self, Y, eta, constants, None).y, np.random.default_rng(seed)
         responses = zip(y, eta, table, strict=True)
         return self._as_table(
             [quantile_residuals(self.family.declaration, *at, rng) for at in responses]
         )
-
-    def losses(self, block: Block, eta: Floats) -> Floats:
-        """Return −loglik of each of a block's rows, at η (q, m, n) plus the block's offset."""
-        constants, names = block.constants.copy(), self.family.declaration.constant_names
-        for place, *_ in block.unknown:
-            constants[:, place] = self.constants[names[place]][:, None]
-        terms, base = block.kernel.prepare(block.y, constants)
-        eta = eta + block.offset if block.offset.shape[2] else eta
-        losses = [block.kernel.evaluate(*at)[0] for at in zip(eta, terms, strict=True)]
-        return (losses + base).sum(axis=0)
-
-    def parameters_at(
-        self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
-    ) -> tuple[Floats, Floats]:
-        """Return η, (q, m, n), and the constants, (q, c, n or 1), for new rows."""
-        layout, values = self.layout, self._gather(X)
-        q, m, n = len(layout.names), layout.width, values.shape[1]
-        if layout.offset and offset is None:
-            raise DataError("this fit had an offset, so new data needs one too: pass offset=")
-        for name in set(layout.per_row) - set(constants or ()):
-            raise DataError(
-                f'this fit had {name} for each row: pass constants={{"{name}": values}}'
-            )
-        eta = (self.rows.T @ values + self.intercept[:, None]).reshape(q, m, n)
-        if offset is not None:
-            eta += read_offset(offset, n, q, m)
-        return eta, read_constants(self.family, constants, n, q, self._known(constants))[0]
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each term and output, with its coefficient and standard errors."""
@@ -268,47 +240,10 @@ class Fit(Selected):
     def _repr_html_(self) -> str:
         return html_summary([self])
 
-    def _known(self, constants: Mapping[str, Any] | None) -> dict[str, Floats]:
-        """Return the fitted constants that new data does not bring values of its own for."""
-        return {name: v for name, v in self.constants.items() if name not in (constants or ())}
-
-    def _read(
-        self, Y: Any, eta: Floats, constants: Mapping[str, Any] | None, rows: Ints | None
-    ) -> Block:
-        """Check new responses, matching a frame's columns by name."""
-        layout, given = self.layout, column_names(Y) or ()
-        if layout.named and len(given) > 1:
-            labels = layout.classes is not None and layout.names[0] in given
-            Y = select_columns(Y, layout.names if labels else layout.columns, "Y")
-        observed = Observed(self.family, Y, None, constants)
-        block, _ = read_block(
-            observed, eta.shape[2], rows, self._known(constants), layout.classes, 0
-        )
-        if (block.q, block.m) != eta.shape[:2]:
-            raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
-        return block
-
     def _on_all_rows(self, rows: Floats, elsewhere: float) -> Floats:
         table = np.full((self.p, rows.shape[1]), elsewhere)
         table[self.support] = rows
         return table
-
-    def _gather(self, X: Any) -> Floats:
-        """Return the columns in use as rows."""
-        if self.names and column_names(X):
-            if not len(self.support):
-                return np.empty((0, len(as_array(X, "X"))))
-            names, columns = tuple(self.selected), np.arange(len(self.support))
-            design = as_design(select_columns(X, names), names)
-        else:
-            design, columns = as_design(X, None), self.support
-            if design.shape[1] != self.p:
-                raise DataError(f"the fit has {self.p} columns, but X has {design.shape[1]}")
-        values = np.empty((len(columns), design.shape[0]))
-        design.gather(columns, None, values)
-        for j in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-            refuse_cell(values[j], self.support[j], self.names)
-        return values
 
     def _check_domain(self, eta: Floats, table: Floats) -> None:
         if self.family.declaration.domain:
