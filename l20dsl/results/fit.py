@@ -137,7 +137,7 @@ class Fit(Selected):
 
         if kind not in ("mean", "eta"):
             raise ValueError(f'kind must be "mean" or "eta", not {kind!r}')
-        eta, table = new_rows.parameters(self, X, offset, constants)
+        eta, table = self.parameters_at(X, offset, constants)
         if kind == "eta":
             self._check_domain(eta, table)
             return self._as_table(eta)
@@ -157,7 +157,7 @@ class Fit(Selected):
         """Draw new responses from the fitted model, laid out as Y was; labels for `classes`."""
         from l20dsl import distribution
 
-        eta, table = new_rows.parameters(self, X, offset, constants)
+        eta, table = self.parameters_at(X, offset, constants)
         rng, declaration = np.random.default_rng(seed), self.family.declaration
         draws = [distribution.sample(declaration, *at, rng) for at in zip(eta, table, strict=True)]
         return (
@@ -174,7 +174,7 @@ class Fit(Selected):
         weights: Any = None,
     ) -> float:
         """Return the mean log-likelihood of a row; −inf if one falls outside the domain."""
-        eta, _ = new_rows.parameters(self, X, offset, constants)
+        eta, _ = self.parameters_at(X, offset, constants)
         counts = read_weights(weights, eta.shape[2])
         rows = counts.nonzero()[0]
         block = new_rows.responses(self, Y, eta, constants, rows)
@@ -196,12 +196,18 @@ class Fit(Selected):
         """
         from l20dsl.results.residuals import quantile_residuals
 
-        eta, table = new_rows.parameters(self, X, offset, constants)
+        eta, table = self.parameters_at(X, offset, constants)
         y, rng = new_rows.responses(self, Y, eta, constants, None).y, np.random.default_rng(seed)
         responses = zip(y, eta, table, strict=True)
         return self._as_table(
             [quantile_residuals(self.family.declaration, *at, rng) for at in responses]
         )
+
+    def parameters_at(
+        self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return η, (q, m, n), and the constants, (q, c, n or 1), for new rows."""
+        return new_rows.parameters(self, X, offset, constants)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each term and output, with its coefficient and standard errors."""
