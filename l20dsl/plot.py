@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from l20dsl.data.matrices import as_design, column_names, select_columns
 from l20dsl.errors import DataError
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
+from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Shape
+from l20dsl.model.fit import ModelFit
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.theory.studies import MEASURES, SETTINGS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 with needs_extra("plot", "matplotlib"):
     from matplotlib import pyplot
     from matplotlib.axes import Axes
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib.ticker import MaxNLocator, NullLocator
 
 __all__ = [
     "coefficients",
@@ -33,7 +42,9 @@ __all__ = [
 ]
 
 _MOST_LABELS = 12
+_MOST_SPECTRA = 50
 _CROWD = "0.75"
+_MARKERS = "osD^vP*X"
 
 
 def _axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
@@ -58,31 +69,43 @@ def _steps(result: Path[Any], ax: Axes) -> Any:
     return np.array(result.penalties)
 
 
-def coefficients(fit: Fit, ax: Axes | None = None) -> Axes:
+def _rows(fit: Fit | ModelFit) -> tuple[dict[str, Floats], list[str]]:
+    """Return the nonzero rows of B by name, with a model's families side by side, and η's names."""
+    parts = fit.fits if isinstance(fit, ModelFit) else (fit,)
+    outputs, rows = [name for part in parts for name in part.outputs], dict[str, Floats]()
+    left = 0
+    for part in parts:
+        for name, row in zip(part.selected, part.rows, strict=True):
+            rows.setdefault(name, np.zeros(len(outputs)))[left : left + len(row)] = row
+        left += len(part.outputs)
+    return rows, outputs
+
+
+def coefficients(fit: Fit | ModelFit, ax: Axes | None = None) -> Axes:
     """Draw the nonzero rows of B as a heat map."""
-    ax = _axes(ax)
-    ax.set_xticks(
-        range(len(fit.outputs)), map(_plain, fit.outputs), rotation=90 * (len(fit.outputs) > 6)
-    )
-    if not len(fit.support):
+    ax, (rows, outputs) = _axes(ax), _rows(fit)
+    if rows:
+        table = np.array(list(rows.values()))
+        limit = np.abs(table).max()
+        image = ax.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+        ax.figure.colorbar(image, ax=ax, label="coefficient")
+    else:
         ax.text(0.5, 0.5, "no row is selected", ha="center", transform=ax.transAxes)
-        return ax
-    limit = np.abs(fit.rows).max()
-    image = ax.imshow(fit.rows, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
-    ax.set_yticks(range(len(fit.support)), map(_plain, fit.selected))
-    ax.figure.colorbar(image, ax=ax, label="coefficient")
+        ax.set_xlim(-0.5, len(outputs) - 0.5)
+    ax.set_xticks(range(len(outputs)), map(_plain, outputs), rotation=90 * (len(outputs) > 6))
+    ax.set_yticks(range(len(rows)), map(_plain, rows))
     return ax
 
 
-def path(result: Path[Fit], ax: Axes | None = None) -> Axes:
+def path(result: Path[Any], ax: Axes | None = None) -> Axes:
     """Draw each row's norm along a path, and mark the fit that EBIC prefers."""
     ax = _axes(ax, y="norm of the row")
-    steps, norms = _steps(result, ax), dict[str, Any]()
+    steps, norms = _steps(result, ax), dict[str, Floats]()
     for step, fit in enumerate(result):
-        for name, row in zip(fit.selected, fit.rows, strict=True):
+        for name, row in _rows(fit)[0].items():
             norms.setdefault(name, np.zeros(len(result)))[step] = np.linalg.norm(row)
     best = int(result.criterion("ebic").argmin())
-    named = sorted(result[best].selected, key=lambda name: -norms[name][best])[:10]
+    named = sorted(_rows(result[best])[0], key=lambda name: -norms[name][best])[:10]
     for name in sorted(norms.keys() - named):
         ax.plot(steps, norms[name], color=_CROWD, linewidth=1)
     lines = [ax.plot(steps, norms[name], marker=".")[0] for name in named]
@@ -116,29 +139,45 @@ def stability(result: Stability, ax: Axes | None = None, *, most: int = 25) -> A
 def spectrum(
     fit: Fit, X: Any, wavelengths: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw up to 50 of X's rows as spectra, with a line at each selected column."""
-    spectra = np.asarray(X[:: max(1, len(X) // 50)], np.float64)
+    """Draw up to 50 of X's rows as spectra, with a line at each selected column.
+
+    A frame's columns are matched by name, so it may hold the responses too.
+    """
+    if fit.names and column_names(X):
+        X = select_columns(X, fit.names)
+    design = as_design(X, None)
     at = np.arange(fit.p) if wavelengths is None else np.asarray(wavelengths)
-    if spectra.shape[1:] != (fit.p,) or at.shape != (fit.p,):
+    if design.shape[1] != fit.p or at.shape != (fit.p,):
         raise DataError(f"X needs the fit's {fit.p} columns, and wavelengths a value for each")
+    n = design.shape[0]
+    spectra = np.array([design.row(i) for i in range(0, n, math.ceil(n / _MOST_SPECTRA))])
     ax = _axes(ax, "column" if wavelengths is None else "wavelength", "value")
     ax.plot(at, spectra.T, color=_CROWD, linewidth=0.6)
-    ax.plot(at, spectra.mean(axis=0), color="black", label="mean spectrum")
+    ax.plot(at, spectra.mean(axis=0), color="black", label="their mean")
     chosen = at[fit.support]
     ax.vlines(chosen, 0, 1, "C3", transform=ax.get_xaxis_transform(), linewidth=1, label="selected")
     ax.legend()
     return ax
 
 
-def residuals(fit: Fit, X: Any, Y: Any, ax: Axes | None = None, **data: Any) -> Axes:
-    """Draw `fit.residuals(X, Y, **data)` against normal quantiles: a line, if the model fits."""
-    values = fit.residuals(X, Y, **data)
-    values = np.sort(values.reshape(len(values), -1), axis=0)
+def residuals(
+    fit: Fit | ModelFit, X: Any, Y: Any = None, ax: Axes | None = None, **data: Any
+) -> Axes:
+    """Draw `fit.residuals(X, Y, **data)` against normal quantiles: a line, if the model fits.
+
+    The fit of a model, or of one of its responses, finds Y in the table X.
+    """
+    parts, columns = fit.by_response() if isinstance(fit, ModelFit) else [fit], dict[str, Floats]()
+    for part in parts:
+        values = part.residuals(X, Y, **data)
+        names = part.layout.columns if part.classes is None else part.responses
+        columns |= dict(zip(names, values.reshape(len(values), -1).T, strict=True))
+    values = np.sort(list(columns.values())).T
     ax = _axes(ax, "normal quantile", "quantile residual")
     lines = ax.plot(ndtri((np.arange(len(values)) + 0.5) / len(values)), values, ".", markersize=4)
     ax.axline((0, 0), slope=1, color="black", linewidth=1)
     if 1 < len(lines) <= _MOST_LABELS:
-        ax.legend(lines, list(map(_plain, fit.layout.columns)))
+        ax.legend(lines, list(map(_plain, columns)))
     return ax
 
 
@@ -172,4 +211,39 @@ def density(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(title=_plain(family.name), ylim=0)
     ax.legend()
+    return ax
+
+
+def study(
+    table: pd.DataFrame, measure: str = "exact_recovery", ax: Axes | None = None, *, x: str = ""
+) -> Axes:
+    """Draw a measure from `theory.study` against the setting x, with one Monte Carlo error.
+
+    By default x is the first setting that varies. There is a curve for each method, and for each
+    value of any other setting that varies.
+    """
+    if measure not in MEASURES:
+        raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
+    if x and x not in SETTINGS:
+        raise ValueError(f"x must be one of {', '.join(SETTINGS)}, not {x!r}")
+    if f"{measure}_se" not in table:
+        raise DataError("the table has no Monte Carlo errors; run the study without replicates")
+    varying = [name for name in SETTINGS if table[name].nunique() > 1]
+    x = x or (varying or SETTINGS)[0]
+    others = [name for name in varying if name != x]
+    ax = _axes(ax, x, MEASURES[measure])
+    curves = table.groupby(["method", *others], sort=False)
+    for marker, ((method, *values), curve) in zip(cycle(_MARKERS), curves):
+        label = ", ".join([_plain(method), *map("{} = {:g}".format, others, values)])
+        points = curve.sort_values(x)[[x, measure, f"{measure}_se"]].to_numpy().T
+        # Methods often tie, and hollow markers of different shapes show through each other.
+        ax.errorbar(*points, marker=marker, fillstyle="none", capsize=2, linewidth=1, label=label)
+    if x in ("n", "p"):
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_locator(NullLocator())
+    ticks = np.unique(table[x])
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    if measure in ("estimation_error", "hellinger_risk", "seconds"):
+        ax.set_yscale("log")
+    ax.legend(fontsize="small")
     return ax

@@ -34,7 +34,7 @@ def answers(
     reporter: Reporter, options: Options, k_max: int, penalties: Penalties
 ) -> tuple[list[Answer], Penalties]:
     """Follow a path, each fit from the one before; see `solvers.answers`."""
-    descent = _descent(reporter, 0 if options.solver == "iiht" else None)
+    descent = _descent(reporter, 0)
     if options.solver == "iiht" or penalties:
         runs = (descent.run(_rule(options.solver, size)) for size in penalties or range(k_max + 1))
         return [_finished(descent, options, run) for run in runs], penalties

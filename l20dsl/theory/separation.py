@@ -19,7 +19,9 @@ from l20dsl.errors import DataError
 from l20dsl.family import Family
 from l20dsl.kernels.compiler import cumulant_for
 from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.progress import progress
 from l20dsl.theory.projection import Projection
+from l20dsl.theory.simulation import true_intercept
 
 _ENUMERABLE = 2e6  # supports × n × d, which is some seconds' work
 _BATCH = 1 << 19  # cells of the columns that are fitted at once
@@ -88,20 +90,33 @@ def degree_of_separation(
     predictors, raw = Predictors(design, np.ones(n), None, centred), np.empty((len(true), n))
     predictors.measure()
     design.gather(true, None, raw)
-    projections = _projections(family, raw.T @ B[true] + (0 if intercept is None else intercept))
+    eta = raw.T @ B[true] + true_intercept(0 if intercept is None else intercept, B.shape[1])
+    projections, count = _projections(family, eta), _count_rivals(p, len(true))
+    exact = count * eta.size <= _ENUMERABLE if exact is None else exact
+    if exact:
+        searches = [_all_rivals(p, true, missed) for missed in range(1, len(true) + 1)]
+    else:
+        swaps = list(_swaps(predictors, true))
+        searches, count = [iter(swaps)], len(swaps)
 
-    count = _count_rivals(p, len(true))
-    exact = count * n * B.shape[1] <= _ENUMERABLE if exact is None else exact
     best: tuple[float, Rival] = math.inf, ()
-    for missed in range(1, len(true) + 1 if exact else 2):
-        rivals = _all_rivals(p, true, missed) if exact else _swaps(predictors, true)
-        while batch := list(islice(rivals, 1 + _BATCH // (n * (len(true) + 1) * B.shape[1]))):
-            columns = np.array(batch, np.int64)
-            A = np.ones((len(batch), centred + columns.shape[1], n))
-            A[:, int(centred) :] = predictors.gather(columns.ravel()).reshape(*columns.shape, n)
-            values = np.sum([one.distances(A, centred) for one in projections], axis=0) / missed
-            best = min(best, (float(values.min()), tuple(sorted(batch[values.argmin()]))))
+    done, size = 0, 1 + _BATCH // (eta.size * (len(true) + 1))
+    with progress("degree of separation") as report:
+        for missed, rivals in enumerate(searches, 1):
+            while batch := list(islice(rivals, size)):
+                values = _distances(predictors, projections, np.array(batch, np.int64)) / missed
+                best = min(best, (float(values.min()), tuple(sorted(batch[values.argmin()]))))
+                done += len(batch)
+                report(f"{done:,} of {count:,} supports")
     return Separation(best[0], exact, math.log(p) / n, best[1])
+
+
+def _distances(predictors: Predictors, projections: list[Projection], supports: Ints) -> Floats:
+    """Return the least mean J, summed over the responses, on each of the supports, (S, s)."""
+    (count, s), n, centred = supports.shape, predictors.n, predictors.centred
+    A = np.ones((count, centred + s, n))
+    A[:, int(centred) :] = predictors.gather(supports.ravel()).reshape(count, s, n)
+    return np.sum([projection.distances(A, centred) for projection in projections], axis=0)
 
 
 def _projections(family: Family, eta: Floats) -> list[Projection]:

@@ -96,8 +96,16 @@ def simulate(
         columns[j] = correlation * columns[j - 1] + math.sqrt(1 - correlation**2) * columns[j]
     X = np.ascontiguousarray(columns.T)
     eta = X[:, support] @ coef[support]
-    shift = np.zeros(q * m) + (_inside(truth, eta) if intercept is None else intercept)
+    shift = true_intercept(_inside(truth, eta) if intercept is None else intercept, q * m)
     return Draw(X, truth.sample(eta + shift, rng), coef, shift, support, truth)
+
+
+def true_intercept(intercept: ArrayLike, d: int) -> Floats:
+    """Return the intercept of each of η's d columns."""
+    values = np.asarray(intercept, np.float64)
+    if values.shape not in ((), (1,), (d,)) or not np.isfinite(values).all():
+        raise DataError(f"intercept must be finite: one number, or one for each of {d} columns")
+    return np.full(d, values)
 
 
 def _inside(family: Family, eta: Floats) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.family import Family
 from l20dsl.fitting.options import whole_number
+from l20dsl.progress import progress
 from l20dsl.theory.methods import METHODS, Method
 from l20dsl.theory.risk import hellinger_risk
 from l20dsl.theory.simulation import simulate
@@ -20,14 +21,16 @@ from l20dsl.theory.simulation import simulate
 if TYPE_CHECKING:
     import pandas as pd
 
-_MEASURES = (
-    "exact_recovery",
-    "false_rows",
-    "missed_rows",
-    "estimation_error",
-    "hellinger_risk",
-    "seconds",
-)
+SETTINGS = ("n", "p", "k", "correlation", "signal")
+# Each measure's column, and what it is in words.
+MEASURES = {
+    "exact_recovery": "share of exact recoveries",
+    "false_rows": "false rows",
+    "missed_rows": "missed rows",
+    "estimation_error": "estimation error",
+    "hellinger_risk": "Hellinger risk",
+    "seconds": "seconds",
+}
 
 
 def study(
@@ -50,14 +53,14 @@ def study(
     The table has a row for each combination and method. It holds the means of `exact_recovery`,
     `false_rows`, `missed_rows`, `estimation_error` (‖B̂ − B‖, Frobenius), `hellinger_risk` and
     `seconds`, each with its Monte Carlo error in a column ending `_se`, and the shares of fits that
-    `converged` and were `separated`. Apart from the times, it depends on `seed` and not on `n_jobs`.
+    `converged` and were `separated`. Only the times depend on `n_jobs`.
 
     Args:
         family: constants that it leaves open are estimated by each fit.
         n, p, k, correlation, signal: as in `simulate`; each is one value or several.
         reps: draws for each combination. All methods see the same ones.
-        methods: "swap", "exact", "iiht" and "l21-refit" are told k, and "oracle" the rows. "default"
-            is `fit` with no size, "pg" has the penalty χ²(1 − 0.05/p)/2, and "l21" is
+        methods: "swap", "exact", "iiht" and "l21-refit" are told k, and "oracle" the rows.
+            "default" is `fit` with no size, "pg" has the penalty χ²(1 − 0.05/p)/2, and "l21" is
             cross-validated. A dict maps labels to these, or to functions (draw, family) → Fit.
         seed: of the draws.
         n_jobs: goes to joblib.
@@ -68,23 +71,28 @@ def study(
     from joblib import Parallel, delayed
 
     reps, seed = whole_number("reps", reps, 1), whole_number("seed", seed, 0)
-    axes = {"n": n, "p": p, "k": k, "correlation": correlation, "signal": signal}
-    values = [list(dict.fromkeys(v if isinstance(v, Iterable) else [v])) for v in axes.values()]
-    settings, chosen = [dict(zip(axes, v, strict=True)) for v in product(*values)], _named(methods)
+    axes = (v if isinstance(v, Iterable) else [v] for v in (n, p, k, correlation, signal))
+    settings = [dict(zip(SETTINGS, v, strict=True)) for v in dict.fromkeys(product(*axes))]
+    chosen = _named(methods)
     if not (settings and chosen):
         raise ValueError("a study needs a method, and a value of n, p, k, correlation and signal")
     tasks = (
         delayed(_replicate)(family, setting, model, chosen, seed, rep)
         for setting, rep in product(settings, range(reps))
     )
-    table = pd.DataFrame([row for rows in Parallel(n_jobs=n_jobs)(tasks) for row in rows])
+    records = []
+    with progress(f"studying {family.name}") as report:
+        for done, rows in enumerate(Parallel(n_jobs=n_jobs, return_as="generator")(tasks), 1):
+            records += rows
+            report(f"{done:,} of {len(settings) * reps:,} draws")
+    table = pd.DataFrame(records)
     if replicates:
         return table
     summaries = {"reps": ("rep", "size")}
-    for measure in _MEASURES:
+    for measure in MEASURES:
         summaries |= {measure: (measure, "mean"), f"{measure}_se": (measure, "sem")}
     summaries |= {flag: (flag, "mean") for flag in ("converged", "separated")}
-    return table.groupby([*axes, "method"], sort=False, as_index=False).agg(**summaries)
+    return table.groupby([*SETTINGS, "method"], sort=False, as_index=False).agg(**summaries)
 
 
 def _named(methods: str | Iterable[str] | Mapping[str, str | Method]) -> dict[str, Method]:
@@ -120,7 +128,7 @@ def _replicate(
         measures = float(false == missed == 0), false, missed, error, risk, seconds
         rows.append(
             {**setting, "method": label, "rep": rep}
-            | dict(zip(_MEASURES, measures, strict=True))
+            | dict(zip(MEASURES, measures, strict=True))
             | {"converged": fit.converged, "separated": fit.separated}
         )
     return rows

@@ -6,6 +6,7 @@ outside could have entered before those inside, so that point is a fixed point o
 
 On given rows, gradient steps approach their limit at a rate set by the columns' condition number,
 which is 10¹² for spectra. So once the rows stop changing, Newton's method goes to that limit.
+Every move lowers the objective, and a run ends only at a fixed point of the plain step.
 """
 
 from __future__ import annotations
@@ -25,7 +26,8 @@ from l20dsl.engine.proximal.step import (
     long_step,
     metric,
     objective,
-    proximal_map,
+    steepness,
+    threshold,
 )
 from l20dsl.engine.proximal.surface import Point, Surface
 from l20dsl.engine.proximal.window import Window
@@ -36,7 +38,8 @@ ITERATIONS = 20_000
 _FEW_CELLS, _FEW_GROUPS = 1 << 16, 128  # of an X that is its own window
 _SPARE = 24  # groups in a window beyond twice the active ones
 _NEGLIGIBLE = 1e-11  # a gain this small, for each observation, is rounding
-_SHORTEST = 1e-8  # of the long step; a shorter one moves nothing wherever it is tried
+_LEAP = 3  # rows let in on trial at a fixed point
+_SHORTEST = 1e-8  # of the first long step; a shorter one moves nothing wherever it is tried
 
 
 class Descent:
@@ -46,20 +49,13 @@ class Descent:
     """
 
     def __init__(self, refitter: Refitter, origin: Solution, bound: float, clock: Clock) -> None:
-        self.refitter, self.problem, self.bound, self.clock = (
-            refitter,
-            refitter.problem,
-            bound,
-            clock,
-        )
-        predictors = self.problem.predictors
-        self._whole = (
-            predictors.n * predictors.p <= _FEW_CELLS and len(self.problem.groups) <= _FEW_GROUPS
-        )
-        groups = (
-            np.arange(len(self.problem.groups)) if self._whole else np.array(origin.support, int)
-        )
-        self.point = self._on(self._window(groups), refitter.finish(origin))
+        self.refitter, self.problem = refitter, refitter.problem
+        self.bound, self.clock = bound, clock
+        predictors, count = self.problem.predictors, len(self.problem.groups)
+        self._negligible = _NEGLIGIBLE * predictors.total
+        self._whole = predictors.n * predictors.p <= _FEW_CELLS and count <= _FEW_GROUPS
+        groups = np.arange(count) if self._whole else np.array(origin.support, int)
+        self.point = self._origin = self._on(self._window(groups), refitter.finish(origin))
         self._pulled: tuple[Point | None, Floats] = None, np.empty(0)
         self._aliased: set[int] = set()
         self._history: list[float] = []
@@ -109,7 +105,7 @@ class Descent:
         point, problem = self.point, self.problem
         surface, window = point.surface, point.surface.window
         if self._whole:
-            pulls = window.total(1 / metric(surface, rule) @ np.square(point.slope))
+            pulls = steepness(surface, rule, point.slope)
         else:
             if self._pulled[0] is not point:
                 rows = np.concatenate([np.tile(b.enters[:, -1], b.q) for b in problem.blocks])
@@ -135,14 +131,14 @@ class Descent:
                 self._record(rule)
             still = trial is None and anchor is before
             if isinstance(rule, SoftThreshold):
-                if self.t < _SHORTEST * long_step(self.point, rule):
-                    self._stopped = "no step stays inside the family's domain"
+                if self.t < _SHORTEST * long_step(self._origin, rule):
+                    self._stopped = "the steps were halted by the edge of the family's domain"
                 if still:
                     return
                 anchor = self._accelerate(before, rule)
                 continue
             if still and self._exact:
-                if not self._jump_along_edge(rule):
+                if not self._leap(rule):
                     return
             elif (self.point.active == before.active).all():
                 self._refit(rule)
@@ -155,8 +151,8 @@ class Descent:
     def _entering_slope(self, rule: Rule) -> Floats:
         """Return the slope at an exact fit, where it is zero on the columns in use."""
         point, window = self.point, self.point.surface.window
-        gains = self.t / 2 * window.total(1 / metric(point.surface, rule) @ np.square(point.slope))
-        open_ = ~point.active & (gains > _NEGLIGIBLE * self.problem.predictors.total)
+        gains = self.t / 2 * steepness(point.surface, rule, point.slope)
+        open_ = ~point.active & (gains > self._negligible)
         if self._aliased:
             open_ &= ~np.isin(window.groups, list(self._aliased))
         return point.slope * window.each(open_, False)
@@ -190,20 +186,31 @@ class Descent:
         self.point, self._exact = self._fitted(active, near), True
         self._record(rule)
 
-    def _jump_along_edge(self, rule: Rule) -> bool:
-        """From the domain's edge every step may lead outside, so refit the rows that one picks."""
-        point, window = self.point, self.point.surface.window
-        solution = point.surface.solution
-        if not any((e.status == newton.BOUNDARY).any() for e in solution.estimates):
+    def _leap(self, rule: Rule) -> bool:
+        """Refit with the steepest rows let in, threshold that fit, and move there if it is lower.
+
+        No step leaves a point where a correlated neighbour stands in for a row, or where every
+        direction crosses the domain's edge. A refit can.
+        """
+        point, window, near = self.point, self.point.surface.window, self.point.surface.solution
+        on_edge = any((e.status == newton.BOUNDARY).any() for e in near.estimates)
+        pulls = steepness(point.surface, rule, self._entering_slope(rule))
+        if not (pulls.any() and (near.support or on_edge)):
             return False
-        coef = proximal_map(point, self._entering_slope(rule), rule, self._first_step(rule))
-        picked = window.independent(window.total(np.square(coef).sum(axis=0)) > 0)
-        if (picked == point.active).all():
+        wider, steepest = point.active.copy(), np.argsort(-pulls, kind="stable")[:_LEAP]
+        wider[steepest[pulls[steepest] > 0]] = True
+        trial = self._fitted(window.independent(wider), near)
+        # At the edge the curvature can be unbounded, and a step to match would drop no row.
+        t = long_step(self._origin if on_edge else trial, rule)
+        kept = threshold(trial, trial.coef, rule, t) > 0
+        if (kept == point.active).all():
             return False
-        trial = self._fitted(picked, solution)
-        if not self._level(trial, rule) < self._level(point, rule):
+        if (kept != trial.active).any():
+            trial = self._fitted(kept, trial.surface.solution)
+        if not self._level(trial, rule) < self._level(point, rule) - self._negligible:
             return False
         self.point = trial
+        self._aliased.clear()
         self._record(rule)
         return True
 

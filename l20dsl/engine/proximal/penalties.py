@@ -12,7 +12,7 @@ from l20dsl.engine.proximal.step import long_step
 
 _PER_DECADE, _DECADES = 12, 5
 _ABOVE = 1 + 1e-9  # keeps rounding from admitting a row at the first penalty
-_BELOW = 0.9
+_LEAST_FALL, _MOST_FALL = 0.9, 0.7  # factors from one ℓ2,0 penalty to the next
 _SPENT = 1e-6  # a penalty, in log-likelihood, that no longer tells rows apart
 _SETTLED = 1e-5  # a gain in log-likelihood, as a share of the whole path's, that ends it
 
@@ -24,7 +24,7 @@ def soft_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
     for i in range(_PER_DECADE * _DECADES + 1):
         penalty = largest * 10 ** (-i / _PER_DECADE)
         answer = descent.run(SoftThreshold(penalty))
-        if i and len(answer.solution.support) > k_max:
+        if len(answer.solution.support) > k_max:
             return
         yield penalty, answer
         logliks.append(answer.solution.loglik)
@@ -38,6 +38,7 @@ def hard_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
     """Yield distinct ℓ2,0-PG fits of at most k_max rows.
 
     Row j enters when λ < t·‖∇ⱼl‖²/2, so each penalty is set just below the largest such gain.
+    Among collinear columns a slope understates the gain, so the fall is limited.
     """
 
     def largest_gain() -> float:
@@ -48,10 +49,10 @@ def hard_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
     while penalty >= _SPENT:
         answer = descent.run(HardThreshold(penalty))
         support = answer.solution.support
-        if last is not None and len(support) > k_max:
+        if len(support) > k_max:
             return
         if support != last:
             yield penalty, answer
-        if answer.stopped:
+        if answer.stopped or not (gain := largest_gain()):
             return
-        penalty, last = _BELOW * min(penalty, largest_gain()), support
+        penalty, last = max(_LEAST_FALL * min(penalty, gain), _MOST_FALL * penalty), support

@@ -2,6 +2,9 @@
 
 They minimise ‖B − Z‖²/(2t) + charge(B) over B. Arrays have an entry for each group of rows:
 `squares` holds ‖zⱼ‖², or ‖bⱼ‖² in `charge`, and `active` says which were nonzero before the step.
+
+The two penalties let only the largest few of the passing rows enter at a step. Otherwise correlated
+rows enter together and overshoot, and must be removed one by one. The fixed points are the same.
 """
 
 from __future__ import annotations
@@ -12,29 +15,23 @@ import numpy as np
 
 from l20dsl.kernels.interface import Bools, Floats
 
+_GROWTH = 1 / 16  # the share by which a step may add to the ℓ2,1 fit's rows, which can be many
+
 
 @dataclass(frozen=True)
 class HardThreshold:
-    """ℓ2,0-PG, for l(B) + λ‖B‖₂,₀: keep row j iff ‖zⱼ‖² > 2λt.
-
-    This is done with continuation: for rows that are out, λ is raised until only the largest
-    passes. Otherwise correlated rows enter together and overshoot, and the step that is short
-    enough for them all admits none. The fixed points are those of the plain rule.
-    """
+    """ℓ2,0-PG, for l(B) + λ‖B‖₂,₀: keep row j iff ‖zⱼ‖² > 2λt."""
 
     penalty: float
 
     def charge(self, squares: Floats) -> float:
         """Return λ‖B‖₂,₀."""
-        return self.penalty * np.count_nonzero(squares)
+        return self.penalty * int(np.count_nonzero(squares))
 
     def factors(self, squares: Floats, t: float, active: Bools) -> Floats:
         """Return 1 for the rows that stay or enter, and 0 for the others."""
         passing = squares > 2 * self.penalty * t
-        kept, entering = passing & active, passing & ~active
-        if entering.any():
-            kept[(squares * entering).argmax()] = True
-        return kept.astype(np.float64)
+        return (passing & _eligible(squares, active, 1)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -66,8 +63,15 @@ class SoftThreshold:
 
     def factors(self, squares: Floats, t: float, active: Bools) -> Floats:
         """Return max(0, 1 − λt/‖zⱼ‖)."""
-        cut = self.penalty * t
-        return 1 - cut / np.maximum(np.sqrt(squares), cut)
+        cut, count = self.penalty * t, 1 + int(np.count_nonzero(active) * _GROWTH)
+        return (1 - cut / np.maximum(np.sqrt(squares), cut)) * _eligible(squares, active, count)
 
 
 Rule = HardThreshold | KeepLargest | SoftThreshold
+
+
+def _eligible(squares: Floats, active: Bools, count: int) -> Bools:
+    """Return the active rows and the `count` largest of the others."""
+    eligible = active.copy()
+    eligible[np.argsort(-squares * ~active, kind="stable")[:count]] = True
+    return eligible

@@ -36,7 +36,8 @@ def newton_step(point: Point, rule: SoftThreshold) -> Point | None:
     """
     window, before = point.surface.window, objective(point, rule)
     try:
-        step, decrement = _direction(point, rule.penalty)
+        with np.errstate(invalid="ignore", over="ignore"):  # at the domain's edge H can be infinite
+            step, decrement = _direction(point, rule.penalty)
     except np.linalg.LinAlgError:
         return None  # the minimiser on these rows is not unique, which gradient steps do not mind
     if not decrement > 1e-24 * abs(before):

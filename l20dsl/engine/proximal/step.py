@@ -57,12 +57,21 @@ def long_step(point: Point, rule: Rule) -> float:
     return 1 / (curvature + float((surface.ridge.T / units).max(initial=0)) + 1e-100)
 
 
+def steepness(surface: Surface, rule: Rule, slope: Floats) -> Floats:
+    """Return ‖∇ⱼl‖² for each of the window's groups."""
+    return surface.window.total(1 / metric(surface, rule) @ np.square(slope))
+
+
+def threshold(point: Point, z: Floats, rule: Rule, t: float) -> Floats:
+    """Return the rule's factor on each group of z, (d, w), which was stepped from `point`."""
+    squares = point.surface.window.total(metric(point.surface, rule) @ np.square(z))
+    return rule.factors(squares, t, point.active)
+
+
 def proximal_map(point: Point, slope: Floats, rule: Rule, t: float) -> Floats:
     """Return prox(B − t·slope). The intercept and the kept columns are never thresholded."""
-    window, units = point.surface.window, metric(point.surface, rule)
-    z = point.coef - slope * (t / units)[:, None]
-    factors = rule.factors(window.total(units @ np.square(z)), t, point.active)
-    return z * window.each(factors, 1.0)
+    z = point.coef - slope * (t / metric(point.surface, rule))[:, None]
+    return z * point.surface.window.each(threshold(point, z, rule, t), 1.0)
 
 
 def descends(point: Point, trial: Point, rule: Rule, t: float) -> bool:

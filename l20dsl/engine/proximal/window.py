@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from l20dsl.engine.coefficients import COLLINEAR
 from l20dsl.engine.linear import gram, orthonormalise
@@ -29,9 +31,9 @@ class Window:
 
     def total(self, values: Floats) -> Floats:
         """Sum a value for each column over each group."""
-        return np.bincount(self._owner, values[self.fixed :], len(self.groups))
+        return np.asarray(np.bincount(self._owner, values[self.fixed :], len(self.groups)), float)
 
-    def each(self, values: Floats | Bools, fixed: float) -> Floats:
+    def each(self, values: NDArray[Any], fixed: float) -> NDArray[Any]:
         """Give each column its group's value, and the fixed columns this one."""
         out = np.full(len(self.A), fixed, values.dtype)
         out[self.fixed :] = values[self._owner]
