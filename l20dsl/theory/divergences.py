@@ -18,14 +18,12 @@ from l20dsl.errors import DataError
 from l20dsl.family import Constants, Family
 from l20dsl.kernels.compiler import cumulant_for
 from l20dsl.kernels.functions import Cumulant
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Shape
 
-_CANCELLED = 1e-4  # a difference this small beside its terms is found by integration instead
-_BATCH = 256
-_WHOLE = np.array([0.0, 1.0])
-_HALVINGS = 0.5 ** np.arange(40, 0, -1)
-_GRADED = np.concatenate(([0.0], _HALVINGS, 1 - _HALVINGS[-2::-1], [1.0]))
+_CANCELLED = 1e-7  # a difference this small beside its terms is found by integration instead
+_ROUNDING = 1e-14  # of a sum, beside its terms
+_NODES = 8
 
 
 def hellinger2(
@@ -50,46 +48,47 @@ def kl(
 def bhattacharyya(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Floats:
     """Return J, (n,), for natural parameters (m, n) and constants (c, n or 1)."""
     middle = a / 2 + b / 2
-    return (bregman(cumulant, middle, a, constants) + bregman(cumulant, middle, b, constants)) / 2
+    terms = [cumulant.phi(end, constants) / 2 for end in (a, b)]
+    terms.append(-cumulant.phi(middle, constants))
+    return _mean_bregman(cumulant, middle, [a, b], constants, np.array(terms))
 
 
 def bregman(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Floats:
-    """Return D(a, b − a), with the shapes of `bhattacharyya`.
-
-    Where the terms cancel, it is taken as ∫₀¹ (1 − s)·δᵀ∇²φ(a + s·δ)δ ds, which has none to cancel.
-    """
-    delta = b - a
+    """Return D(a, b − a), with the shapes of `bhattacharyya`."""
     with np.errstate(over="ignore", invalid="ignore"):
-        linear = cumulant.grad(a, constants) * delta
-        terms = np.vstack((cumulant.phi(b, constants), -cumulant.phi(a, constants), -linear))
-        value = terms.sum(axis=0)
-        value[~delta.any(axis=0)] = 0
-        rows = np.flatnonzero(
-            ~(value >= _CANCELLED * np.abs(terms).sum(axis=0)) & delta.any(axis=0)
-        )
+        linear = cumulant.grad(a, constants) * (b - a)
+    terms = np.vstack((cumulant.phi(b, constants), -cumulant.phi(a, constants), -linear))
+    return _mean_bregman(cumulant, a, [b], constants, terms)
 
-        def integral(rows: Ints, edges: Floats, order: int) -> Floats:
-            nodes, weights = np.polynomial.legendre.leggauss(order)
-            widths = np.diff(edges)[:, None] / 2
-            s, weights = (
-                (edges[:-1, None] + widths * (nodes + 1)).ravel(),
-                (widths * weights).ravel(),
-            )
-            theta = (a[:, rows, None] + delta[:, rows, None] * s).reshape(len(a), -1)
-            held = constants[:, rows].repeat(len(s), 1) if constants.shape[1] > 1 else constants
-            hessian = cumulant.hessian(theta, held).reshape(len(a), len(a), len(rows), len(s))
-            along = np.einsum("an,abns,bn->ns", delta[:, rows], hessian, delta[:, rows])
-            return np.nan_to_num(along, nan=np.inf, posinf=np.inf) @ (weights * (1 - s))
 
+def _mean_bregman(
+    cumulant: Cumulant, start: Floats, ends: list[Floats], constants: Floats, terms: Floats
+) -> Floats:
+    """Return the mean of D(start, end − start) over the ends, which is the sum of `terms`.
+
+    Where the terms cancel, quadrature supplies the digits that they lose. It is poor over a long
+    way in a flat tail, so it is used only where it agrees with the sum to within rounding.
+    """
+    apart = np.any([end != start for end in ends], axis=(0, 1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        value, size = np.where(apart, terms.sum(axis=0), 0), np.abs(terms).sum(axis=0)
+        rows = np.flatnonzero(apart & ~(value >= _CANCELLED * size))
         if len(rows):
-            value[rows] = integral(rows, _WHOLE, 5)
-            # Far apart in a flat tail, the curvature is all near one end.
-            rough = rows[~np.isclose(integral(rows, _WHOLE, 4), value[rows], rtol=1e-10, atol=0)]
-            rough = np.union1d(rough, rows[value[rows] == 0])
-            for first in range(0, len(rough), _BATCH):
-                some = rough[first : first + _BATCH]
-                value[some] = integral(some, _GRADED, 12)
+            held = constants[:, rows] if constants.shape[1] > 1 else constants
+            fine = np.mean([_integral(cumulant, start[:, rows], b[:, rows], held) for b in ends], 0)
+            poor = np.abs(fine - value[rows]) > _ROUNDING * size[rows]
+            value[rows[~poor]] = fine[~poor]
     return np.maximum(value, 0)
+
+
+def _integral(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Floats:
+    """Return D(a, δ) as ∫₀¹ (1 − s)·δᵀ∇²φ(a + s·δ)δ ds, where δ = b − a."""
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    delta, total = b - a, np.zeros(a.shape[1])
+    for s, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        hessian = cumulant.hessian(a + s * delta, constants).reshape(len(a), len(a), -1)
+        total += weight * (1 - s) * np.einsum("an,abn,bn->n", delta, hessian, delta)
+    return np.where(np.isnan(total), np.inf, total)
 
 
 def _by_observation(

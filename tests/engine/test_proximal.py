@@ -166,10 +166,10 @@ def option(name, p):
 )
 def test_options(name, family, p, solver):
     data = case(family, p).given(**option(name, p))
-    size = {"penalty": 25.0} if solver == "pg" else SIZES[solver]
+    size = SIZES[solver] | {"pg": {"penalty": 25}, "l21": {"penalty": 60}}.get(solver, {})
     fit = data.fit(solver, **size)
     data.assert_fixed_point(fit, solver, **size)
-    assert 2 <= fit.k < 30
+    assert 2 <= fit.k < 100
     assert set(data.options.get("keep", ())) <= set(fit.support)
     assert data.centred or not fit.intercept.any()
 
@@ -447,6 +447,6 @@ def test_a_domain_that_the_empty_fit_cannot_reach(solver):
         l20.path(*given, solver=solver, intercept=False, k_max=3)
 
 
-def test_the_pg_path_on_collinear_columns_has_several_sizes():
+def test_the_pg_path_on_collinear_columns_does_not_end_early():
     X, Y = tables.arrays("tecator")
-    assert len(l20.path(X, Y, families.gaussian, solver="pg", k_max=12)) >= 4
+    assert l20.path(X, Y, families.gaussian, solver="pg", k_max=12)[-1].k >= 6

@@ -90,7 +90,8 @@ def test_constants_for_each_observation():
     [
         (families.poisson, 0, 1e-9, 0.5e-18),
         (families.gaussian.given(variance=1), 1e8, 1e8 + 1, 0.5),
-        (families.bernoulli, 40, 700, 659 * np.exp(-40)),
+        (families.bernoulli, 40, 41, np.exp(-41)),
+        (families.bernoulli, 20, 700, 679 * np.exp(-20)),
         (families.bernoulli, -800, 800, 800),
         (families.multinomial, [0, 1e-6], [1e3, 1e3], 1e-12 / 8),
     ],

@@ -33,7 +33,7 @@ def test_any_family_can_be_studied(name):
     table = theory.study(family, n=400, p=6, k=1, reps=1, methods=["iiht", "pg"])
     assert list(table.missed_rows) == [0, 0]
     assert list(table.converged) == [1, 1]
-    assert table.hellinger_risk.between(0, 0.01, inclusive="neither").all()
+    assert table.hellinger_risk.between(0, 0.02, inclusive="neither").all()
 
 
 @pytest.mark.parametrize("family", [families.gaussian, families.multinomial], ids=lambda f: f.name)

@@ -197,12 +197,12 @@ class Descent:
         pulls = steepness(point.surface, rule, self._entering_slope(rule))
         if not (pulls.any() and (near.support or on_edge)):
             return False
-        wider, steepest = point.active.copy(), np.argsort(-pulls, kind="stable")[:_LEAP]
+        # At the edge the curvature can be unbounded, and the threshold then drops no useless row.
+        wider = point.active.copy()
+        steepest = np.argsort(-pulls, kind="stable")[: 1 if on_edge else _LEAP]
         wider[steepest[pulls[steepest] > 0]] = True
         trial = self._fitted(window.independent(wider), near)
-        # At the edge the curvature can be unbounded, and a step to match would drop no row.
-        t = long_step(self._origin if on_edge else trial, rule)
-        kept = threshold(trial, trial.coef, rule, t) > 0
+        kept = threshold(trial, trial.coef, rule, long_step(trial, rule)) > 0
         if (kept == point.active).all():
             return False
         if (kept != trial.active).any():
