@@ -153,7 +153,7 @@ def spectrum(
     spectra = np.array([design.row(i) for i in range(0, n, math.ceil(n / _MOST_SPECTRA))])
     ax = _axes(ax, "column" if wavelengths is None else "wavelength", "value")
     ax.plot(at, spectra.T, color=_CROWD, linewidth=0.6)
-    ax.plot(at, spectra.mean(axis=0), color="black", label="their mean")
+    ax.plot(at, spectra.mean(axis=0), color="black", label="mean of these spectra")
     chosen = at[fit.support]
     ax.vlines(chosen, 0, 1, "C3", transform=ax.get_xaxis_transform(), linewidth=1, label="selected")
     ax.legend()
@@ -200,13 +200,14 @@ def density(
             ax.plot(family.mean(point, constants=constants), "o:", label=label)
         elif draws.ndim == 1:
             y = np.linspace(draws.min(), np.quantile(draws, 0.999), 300)
-            y = np.unique(y.round()) if support.discrete else y
+            # Midpoints keep clear of a pole at an end, which would flatten every other curve.
+            y = np.unique(y.round()) if support.discrete else (y[1:] + y[:-1]) / 2
             heights = np.exp(family.logpdf(y, point, constants=constants))
             ax.plot(y, heights, "o:" if support.discrete else "-", markersize=4, label=label)
         else:
             bins = np.arange(draws.min() - 0.5, draws.max() + 1) if support.discrete else 40
-            labels = [f"y{j + 1}, {label}" for j in range(draws.shape[1])]
-            ax.hist(draws, bins, density=True, histtype="step", label=labels)  # type: ignore[arg-type]
+            for j, column in enumerate(draws.T, 1):
+                ax.stairs(*np.histogram(column, bins, density=True), label=f"y{j}, {label}")
     if support.discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(title=_plain(family.name), ylim=0)

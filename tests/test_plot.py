@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from problems import draw
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 import l20dsl as l20
 from l20dsl import families, plot, theory
@@ -162,7 +162,10 @@ def test_density_of_classes_and_of_several_columns():
     classes = plot.density(families.multinomial, np.log([1, 3, 4]))
     np.testing.assert_allclose(classes.lines[0].get_ydata(), [1 / 8, 3 / 8, 1 / 2])
     shares = plot.density(families.dirichlet, [0, 1, 2])
-    assert sorted(label[:2] for label in legend(shares)) == ["y1", "y2", "y3"]
+    assert [label[:2] for label in legend(shares)] == ["y1", "y2", "y3"]
+    for patch, mean in zip(shares.patches, special.softmax([0, 1, 2]), strict=True):
+        heights, edges, _ = patch.get_data()
+        assert heights @ np.diff(edges**2) / 2 == pytest.approx(mean, abs=0.01)
 
 
 def test_study():

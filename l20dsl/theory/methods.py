@@ -8,7 +8,6 @@ from functools import partial
 
 from l20dsl.family import Family
 from l20dsl.fitting.arrays import cross_validate, fit, path
-from l20dsl.fitting.options import DEFAULT_ALPHA
 from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
 from l20dsl.theory.risk import oracle
@@ -24,13 +23,16 @@ def _told_k(solver: str, draw: Draw, family: Family) -> Fit:
 
 
 def _penalised(draw: Draw, family: Family) -> Fit:
-    """ℓ2,0-PG at the gain that some useless row exceeds with chance about 0.05."""
+    """ℓ2,0-PG at the gain that some useless row exceeds with chance about 1/n.
+
+    At a fixed chance, the share of exact recoveries would level off below 1.
+    """
     from scipy.special import chdtri
 
-    (p, d), declaration = draw.coef.shape, family.declaration
+    d, declaration = len(draw.intercept), family.declaration
     m = d if declaration.shape is Shape.ANY_LENGTH else len(declaration.T)
     free = d - d // m * len(draw.family.kernel.null_space(m))
-    return fit(draw.X, draw.Y, family, penalty=chdtri(free, DEFAULT_ALPHA / p) / 2, solver="pg")
+    return fit(draw.X, draw.Y, family, penalty=chdtri(free, 1 / draw.X.size) / 2, solver="pg")
 
 
 def _convex_told_k(draw: Draw, family: Family) -> Fit:

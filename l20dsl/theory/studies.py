@@ -60,7 +60,7 @@ def study(
         n, p, k, correlation, signal: as in `simulate`; each is one value or several.
         reps: draws for each combination. All methods see the same ones.
         methods: "swap", "exact", "iiht" and "l21-refit" are told k, and "oracle" the rows.
-            "default" is `fit` with no size, "pg" has the penalty χ²(1 − 0.05/p)/2, and "l21" is
+            "default" is `fit` with no size, "pg" has the penalty χ²(1 − 1/(n·p))/2, and "l21" is
             cross-validated. A dict maps labels to these, or to functions (draw, family) → Fit.
         seed: of the draws.
         n_jobs: goes to joblib.
