@@ -28,9 +28,10 @@ def test_a_draw_has_the_stated_design():
     "name", [n for n in families.__all__ if getattr(families, n).declaration.h]
 )
 def test_any_family_can_be_studied(name):
-    family = getattr(families, name)
-    family = family.given(trials=4) if name == "binomial" else family
-    table = theory.study(family, n=1000, p=6, k=1, reps=1, methods=["iiht", "pg"])
+    # Well inside its domain, a negative multinomial with r = 1 draws almost only zeros.
+    given = {"binomial": {"trials": 4}, "negative_multinomial": {"r": 300}}.get(name, {})
+    family = getattr(families, name).given(**given)
+    table = theory.study(family, n=400, p=6, k=1, reps=1, methods=["iiht", "pg"])
     assert list(table.missed_rows) == [0, 0]
     assert list(table.converged) == [1, 1]
     assert table.hellinger_risk.between(0, 0.02, inclusive="neither").all()
