@@ -7,20 +7,16 @@ Tables other than tecator and wine are read from ../shared/data, and skipped if 
 """
 
 import argparse
-import json
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import real_tables
 
 import l20dsl as l20
 from l20dsl import families
 
-ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = (ROOT.parent / "shared" / "data", ROOT / "examples" / "data")
 LEAST_SQUARES = families.gaussian.given(variance=1)
 SIGNALS = {"strong": 0.5, "weak": 0.1, "no signal": 0.0}  # the spread of the true coefficients
 
@@ -35,15 +31,9 @@ class Case(NamedTuple):
 
 def table(name: str, sizes: range) -> Iterator[Case]:
     """Yield least squares on a real table's standardised responses, if the table is at hand."""
-    folder = next((folder for folder in FOLDERS if (folder / f"{name}.csv").exists()), None)
-    if folder is None:
-        print(f"{name}: skipped, as the table is absent")
-        return
-    responses = json.loads((folder / "manifest.json").read_text())[name]["responses"]
-    frame = pd.read_csv(folder / f"{name}.csv")
-    X, Y = frame.drop(columns=responses), frame[responses]
-    for k in sizes:
-        yield Case(name, X, (Y - Y.mean()) / Y.std(ddof=0), LEAST_SQUARES, k)
+    if name in real_tables.records("manifest"):
+        data = real_tables.regression(name, least_squares=True)
+        yield from (Case(name, *data, k) for k in sizes)
 
 
 def simulated(seed: int) -> Iterator[Case]:

@@ -1,23 +1,13 @@
-"""Real tables and their reference answers.
+"""Real tables and their reference answers. A test that needs an absent table skips."""
 
-Tecator and wine ship with the project. The others are read from `../shared/data` beside the
-checkout, and a test that needs one of them skips where it is absent.
-"""
-
-import json
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 import pytest
+import real_tables
+from real_tables import DATA, ROOT, records
 
-ROOT = Path(__file__).parent.parent
-FULL = ROOT.parent / "shared" / "data"
-DATA = FULL if FULL.is_dir() else ROOT / "examples" / "data"
+__all__ = ["DATA", "ROOT"]
 
-MANIFEST = json.loads((DATA / "manifest.json").read_text())
-REFERENCE = json.loads((DATA / "reference.json").read_text())
-BEST_SUBSETS = json.loads((DATA / "best_subsets.json").read_text())
+MANIFEST, REFERENCE, BEST_SUBSETS = map(records, ("manifest", "reference", "best_subsets"))
 
 
 def location(name):
@@ -31,11 +21,10 @@ def frame(name):
     return pd.read_csv(location(name))
 
 
+def regression(name, least_squares=False):
+    location(name)
+    return real_tables.regression(name, least_squares)
+
+
 def arrays(name):
-    """Return X as a frame of numbers, factors in treatment coding, and Y as an array."""
-    table, responses = frame(name), MANIFEST[name]["responses"]
-    X = pd.get_dummies(table.drop(columns=responses), drop_first=True).astype(float)
-    Y = table[responses].to_numpy()
-    if MANIFEST[name]["family"] == "von_mises":
-        Y = np.radians(Y)
-    return X, Y[:, 0] if len(responses) == 1 else Y
+    return regression(name)[:2]

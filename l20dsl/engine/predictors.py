@@ -101,14 +101,6 @@ class Predictors:
         products /= self.scale
         return products
 
-    def combine(self, V: Floats) -> Floats:
-        """Return V·Xᵀ, (d, n), for V (d, p), in one pass over X."""
-        self.measure()
-        self.passes += 1
-        V = V / self.scale
-        eta = self.design.multiply(V) - (V * self.centre).sum(axis=1, keepdims=True)
-        return eta if self.rows is None else eta[:, self.rows]
-
     def measure(self) -> None:
         """Make the first pass, if it has not been made."""
         if not self._measured:

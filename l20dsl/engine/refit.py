@@ -78,7 +78,8 @@ class Refitter:
 
     def adopt(self, support: Support, coef: Floats, loss: Floats) -> Solution:
         """Return the solution of a lone quadratic block whose least squares are already solved."""
-        estimate = Estimate(**vars(self._origins[0]) | {"coef": coef, "loss": loss})
+        estimate = Estimate(**vars(self._origins[0]))
+        estimate.coef, estimate.loss = coef, loss
         if self.problem.blocks[0].scaled:
             set_dispersion(estimate, self.problem.predictors.total)
         return self._solution(support, [estimate])

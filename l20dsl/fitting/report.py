@@ -70,7 +70,7 @@ class Reporter:
         free = s * block.m
         if not block.everywhere:
             entering = block.entering(s)
-            order = order[entering.any(axis=0)[int(problem.intercept) :][order]]
+            order = order[np.count_nonzero(entering, axis=0)[order + problem.intercept] > 0]
             free = int(entering.sum())
         if block.m > 1:
             free -= len(block.null_space) * int(block.sliding(s).sum())

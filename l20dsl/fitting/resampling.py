@@ -135,4 +135,4 @@ def _membership(rows: Any, weights: Floats, fold: str) -> Floats:
         raise DataError(f"folds: {fold} must list some of the rows 0 to {n - 1}") from None
     if not counts @ weights:
         raise DataError(f"folds: {fold} has a side with no rows of nonzero weight")
-    return counts
+    return counts.astype(np.float64)

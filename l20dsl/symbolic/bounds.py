@@ -58,7 +58,9 @@ def hessian_bound(
         f"Popoviciu's inequality: the Hessian is the covariance of T, whose squared diameter is "
         f"at most {diameter:.6g}",
     )
-    if popoviciu and (whole or declaration.phi is None):
+    # On two points the inequality is tight. On more, calculus may do better for a scalar family.
+    improvable = declaration.shape is Shape.SCALAR and diameter > 1
+    if popoviciu and ((whole and not improvable) or declaration.phi is None):
         return popoviciu
     if declaration.phi is None:
         return _unknown("phi has no closed form, and T is not proven to be bounded")

@@ -49,8 +49,6 @@ def test_design_matches_numpy(form, shape):
     expected = np.vstack((R @ (X - shift), weights @ (X - shift) ** 2))
     np.testing.assert_allclose(design.scan(R, shift, weights), expected, atol=1e-8)
     np.testing.assert_allclose(design.scan(R[:2], shift, None), expected[:2], atol=1e-8)
-    V = rng.normal(size=(2, p))
-    np.testing.assert_allclose(design.multiply(V), V @ X.T, atol=1e-8)
     design.gather(np.array([5, 1]), np.array([0, 4, 9]), out)
     np.testing.assert_array_equal(out, X[[0, 4, 9]][:, [5, 1]].T)
     np.testing.assert_array_equal(design.row(3), X[3])

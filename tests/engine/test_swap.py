@@ -15,10 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 
 
 def table(name):
-    (X, Y), family = tables.arrays(name), tables.MANIFEST[name]["family"]
-    if family == "gaussian":
-        return X, (Y - Y.mean(axis=0)) / Y.std(axis=0, ddof=1), least_squares
-    return X, Y, FAMILIES[family]
+    return tables.regression(name, least_squares=True)
 
 
 @pytest.mark.parametrize(("name", "k"), ENTRIES)
@@ -100,9 +97,39 @@ def test_is_no_worse_than_the_true_rows_on_the_workloads(name):
     assert next(losses) <= next(losses) + 1e-12
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_near_copies_of_a_few_columns_do_not_crowd_out_the_rest(seed):
+    problem = workloads.draw("bernoulli", 600, 2000, 3, 10, 0.99, 1.2, seed)
+    fit = l20.fit(problem.X, problem.Y, family_of(problem), k=10)
+    assert -fit.loglik / 600 <= workloads.mean_loss(problem, problem.support)
+
+
+@pytest.mark.parametrize("name", ["gaussian-correlated", "multinomial-correlated", "poisson"])
+def test_a_path_with_many_candidates_rises_through_true_fits(name):
+    problem = workloads.make(name, seed=12)
+    path = l20.path(problem.X, problem.Y, family_of(problem), k_max=2 * problem.k)
+    losses = np.array([workloads.mean_loss(problem, step.support) for step in path])
+    rises = np.diff([step.loglik for step in path]) / len(problem.X)
+    np.testing.assert_allclose(rises, -np.diff(losses), rtol=1e-7)
+    assert rises.min() > 0
+    assert losses[problem.k] <= workloads.mean_loss(problem, problem.support) + 1e-12
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-5])
+@pytest.mark.parametrize("rho", [0.0, 0.99, 0.9999999])
+def test_least_squares_keep_their_digits_however_they_are_found(rho, noise):
+    X, rng = draw("gaussian", p=8, rho=rho).X, np.random.default_rng(0)
+    Y = X[:, :4] @ rng.normal(size=(4, 2)) + noise * rng.normal(size=(200, 2))
+    for fit in l20.path(X, Y, FAMILIES["gaussian"], k_max=6, keep=[7]):
+        variances = residual_squares(X, Y, fit.support) / 200
+        np.testing.assert_allclose(fit.constants["variance"], variances, rtol=1e-9)
+        residuals = Y - fit.predict(X)
+        np.testing.assert_allclose(np.mean(residuals**2, axis=0), variances, rtol=1e-9)
+
+
 def test_spectra_too_large_to_gather_at_once_reach_the_same_optimum():
     X, Y, family = table("tecator")
-    fit = l20.fit(np.tile(X, (5, 1)), np.tile(Y, (5, 1)), family, k=4)
+    fit = l20.fit(np.tile(X, (15, 1)), np.tile(Y, (15, 1)), family, k=4)
     assert list(X.columns[fit.support]) == tables.BEST_SUBSETS["tecator"]["4"]["columns"]
 
 

@@ -156,9 +156,6 @@ class Dense:
             out[:, columns] += part
         return out
 
-    def multiply(self, V: Floats) -> Floats:
-        return Dense(self._X.T).scan(V, np.zeros(self.shape[0]), None)
-
     def _tiles(self, work: float) -> list[tuple[slice, slice]]:
         X, (n, p) = self._X, self.shape
         pieces = 1 if work < 2 * WORTH_A_THREAD else 2 * (1 + int(work / 4e8))

@@ -53,6 +53,3 @@ class Distributed:
                 parts = [dask.delayed(sum)(parts[i : i + 4]) for i in range(0, len(parts), 4)]
             panels.append(parts[0])
         return np.hstack(dask.compute(*panels))
-
-    def multiply(self, V: Floats) -> Floats:
-        return Distributed(self._X.T).scan(V, np.zeros(self.shape[0]), None)

@@ -26,6 +26,3 @@ class Design(Protocol):
         With `weights` there is one more row, Σᵢ wᵢ·(X[i] − shift)². The shift keeps the sums
         accurate for columns far from zero.
         """
-
-    def multiply(self, V: Floats) -> Floats:
-        """Return V·Xᵀ, (d, n), for V (d, p), in one pass."""

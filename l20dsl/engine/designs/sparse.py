@@ -77,6 +77,3 @@ class Sparse:
 
         list(spread(scan_part, cut(len(out), 8), 20 * X.nnz * d))
         return out.T[: d + (weights is not None)]
-
-    def multiply(self, V: Floats) -> Floats:
-        return np.ascontiguousarray((self._X @ V.T).T)
