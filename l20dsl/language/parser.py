@@ -9,12 +9,14 @@ from __future__ import annotations
 import ast
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
 
 from l20dsl.errors import DeclarationError
+from l20dsl.language.conditions import EQUALITIES, cases, conjuncts, is_condition, product
 from l20dsl.language.vocabulary import (
     ARITHMETIC,
     FUNCTIONS,
@@ -23,13 +25,13 @@ from l20dsl.language.vocabulary import (
     MAX_LENGTH,
     MAX_NUMBER,
     MAX_ORDER,
+    MAX_POLYNOMIAL,
     NUMBERS,
 )
 
 _INEQUALITIES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _CHAINS: Mapping[type, int] = {ast.Add: 1, ast.Sub: 1, ast.Mult: 2, ast.Div: 2, ast.Pow: 0}
 _SPELLINGS = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
-_EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
 _LAMBDA = re.compile(r"\blambda\b")
 _LAMBDA_STAND_IN = "__lambda"
 # Python would warn of a keyword run into a number, or of an escape, before we could refuse it.
@@ -69,8 +71,8 @@ def parse_inequalities(
     formulas = []
     while pending:
         node = pending.pop()
-        if conjuncts := _conjuncts(node):
-            pending += reversed(conjuncts)
+        if parts := conjuncts(node):
+            pending += reversed(parts)
         elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _INEQUALITIES):
             formulas.append(_Validator(part, symbols, aliases or {}).formula(node))
         else:
@@ -136,31 +138,6 @@ def _spell(node: ast.expr) -> str:
     return text.replace(" ** ", "**").replace(" * ", "*").replace(" / ", "/")
 
 
-def _conjuncts(node: ast.expr) -> list[ast.expr]:
-    """Return the conditions that `node` joins, or nothing if it is not a conjunction."""
-    match node:
-        case ast.BoolOp(op=ast.And(), values=values):
-            return values
-        case ast.BinOp(op=ast.BitAnd(), left=left, right=right):
-            return [left, right]
-        case ast.Compare(left=left, ops=ops, comparators=others) if len(ops) > 1:
-            links = zip([left, *others], ops, others, strict=False)
-            return [ast.Compare(a, [op], [b]) for a, op, b in links]
-    return []
-
-
-def _is_condition(node: ast.expr) -> bool:
-    called = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
-    return isinstance(node, ast.Compare) or called in _EQUALITIES or bool(_conjuncts(node))
-
-
-def _product(factors: list[ast.expr]) -> ast.expr:
-    result = factors[0]
-    for factor in factors[1:]:
-        result = ast.BinOp(result, ast.Mult(), factor)
-    return result
-
-
 class _Validator:
     """Rebuilds a tree from allowed nodes alone, and notes the symbols that it meets.
 
@@ -175,6 +152,7 @@ class _Validator:
         self.reduces = False
         self.open_reductions = 0
         self.comparing = False
+        self.degrees: defaultdict[ast.expr, float] = defaultdict(float)
 
     def formula(self, node: ast.expr) -> Formula:
         text = _spell(self.visit(node, 0)[0])
@@ -206,10 +184,12 @@ class _Validator:
                     raise self.error(f"the exponent in {_quote(_spell(node))} is over {MAX_ORDER}")
                 if isinstance(op, ast.Div) and b == 0:
                     raise self.error(f"{_quote(_spell(node))} divides by zero")
+                self.note_degree(node, b)
                 return node, self.fold(node, ARITHMETIC[type(op)], a, b)
             case ast.UnaryOp(op=op, operand=operand) if type(op) in ARITHMETIC:
                 operand, a = self.visit(operand, depth)
-                return ast.UnaryOp(op, operand), self.fold(node, ARITHMETIC[type(op)], a)
+                node = self.note_degree(ast.UnaryOp(op, operand))
+                return node, self.fold(node, ARITHMETIC[type(op)], a)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return self.call(_SPELLINGS.get(name, name), arguments, depth)
             case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(
@@ -221,7 +201,7 @@ class _Validator:
                 self.comparing = True
                 left, right = self.visit(left, depth)[0], self.visit(right, depth)[0]
                 self.comparing = False
-                return ast.Compare(left, [op], [right]), None
+                return self.note_degree(ast.Compare(left, [op], [right])), None
             case ast.Attribute(attr=name):
                 raise self.error(
                     f"attribute access (.{name}) is not allowed; call functions by name"
@@ -232,9 +212,8 @@ class _Validator:
                 raise self.error(f"{name} takes no named arguments")
             case ast.Call():
                 raise self.error("only a function can be called; write every product with *")
-        conjuncts = _conjuncts(node)
-        if conjuncts and all(map(_is_condition, conjuncts)):
-            return self.visit(_product(conjuncts), depth)
+        if (parts := conjuncts(node)) and all(map(is_condition, parts)):
+            return self.visit(product(parts), depth)
         raise self.error(
             "only numbers, names, + - * / **, comparisons and function calls are allowed"
         )
@@ -245,7 +224,7 @@ class _Validator:
             self.symbols.add(name)
             if not self.open_reductions:
                 self.free.add(name)
-            return ast.Name(name), None
+            return self.note_degree(ast.Name(name)), None
         if name in NUMBERS:
             return ast.Name(name), NUMBERS[name]
         raise self.error(
@@ -256,11 +235,13 @@ class _Validator:
     def call(
         self, name: str, arguments: list[ast.expr], depth: float
     ) -> tuple[ast.expr, float | None]:
-        if name in _EQUALITIES and len(arguments) == 2:
-            comparison = ast.Compare(arguments[0], [_EQUALITIES[name]()], arguments[1:])
+        if name in EQUALITIES and len(arguments) == 2:
+            comparison = ast.Compare(arguments[0], [EQUALITIES[name]()], arguments[1:])
             return self.visit(comparison, depth)
         if name == "Piecewise":
-            return self.visit(self.cases(arguments), depth)
+            if (indicators := cases(arguments)) is None:
+                raise self.error("Piecewise takes (value, condition) pairs, the last with True")
+            return self.visit(indicators, depth)
         if name not in FUNCTIONS:
             if name in self.allowed:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")
@@ -277,26 +258,20 @@ class _Validator:
         self.open_reductions -= reduces
         if name in GROWING and any(abs(value or 0) > MAX_ORDER for _, value in visited):
             raise self.error(f"a number passed to {name} is over {MAX_ORDER}")
-        return ast.Call(ast.Name(name), [node for node, _ in visited], []), None
+        return self.note_degree(ast.Call(ast.Name(name), [node for node, _ in visited], [])), None
 
-    def cases(self, arguments: list[ast.expr]) -> ast.expr:
-        """Write sympy's `Piecewise((a, c), (b, True))` with indicators, as a·c + b·(1 − c)."""
-        result: ast.expr | None = None
-        for argument in reversed(arguments[:MAX_DEPTH]):
-            match argument:
-                case ast.Tuple(elts=[value, ast.Constant(value=True)]):
-                    result = value
-                case ast.Tuple(elts=[value, condition]) if result and _is_condition(condition):
-                    otherwise = _product([result, ast.BinOp(ast.Constant(1), ast.Sub(), condition)])
-                    result = ast.BinOp(_product([value, condition]), ast.Add(), otherwise)
-                case _:
-                    result = None
-                    break
-        if result is None or len(arguments) > MAX_DEPTH:
-            raise self.error(
-                "Piecewise takes (value, condition) pairs, the last with condition True"
-            )
-        return result
+    def note_degree(self, node: ast.expr, exponent: float | None = None) -> ast.expr:
+        """Bound a node's degree as a polynomial, since sympy finds a sum's sign from its roots."""
+        parts = [self.degrees[c] for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
+        op = getattr(node, "op", None)
+        degree = sum(parts) if isinstance(op, ast.Mult | ast.Div) else max(parts, default=1)
+        if isinstance(op, ast.Pow) and exponent is not None:
+            degree *= abs(exponent)
+        is_sum = isinstance(op, ast.Add | ast.Sub) or isinstance(node, ast.Compare)
+        if is_sum and degree > MAX_POLYNOMIAL:
+            raise self.error(f"{_quote(_spell(node))} has a degree over {MAX_POLYNOMIAL}")
+        self.degrees[node] = degree
+        return node
 
     def fold(self, node: ast.expr, function: Callable, *values: float | None) -> float | None:
         if None in values:

@@ -15,6 +15,8 @@ MAX_NUMBER = 1e100
 """The largest magnitude of a number, written out or computed, and the inverse of the smallest."""
 MAX_ORDER = 1000
 """The largest numeric exponent, and the largest number passed to a function in `GROWING`."""
+MAX_POLYNOMIAL = 50
+"""The highest degree of a sum or a comparison, as a polynomial in its symbols."""
 
 _UNARY = """exp expm1 log1p log2 log10 sqrt cbrt sin cos tan cot sec csc asin acos atan
     sinh cosh tanh coth sech csch asinh acosh atanh gamma loggamma digamma trigamma factorial

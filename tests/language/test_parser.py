@@ -73,6 +73,8 @@ def test_conditions_are_split():
         ("9**9**9", "exponent"),
         ("(9**99)**99", "outside the range"),
         ("factorial(10**9)", "over 1000"),
+        ("(y + 3 == y**999)", "degree over 50"),
+        ("log(-(y**9)**9 + 1)", "degree over 50"),
         ("1e999", "outside the range"),
         ("y/0", "divides by zero"),
         ("(-8)**0.5", "not a real number"),
@@ -94,7 +96,8 @@ def test_refusals_name_their_cause(source, reason):
 
 def test_long_sums_are_within_the_limits():
     assert (
-        built(" + ".join(f"y**{k}" for k in range(150))).subs(sp.Symbol("y", real=True), 1) == 150
+        built(" + ".join(f"y**{k % 50}" for k in range(150))).subs(sp.Symbol("y", real=True), 1)
+        == 150
     )
 
 

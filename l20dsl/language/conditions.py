@@ -1,0 +1,50 @@
+"""Conjunctions and cases, rewritten as products of indicators."""
+
+from __future__ import annotations
+
+import ast
+
+EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
+"""How sympy prints `==` and `!=`."""
+
+
+def conjuncts(node: ast.expr) -> list[ast.expr]:
+    """Return the conditions that `node` joins, or nothing if it is not a conjunction."""
+    match node:
+        case ast.BoolOp(op=ast.And(), values=values):
+            return values
+        case ast.BinOp(op=ast.BitAnd(), left=left, right=right):
+            return [left, right]
+        case ast.Compare(left=left, ops=ops, comparators=others) if len(ops) > 1:
+            links = zip([left, *others], ops, others, strict=False)
+            return [ast.Compare(a, [op], [b]) for a, op, b in links]
+    return []
+
+
+def is_condition(node: ast.expr) -> bool:
+    """Whether a node is true or false."""
+    called = node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+    return isinstance(node, ast.Compare) or called in EQUALITIES or bool(conjuncts(node))
+
+
+def product(factors: list[ast.expr]) -> ast.expr:
+    """Return the tree of a product of one or more factors."""
+    result = factors[0]
+    for factor in factors[1:]:
+        result = ast.BinOp(result, ast.Mult(), factor)
+    return result
+
+
+def cases(arguments: list[ast.expr]) -> ast.expr | None:
+    """Write sympy's `Piecewise((a, c), (b, True))` as a·c + b·(1 − c), or None if it is not so."""
+    result: ast.expr | None = None
+    for argument in reversed(arguments):
+        match argument:
+            case ast.Tuple(elts=[value, ast.Constant(value=True)]):
+                result = value
+            case ast.Tuple(elts=[value, condition]) if result and is_condition(condition):
+                otherwise = product([result, ast.BinOp(ast.Constant(1), ast.Sub(), condition)])
+                result = ast.BinOp(product([value, condition]), ast.Add(), otherwise)
+            case _:
+                return None
+    return result

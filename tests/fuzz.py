@@ -1,0 +1,229 @@
+"""Seeded fuzzing of the parsers and loaders: `python tests/fuzz.py TARGET SECONDS [SEED]`.
+
+Every input must end quickly in a result, a `DataError` or a `DeclarationError`, with no warning.
+The first input to fail at each place in the code is printed with its seed, which replays it.
+"""
+
+import argparse
+import json
+import random
+import re
+import resource
+import signal
+import sys
+import tempfile
+import time
+import tomllib
+import traceback
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+import l20dsl as l20
+from l20dsl import families
+from l20dsl.language.vocabulary import FUNCTIONS
+from l20dsl.model import expressions
+
+CPU_SECONDS, MEMORY = 10, 3 << 30
+FORMAT1 = Path(__file__).parent / "storage" / "format1"
+NEW_DATA = json.loads((FORMAT1 / "expected.json").read_text())["data"]
+TABLE = {name: np.random.default_rng(ord(name)).uniform(1, 3, 30) for name in "abc"}
+TABLE |= {"g": list("pqr") * 10, "fat (%)": np.arange(30) % 4}
+CATALOGUE = [getattr(families, name) for name in families.__all__]
+
+NUMBERS = ["0", "1", "2", "3", "0.5", "-1", "999", "1e100", "1e-100", "1e999", "9" * 30]
+PIECES = [
+    *"()[]{},.:;=<>!&|~+-*/^%`'\"\\#@ \n\0é²٣ｙ\ud800",
+    *NUMBERS,
+    *("**", "lambda", " and ", " if ", "True", "None", "__import__", "v0_", "f0", "1j", "%in%"),
+]
+VALUES = [
+    *(None, True, False, 0, 1, -1, 2, 2**31 - 1, 10**400, 0.5, 1e308, -1e308, 5e-324),
+    *("", "nan", "inf", "-inf", "\ud800", "self", "a", "site", "reals", "classes", "log"),
+    *([], [[]], [0], ["a", "a"], [None], {}, {"": {}}),
+]
+
+
+def arithmetic(rng, names, functions, depth=4):
+    def part():
+        return arithmetic(rng, names, functions, depth - 1)
+
+    if depth <= 0 or (choice := rng.random()) < 0.2:
+        return rng.choice(names if rng.random() < 0.6 else NUMBERS)
+    if choice < 0.6:
+        return f"({part()} {rng.choice([*'++--**//', '**', '**', '<', '>=', '=='])} {part()})"
+    name = rng.choice(sorted(functions))
+    return f"{name}({', '.join(part() for _ in range(rng.choice(FUNCTIONS[name])))})"
+
+
+def terms(rng, depth=3):
+    if depth and rng.random() < 0.6:
+        operator = rng.choice([*"+++-:*/", " %in% "])
+        power = rng.choice(["", "", "", "**2", "^9"])
+        return f"({terms(rng, depth - 1)}{operator}{terms(rng, depth - 1)}){power}"
+    x = arithmetic(rng, [*"abcg", "`fat (%)`"], expressions.FUNCTIONS, rng.choice([0, 0, 0, 2]))
+    n, m = rng.choices(NUMBERS, k=2)
+    spline = rng.choice(["bs", "cr", "ns", "cc"])
+    option = rng.choice(["df", "df", "degree", "lower_bound", "upper_bound"])
+    return rng.choice(
+        [
+            *(x, x, f"I({x})", f"scale({x})", f"poly({x}, {n})", f"poly({x}, {n}, raw=True)"),
+            *(f"C({x}, levels=[{n}, 'p'])", f"C({x}, baseline={n})", f"I({x} == 'p')"),
+            *(f"{spline}({x}, {option}={n})", f"{spline}({x}, knots=[{n}], {option}={m})"),
+        ]
+    )
+
+
+def mutate_text(rng, text):
+    tokens = re.findall(r"\w+|\W", text) or [""]
+    i = rng.randrange(len(tokens))
+    j = i + rng.choice([0, 1, 1, 3])
+    repeated = tokens[i : j + 1] * rng.choice([2, 30, 1000])
+    tokens[i:j] = rng.choice([[], [rng.choice(PIECES)], [rng.choice(tokens)], repeated])
+    return "".join(tokens)
+
+
+def perhaps_mutated(rng, text):
+    return mutate_text(rng, text) if rng.random() < 0.3 else text
+
+
+def slots(node):
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in keys:
+        yield node, key
+        yield from slots(node[key])
+
+
+def mutate_record(rng, record):
+    for _ in range(rng.choice([1, 1, 1, 2, 4])):
+        everywhere = list(slots(record))
+        named = [slot for slot in everywhere if isinstance(slot[0], dict)]
+        if not named:
+            break
+        (node, key), (other, its_key) = (
+            rng.choice(rng.choice([everywhere, named])),
+            rng.choice(named),
+        )
+        if (choice := rng.random()) < 0.15:
+            del node[key]
+        elif choice < 0.4 and isinstance(node[key], str):
+            node[key] = rng.choice([mutate_text(rng, node[key]), terms(rng)])
+        else:
+            key = its_key if choice > 0.9 and isinstance(node, dict) else key
+            value = other[its_key] if choice > 0.7 else rng.choice(VALUES)
+            node[key] = json.loads(json.dumps(value))
+    return record
+
+
+def family_formula(rng, file):
+    record, part = rng.choice(CATALOGUE).to_dict(), rng.choice(["h", "T", "phi", "domain", "mean"])
+    names = ["y" if part in "hT" else "theta", *record.get("constants", ())]
+    text = arithmetic(rng, names, FUNCTIONS, rng.randint(1, 6)) + " > 0" * (part == "domain")
+    record[part] = perhaps_mutated(rng, text)
+    yield record
+    family = l20.Family.from_dict(record)
+    assert l20.Family.from_dict(family.to_dict()) == family
+    family._repr_latex_()  # builds every formula in sympy
+
+
+def model_formula(rng, file):
+    yield (text := perhaps_mutated(rng, terms(rng)))
+    model = l20.Model(families.gaussian.given(variance=1)(l20.sparse(text)).observe("y"))
+    model.simulate(TABLE, {"y": dict.fromkeys(model.columns(TABLE)[:3], 0.0)})
+
+
+def formula(rng, file):
+    return rng.choice([family_formula, model_formula])(rng, file)
+
+
+def saved_fit(rng, file):
+    original = rng.choice([FORMAT1 / "model.json", FORMAT1 / "arrays.json"])
+    record = json.loads(original.read_text())
+    declared = json.dumps(record.get("family") or record["model"]["families"])
+    if rng.random() < 0.1:
+        text = mutate_text(rng, json.dumps(record))
+    else:
+        text = json.dumps(mutate_record(rng, record))
+    yield text
+    file.write_text(text, errors="surrogatepass")
+    fit = l20.load(file)
+    repr(fit), fit.summary(), fit._repr_html_(), fit.to_frame()
+    if declared in text:  # a new family would take seconds to compile
+        fit.predict(NEW_DATA)
+
+
+def specification(rng, file):
+    record = tomllib.loads((FORMAT1 / "model.toml").read_text())
+    record["families"]["other"] = rng.choice(CATALOGUE).to_dict()
+    record["observe"][2] |= {"family": "other", "link": "canonical"}
+    record["observe"][3]["components"] = [{"dense": record["observe"][3].pop("dense")}, {}]
+    record["sparse"] = {"formula": record["sparse"], "rest": True, "without": ["id"]}
+    if rng.random() < 0.3:
+        text = mutate_text(rng, tomli_w.dumps(record))
+    else:
+        no_null = json.dumps(mutate_record(rng, record)).replace("null", "NaN")
+        text = tomli_w.dumps(json.loads(no_null))
+    yield text
+    file.write_text(text, errors="surrogatepass")
+    model = l20.Model.load(file)
+    repr(model), model._repr_latex_()
+    model.save(file)
+    assert l20.Model.load(file) == model
+
+
+TARGETS = {"formula": formula, "fit": saved_fit, "toml": specification}
+"""Each is a generator that yields its input, and then tries it."""
+
+
+class TooSlow(BaseException):
+    pass
+
+
+def give_up(*_):
+    raise TooSlow
+
+
+def attempt(trial):
+    """Return how a trial ends: "result", "refused", or the fault and its place in the package."""
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    try:
+        next(trial, None)
+    except (l20.DataError, l20.DeclarationError):
+        return "refused"
+    except (Exception, TooSlow) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        last = ([frame for frame in frames if "l20dsl" in frame.filename] or frames)[-1]
+        return f"{type(error).__name__} at {last.filename}:{last.lineno}"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return "result"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("seconds", type=float)
+    parser.add_argument("seed", type=int, nargs="?", default=0)
+    options = parser.parse_args()
+    l20.load(FORMAT1 / "model.json").predict(NEW_DATA)  # compiles, before the clock starts
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    signal.signal(signal.SIGPROF, give_up)
+    warnings.simplefilter("error")
+    endings, deadline = Counter(), time.monotonic() + options.seconds
+    with tempfile.TemporaryDirectory() as folder:
+        while not endings or time.monotonic() < deadline:
+            seed = options.seed + endings.total()
+            trial = TARGETS[options.target](random.Random(seed), Path(folder, "input"))
+            given = next(trial)
+            endings[ending := attempt(trial)] += 1
+            if endings[ending] == 1 and ending not in ("result", "refused"):
+                print(f"seed {seed}: {ending}\n    {given!a:.300}", flush=True)
+    print(dict(endings))
+    return bool(endings.keys() - {"result", "refused"})
+
+
+if __name__ == "__main__":
+    sys.exit(main())
