@@ -12,10 +12,14 @@ Location = str | os.PathLike[str]
 
 def read_text(path: Location, limit: int) -> str:
     """Return a UTF-8 file's text, or raise a `ValueError` if it is over `limit` bytes."""
+    content = bytearray()
     with open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size > limit:
-            raise ValueError(f"it is over the limit of {limit >> 20} MB")
-        return file.read().decode("utf-8-sig")
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe, which is measured as it is read
+        while max(size, len(content)) <= limit:
+            if not (chunk := file.read(1 << 20)):
+                return content.decode("utf-8-sig")
+            content += chunk
+    raise ValueError(f"it is over the limit of {limit >> 20} MB")
 
 
 def write_text(path: Location, text: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 
 from l20dsl.errors import DeclarationError
 from l20dsl.family import Family
+from l20dsl.language.vocabulary import MAX_DEPTH
 from l20dsl.model.model import Model
 from l20dsl.model.observations import Observation
 from l20dsl.model.terms import Predictor, Terms, dense, offset, rest, sparse
@@ -18,6 +20,10 @@ from l20dsl.storage.files import Location, read_text, write_text
 
 MAX_BYTES = 16 << 20
 """The largest specification."""
+
+# tomllib's time and memory grow with the square of a dotted key's length.
+_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
 
 _PREDICTOR = ("sparse", "dense", "offset")
 _OBSERVATION = ("responses", "family", "link", "given", *_PREDICTOR, "components")
@@ -174,7 +180,9 @@ def _at(entry: Entry) -> Iterator[None]:
 def _opened(path: Location) -> Iterator[Entry]:
     """Yield a specification, and name its file in any error that it causes."""
     try:
-        yield Entry(tomllib.loads(read_text(path, MAX_BYTES)))
+        if _DEEP_KEY.search(text := read_text(path, MAX_BYTES)):
+            raise RecursionError
+        yield Entry(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise DeclarationError(f"{os.fspath(path)}: {cause}") from None

@@ -25,7 +25,72 @@ def test_format_1_still_opens():
     assert l20.load(FORMAT1 / "model.json").model == l20.Model.load(FORMAT1 / "model.toml")
 
 
-def test_saving_and_loading_is_the_identity(tmp_path):
+def assert_survives(fit, new, file, draws=True):
+    fit.save(file)
+    text = file.read_text()
+    json.loads(text, parse_constant=pytest.fail)
+    loaded = l20.load(file)
+    assert loaded.summary() == fit.summary()
+    assert loaded.to_frame().equals(fit.to_frame())
+    assert (loaded.runners_up, loaded.gap) == (fit.runners_up, fit.gap)
+    np.testing.assert_equal(loaded.predict(new), fit.predict(new))
+    if draws:
+        np.testing.assert_equal(loaded.sample(new, seed=1), fit.sample(new, seed=1))
+    loaded.save(file)
+    assert file.read_text() == text
+
+
+GIVEN = {"trials": "size", "power": 1.5, "shape": 2, "variance": 1, "r": 3}
+INTERCEPTS = {
+    "com_poisson": [1, 1],
+    "dirichlet": [1, 1, 1],
+    "multinomial": [0, 0, 0],
+    "negative_multinomial": [-1.5, -1.5, -1.5],
+}
+
+
+@pytest.mark.parametrize("name", families.__all__)
+def test_a_fit_of_any_family_survives_saving(name, tmp_path):
+    family, rng = getattr(families, name), np.random.default_rng(0)
+    declaration = family.declaration
+    data = {"a": rng.uniform(-1, 1, 80), "g": rng.choice(["p", "q"], 80), "size": np.full(80, 9)}
+    intercept = INTERCEPTS.get(name, [0.2] * len(declaration.T))
+    joint = name in ("dirichlet", "negative_multinomial")
+    columns = ["u", "v", "w"][: 3 if joint else len(declaration.supports)]
+
+    def model(constants):
+        fixed = family.given(**{constant: GIVEN[constant] for constant in constants})
+        return l20.Model(fixed(l20.sparse("a + g")).observe(columns))
+
+    coef = {", ".join(columns): {"(intercept)": intercept, "a": [0.2] * len(intercept)}}
+    if declaration.h is None:  # a quasi-likelihood gives no draws
+        fit = model(declaration.required).fit(data | {"u": rng.exponential(size=80)}, k=1)
+    else:
+        drawn = model(declaration.constant_names).simulate(data, coef, seed=rng)
+        fit = model(declaration.required).fit(data | drawn, k=1)
+    assert_survives(fit, data, tmp_path / "fit.json", draws=declaration.h is not None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"k": 2, "solver": "exact"},
+        {"k": 2, "solver": "iiht", "ridge": 1.0},
+        {"penalty": 4.0, "solver": "pg"},
+        {"penalty": 20.0, "solver": "l21"},
+        {"k": 1, "weights": "magnesium", "keep": "ash", "intercept": False},
+        {"k": 1, "groups": {"ash": 1, "proline": 1}},
+    ],
+    ids=str,
+)
+def test_a_fit_with_any_options_survives_saving(options, tmp_path):
+    frame, terms = tables.frame("wine"), l20.sparse("ash + proline + flavanoids + C(`class`)")
+    fit = l20.Model(families.gaussian(terms).observe(["hue", "alcohol"])).fit(frame, **options)
+    assert_survives(fit, frame, tmp_path / "fit.json")
+
+
+def test_fits_of_arrays_and_of_derived_columns_survive_saving(tmp_path):
     frame = tables.frame("wine").assign(kind=lambda d: d.pop("class").map("type {}".format))
     X, terms = frame[["alcohol", "ash", "hue"]], l20.sparse("bs(alcohol, df=4) + ash + C(kind)")
     fits = [
@@ -36,14 +101,7 @@ def test_saving_and_loading_is_the_identity(tmp_path):
         (l20.Model(families.gamma().observe("hue")).fit(frame), frame),
     ]
     for fit, new in fits:
-        fit.save(tmp_path / "fit.json")
-        json.loads((tmp_path / "fit.json").read_text(), parse_constant=pytest.fail)
-        loaded = l20.load(tmp_path / "fit.json")
-        assert loaded.summary() == fit.summary()
-        assert loaded.to_frame().equals(fit.to_frame())
-        assert (loaded.runners_up, loaded.gap) == (fit.runners_up, fit.gap)
-        np.testing.assert_equal(loaded.predict(new), fit.predict(new))
-        np.testing.assert_equal(loaded.sample(new, seed=1), fit.sample(new, seed=1))
+        assert_survives(fit, new, tmp_path / "fit.json")
 
 
 def test_a_family_of_ones_own_predicts_in_a_process_that_never_declared_it(tmp_path):
@@ -87,12 +145,13 @@ def test_a_damaged_file_is_refused(tmp_path, content):
         l20.load(tmp_path / "fit.json")
 
 
-def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch, failure):
     def fail(descriptor):
-        raise OSError(28, "No space left on device")
+        raise failure
 
     (tmp_path / "fit.json").write_text("earlier")
     monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(OSError, match=r"fit\.json"):
+    with pytest.raises(type(failure)):
         l20.load(FORMAT1 / "arrays.json").save(tmp_path / "fit.json")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"fit.json": "earlier"}

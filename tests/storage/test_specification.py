@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from tables import ROOT
 
 import l20dsl as l20
 from l20dsl import families
@@ -55,6 +58,12 @@ def test_round_trip(tmp_path):
     assert l20.Model.load(tmp_path / "model.toml") == model
 
 
+def test_the_specification_in_the_manual_loads(tmp_path):
+    page = (ROOT / "docs" / "files.md").read_text(encoding="utf-8")
+    (tmp_path / "model.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert l20.Model.load(tmp_path / "model.toml").responses == ("nights", "visits", "cured")
+
+
 OBSERVE = "[[observe]]\nresponses = 'y'\nfamily = 'poisson'\n"
 
 
@@ -64,6 +73,7 @@ OBSERVE = "[[observe]]\nresponses = 'y'\nfamily = 'poisson'\n"
         ("", "observe is missing"),
         ("observe = [", "model.toml"),
         ("a = " + "[" * 5000, "nested too deeply"),
+        ("a = {" + "'b'." * 5000 + "c = 1}", "nested too deeply"),
         (OBSERVE + "ofset = 'a'", r"observe\[0\].ofset is unknown"),
         (OBSERVE + "dense = 3", r"observe\[0\].dense must be"),
         (OBSERVE + "sparse = true", "needs the candidates"),
