@@ -80,6 +80,8 @@ class Coding:
             full = transforms.basis_spline(x, degree=self._degree, include_intercept=True, **fixed)
         elif self.factor.transform == "cc":
             full = transforms.cyclic_cubic_spline(x, **fixed)
+        elif not inner:  # a natural spline with no knot inside is a line
+            return ((x - lo) / (hi - lo))[None]
         else:
             full = transforms.natural_cubic_spline(x, **fixed)
         return np.array(list(full.values())[1:])
@@ -111,6 +113,7 @@ class Coding:
 def learn(factor: Factor, table: Table, weights: Floats) -> Coding:
     """Return a factor's coding. A row counts as often as its weight says."""
     used, column = weights > 0, factor.column
+    factor.expression.require_levels(table)
     if factor.transform == "C" or (column is not None and not table.holds_numbers(column)):
         return Coding(factor, _levels(factor, table, used))
     if factor.transform is None or factor.options.get("raw"):
@@ -121,7 +124,7 @@ def learn(factor: Factor, table: Table, weights: Floats) -> Coding:
         if factor.transform in _SPLINES:
             numbers = _knots(factor, x, weights)
         elif factor.transform == "poly":
-            numbers = _recurrence(x, _degree(factor))
+            numbers = _recurrence(x, weights, _degree(factor))
         else:
             centre = np.average(x, weights=weights)
             spread = np.sqrt(weights @ (x - centre) ** 2 / (weights.sum() - 1))
@@ -164,11 +167,14 @@ def _knots(factor: Factor, x: Floats, weights: Floats) -> list[float]:
     return [lo, *inner[(lo < inner) & (inner < hi)], hi]
 
 
-def _recurrence(x: Floats, degree: int) -> list[float]:
-    from formulaic.transforms import poly
-
+def _recurrence(x: Floats, weights: Floats, degree: int) -> list[float]:
+    """Return the a and the ‖p‖² of pₖ₊₁ = (x − aₖ)·pₖ − (‖pₖ‖²/‖pₖ₋₁‖²)·pₖ₋₁, under the weights."""
     if len(np.unique(x)) <= degree:
         return []
-    state: dict[str, dict[int, float]] = {}
-    poly(x, degree, _state=state)
-    return [value for part in ("alpha", "norms2") for _, value in sorted(state[part].items())]
+    previous, current = np.zeros_like(x), np.ones_like(x)
+    centres, norms = [], [weights.sum()]
+    for k in range(degree):
+        centres.append(weights @ (x * current**2) / norms[k])
+        previous, current = current, (x - centres[k]) * current - norms[k] / norms[k - 1] * previous
+        norms.append(weights @ current**2)
+    return centres + norms

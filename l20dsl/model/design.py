@@ -108,7 +108,7 @@ class Planner:
         table = self.table
         for name in terms.rest.excluded:
             if name not in table:
-                table.positions([name])
+                table.position(name)  # raises, and suggests a spelling
         left_out = {*self.taken, *terms.rest.excluded}
         others = [name for name in table.names if name not in left_out]
         used = self.weights > 0

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 
+from l20dsl.language.declaration import Shape
+from l20dsl.language.parser import tree
 from l20dsl.model.observations import Observation
 from l20dsl.model.terms import Predictor, only_sparse
 
@@ -14,11 +17,20 @@ def _distribution(observation: Observation, eta: str) -> str:
     return f"{family.name}({eta}{given})"
 
 
+def _factor(formula: str) -> str:
+    """Return a formula with the brackets that it needs as a factor of a product."""
+    node = tree(formula)
+    is_sum = isinstance(getattr(node, "op", None), ast.Add | ast.Sub | ast.USub)
+    return f"({formula})" if is_sum or isinstance(node, ast.Compare) else formula
+
+
 def _density(observation: Observation) -> str:
     declaration = observation.family.declaration
     pairs = zip(declaration.theta_names, declaration.T, strict=True)
-    inner = " + ".join(f"{theta}*{T if T.isalnum() else f'({T})'}" for theta, T in pairs)
-    h = "" if declaration.h in (None, "1") else f"({declaration.h})*"
+    inner = " + ".join(f"{theta}*{_factor(T)}" for theta, T in pairs)
+    if declaration.shape is Shape.ANY_LENGTH:
+        inner = f"total({inner})"
+    h = "" if declaration.h in (None, "1") else f"{_factor(declaration.h)} * "
     return f"p(y) {'∝' if declaration.h is None else '='} {h}exp({inner} - phi)"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.errors import DeclarationError
+from l20dsl.errors import DataError, DeclarationError
 from l20dsl.kernels.interface import Floats
 from l20dsl.language import parser
 from l20dsl.language.vocabulary import ARITHMETIC, MAX_LENGTH
@@ -147,6 +147,12 @@ class Expression:
         with np.errstate(all="ignore"):
             values = np.broadcast_to(self._value(self._tree, table), table.n)
         return require_finite(values, self.column or self.text)
+
+    def require_levels(self, table: Table) -> None:
+        """Raise if it tests for a level that the table lacks: that is likely a misspelling."""
+        for name, level, _ in filter(None, map(self._level_test, ast.walk(self._tree))):
+            if level not in table.labels(name)[0]:
+                raise DataError(f'{self.text}: the level {level!r} does not occur in "{name}"')
 
     def _level_test(self, node: ast.AST) -> tuple[str, str, bool] | None:
         """Recognise `column == "level"`, and `!=`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from l20dsl.kernels.interface import Bools, Ints
 from l20dsl.model.expressions import quoted
 from l20dsl.model.tables import Table, cell
 
-_MEASUREMENT = re.compile(r"[-+−(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[\s%$€£¥)*]*")
+_MEASUREMENT = re.compile(r"[-+−(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-\s%$€£¥)*]*")
 _GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "?"})
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _MANY = 20
@@ -26,6 +27,12 @@ def _value(level: str) -> float | None:
     except ValueError:
         return _TRUTHS.get(level.lower())
     return value if math.isfinite(value) and "_" not in level else None
+
+
+def _meaning(level: str) -> float | str:
+    """Return what the spellings of one level share: its number, or its text with joined accents."""
+    value = _value(level)
+    return normalize("NFC", level) if value is None else value
 
 
 def in_order(levels: Sequence[str]) -> list[str]:
@@ -53,8 +60,8 @@ def match_levels(table: Table, name: str, levels: Sequence[str], used: Bools | N
     """
     labels, codes = table.labels(name)
     exact = {level: i for i, level in enumerate(levels)}
-    by_value = {value: i for level, i in exact.items() if (value := _value(level)) is not None}
-    known = [exact.get(label, by_value.get(_value(label), -1)) for label in labels]  # type: ignore[arg-type]
+    by_meaning = {_meaning(level): i for level, i in exact.items()}
+    known = [exact.get(label, by_meaning.get(_meaning(label), -1)) for label in labels]
     places = np.array(known)[codes]
     unseen = places < 0 if used is None else (places < 0) & used
     if unseen.any():
@@ -76,7 +83,10 @@ def refuse_false_factor(table: Table, name: str) -> None:
     labels, codes = table.labels(name)
     if all(label.isdecimal() for label in labels):
         return
-    numeric = np.array([_MEASUREMENT.fullmatch(label[:80]) is not None for label in labels])
+    # Truth values beside a word are a column of 0 and 1 with a flaw, but alone they are two levels.
+    truths = _TRUTHS if any(label.lower() not in _TRUTHS for label in labels) else {}
+    plain = [normalize("NFKC", label[:80]).lower() for label in labels]
+    numeric = np.array([bool(_MEASUREMENT.fullmatch(text)) or text in truths for text in plain])
     words = ~numeric & [label.strip().lower() not in _GAPS for label in labels]
     if not numeric.any() or numeric[codes].sum() < words[codes].sum():
         return

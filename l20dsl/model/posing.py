@@ -53,8 +53,11 @@ def pose(
     groups: Mapping[str, Any] | None = None,
     offset: None = None,
     constants: None = None,
+    **unknown: Any,
 ) -> tuple[Regression, Wrap[ModelFit]]:
     """Return the regression, and the function that makes a `ModelFit` of its fits."""
+    if unknown:
+        raise TypeError(f"a model's fit has no option {min(unknown)!r}; see l20.fit for them")
     if offset is not None or constants is not None:
         raise DeclarationError(
             'a model names its offsets and constants: add l20.offset("column") to a predictor, '

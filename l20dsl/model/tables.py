@@ -79,14 +79,21 @@ class Table(ABC):
             return np.fromiter(map(self._positions.__getitem__, names), np.int64, len(names))
         except KeyError as absent:
             name = absent.args[0]
-            near = get_close_matches(name[:80], self.names[:2000], n=1, cutoff=0.75)
+            folded = {other.casefold(): other for other in self.names[:2000]}
+            near = get_close_matches(name[:80].casefold(), folded, n=1, cutoff=0.75)
             some = ", ".join(f'"{other:.40}"' for other in self.names[:6])
-            advice = f'; did you mean "{near[0]}"?' if near else f"; its columns begin {some}"
+            advice = (
+                f'; did you mean "{folded[near[0]]}"?' if near else f"; its columns begin {some}"
+            )
             raise DataError(f'the data has no column called "{name}"{advice}') from None
+
+    def position(self, name: str) -> int:
+        """Return where one column is."""
+        return int(self.positions([name])[0])
 
     def values(self, name: str) -> NDArray[Any]:
         """Return a column in its own type, once no cell of it is missing."""
-        values = self.column(self.positions([name])[0])
+        values = self.column(self.position(name))
         if values.dtype.kind in "fmM":
             missing = ~np.isfinite(values)
         else:
@@ -104,7 +111,7 @@ class Table(ABC):
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column holds numbers or booleans, and its type does not make it a factor."""
-        if self.numeric[self.positions([name])[0]]:
+        if self.numeric[self.position(name)]:
             return True
         values = self.values(name)
         if values.dtype.kind != "O" or self.categories(name) is not None:
@@ -144,13 +151,15 @@ class _Arrays(Table):
             if len(array) != n:
                 raise DataError(f'"{name}" has {len(array)} rows, but "{names[0]}" has {n}')
         numeric = [
-            array.dtype.kind in _NUMERIC_KINDS and _declared_levels(given) is None
+            array.dtype.kind in _NUMERIC_KINDS and (given is array or not _declared_levels(given))
             for array, given in zip(self._arrays, self._given, strict=True)
         ]
         super().__init__(names, n, numeric)
 
     @staticmethod
     def _vector(name: object, values: Any) -> NDArray[Any]:
+        if type(values) is np.ndarray and values.ndim == 1:
+            return values
         if isinstance(values, np.ma.MaskedArray):
             values = values.tolist()
         try:
@@ -160,14 +169,13 @@ class _Arrays(Table):
         if array.ndim != 1:
             raise DataError(f'"{name}" must be a vector, but its shape is {array.shape}')
         # numpy would spell a NaN among a list's strings as the level "nan".
-        as_text = array.dtype.kind == "U" and array is not values
-        return np.asarray(values, object) if as_text else array
+        return np.asarray(values, object) if array.dtype.kind == "U" else array
 
     def column(self, position: int) -> NDArray[Any]:
         return self._arrays[position]
 
     def categories(self, name: str) -> list[str] | None:
-        return _declared_levels(self._given[self._positions[name]])
+        return _declared_levels(self._given[self.position(name)])
 
 
 class _Pandas(Table):
@@ -185,29 +193,32 @@ class _Pandas(Table):
         return self._frame.iloc[:, _as_slice(positions)].to_numpy(np.float64)
 
     def categories(self, name: str) -> list[str] | None:
-        return _declared_levels(self._frame.iloc[:, self._positions[name]])
+        return _declared_levels(self._frame.iloc[:, self.position(name)])
 
 
 class _Narwhals(Table):
-    def __init__(self, frame: Any) -> None:
-        import narwhals as nw
+    """Asks about all the columns at once, since a schema costs more than a fit on wide data."""
 
-        self._frame, schema = frame, frame.schema
-        self._types = schema.dtypes()
-        numbers = (nw.Boolean, nw.dtypes.FloatType, nw.dtypes.IntegerType)
-        is_number = {kind: issubclass(kind, numbers) for kind in set(map(type, self._types))}
-        super().__init__(schema.names(), len(frame), [is_number[type(t)] for t in self._types])
+    def __init__(self, frame: Any) -> None:
+        from narwhals import selectors
+
+        self._frame, names = frame, frame.columns
+        others = set(frame.select(~(selectors.numeric() | selectors.boolean())).columns)
+        super().__init__(names, len(frame), [name not in others for name in names])
 
     def column(self, position: int) -> NDArray[Any]:
         return self._frame.get_column(self.names[position]).to_numpy()
 
     def block(self, positions: Ints) -> NDArray[Any]:
-        return np.asarray(self._frame[:, _as_slice(positions)].to_numpy(), np.float64)
+        unwanted = np.delete(np.arange(len(self.names)), positions)
+        frame = self._frame.drop([self.names[j] for j in unwanted])
+        ranks = np.sort(positions).searchsorted(positions)
+        return np.asarray(frame.to_numpy(), np.float64)[:, _as_slice(ranks)]
 
     def categories(self, name: str) -> list[str] | None:
         import narwhals as nw
 
-        dtype = self._types[self._positions[name]]
+        dtype = self._frame.get_column(self.names[self.position(name)]).dtype
         if isinstance(dtype, nw.Enum):
             return list(dtype.categories)
         return sorted(self.labels(name)[0]) if isinstance(dtype, nw.Categorical) else None

@@ -89,7 +89,7 @@ def test_sharing_finds_rows_that_each_response_misses():
     }
     names = {kind: [f"{kind}{r}" for r in range(4)] for kind in kinds}
     model = l20.Model(*(kinds[kind](shared).observe(names[kind]) for kind in kinds))
-    coef = {y: dict.fromkeys(true, 0.3 if y[0] == "b" else 0.15) for y in model.responses}
+    coef = {y: dict.fromkeys(true, 0.4 if y[0] == "b" else 0.2) for y in model.responses}
     drawn = model.simulate(data, coef, seed=0)
     assert set(model.fit(data | drawn).selected) == true
     for y, values in drawn.items():
@@ -102,6 +102,31 @@ def test_every_kind_of_table_gives_one_fit(data, convert):
     expected, fit = mixed().fit(data, k=3), mixed().fit(other, k=3)
     assert fit.selected == expected.selected
     assert_allclose(fit.predict(other)["count"], expected.predict(data)["count"])
+
+
+def test_a_polars_frame_keeps_its_column_order_and_levels(data):
+    frame = pl.DataFrame({name: data[name].tolist() for name in data})
+    frame = frame.cast({"site": pl.Enum(["south", "north", "None"])})
+    model = l20.Model(families.gaussian(l20.dense("d + a + c")).observe("y"))
+    assert_allclose(model.fit(frame)["y"].coef, model.fit(data)["y"].coef)
+    model = l20.Model(families.gaussian(l20.dense("site")).observe("y"))
+    assert model.columns(frame) == ("site[north]", "site[None]")
+
+
+def test_a_fit_and_its_parts_show_names_literally_in_a_notebook(data):
+    data = data.rename(columns={"a": "<i>a", "y": "<b>y"}).replace("south", "s<u>")
+    fit = l20.Model(families.gaussian(l20.sparse(["<i>a", "site"])).observe("<b>y")).fit(data)
+    for html in fit._repr_html_(), fit["<b>y"]._repr_html_():
+        for tag in "ibu":
+            assert f"<{tag}>" not in html
+            assert f"&lt;{tag}&gt;" in html
+
+
+def test_a_misplaced_option_is_named(data):
+    with pytest.raises(TypeError, match="no option 'kk'"):
+        mixed().fit(data, kk=2)
+    with pytest.raises(l20.DeclarationError, match=r"l20\.offset"):
+        mixed().fit(data, offset=data.depth)
 
 
 def test_new_data_is_matched_by_name_and_needs_only_what_is_used(data):
@@ -120,7 +145,7 @@ def test_new_data_is_matched_by_name_and_needs_only_what_is_used(data):
 def test_weights_count_rows_for_levels_and_knots_too(data):
     data["w"] = np.random.default_rng(2).integers(0, 3, len(data))
     data.loc[data.w == 0, ["site", "a", "died"]] = ["ghost", 50.0, "unknown"]
-    terms = l20.sparse(l20.rest.without("count")) + l20.dense("bs(a, df=5)")
+    terms = l20.sparse(l20.rest.without("count")) + l20.dense("bs(a, df=5) + poly(b, 3) + scale(c)")
     model = l20.Model(
         families.gaussian(terms).observe("y"), families.bernoulli(terms).observe("died")
     )
@@ -224,6 +249,7 @@ def test_keep_and_groups(data):
         (lambda d: d.assign(c=d.c.astype("Float64").mask(d.index == 7)), r'\[7, "c"\]'),
         (lambda d: d.assign(site=d.site.mask(d.index == 7)), r'\[7, "site"\] is missing'),
         (lambda d: d.assign(c=d.c.round().astype(str).mask(d.index == 7, "?")), r'\[7, "c"\]'),
+        (lambda d: d.assign(c=(d.c > 0).astype(object).mask(d.index == 7, "lost")), r'\[7, "c"\]'),
         (lambda d: d.assign(depth=d.depth.mask(d.index == 7, 0)), r'\[7, "log\(depth\)"\]'),
         (lambda d: d.assign(died=d.died.mask(d.index == 7, "maybe")), "needs two levels"),
         (lambda d: d.assign(when=pd.Timestamp("2020-01-01")), '"when" holds datetime'),

@@ -54,6 +54,31 @@ def test_a_natural_spline_is_linear_beyond_its_ends(data):
     assert np.diff(fit.predict({"a": [4, 5, 6]})["y"], 2) == pytest.approx(0, abs=1e-9)
 
 
+def test_a_natural_spline_of_one_degree_of_freedom_is_a_line(data):
+    assert fit_of("ns(a, df=1)", data).loglik == pytest.approx(fit_of("a", data).loglik)
+
+
+def test_a_polynomial_is_orthonormal_as_in_formulaic(data):
+    X = model_matrix("poly(a, 3)", data).to_numpy(float)
+    assert_allclose(fit_of("poly(a, 3)", data)["y"].coef[:, 0], np.linalg.lstsq(X, data.y)[0][1:])
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("C(absent, baseline=1)", 'no column called "absent"'),
+        ("A", 'did you mean "a"'),
+        ("I(g == 'Q')", "'Q' does not occur"),
+        ("poly(h, 2)", "more distinct values"),
+        ("C(a):C(b)", "over the limit of 5000"),
+    ],
+)
+def test_a_term_that_the_data_cannot_form_is_named(data, formula, message):
+    for table in data, data.to_dict("list"):
+        with pytest.raises(l20.DataError, match=message):
+            fit_of(formula, table)
+
+
 @pytest.mark.parametrize(
     ("formula", "columns"),
     [
@@ -153,4 +178,8 @@ def test_a_model_is_a_value_that_prints_its_mathematics():
     text = repr(declare())
     assert "<b>$x_1 ~ negative_binomial(eta, r = 2.0)" in text
     assert "eta = intercept + sparse(rest.without('id')) + offset(log(depth))" in text
+    assert "* exp(theta*y - phi)" in text
+    assert "exp(total(theta*log(y)) - phi)" in repr(
+        l20.Model(families.dirichlet().observe(["u", "v"]))
+    )
     assert r"\textless{}b\textgreater{}\$x\_1" in declare()._repr_latex_()
