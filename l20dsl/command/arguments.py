@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import os
 from collections.abc import Iterable
 from importlib.metadata import version
 from typing import NoReturn
@@ -33,6 +34,12 @@ def setting(text: str) -> tuple[str, list[str]]:
     """Split NAME=A,B into the name and its values, of which there may be none."""
     name, _, values = text.partition("=")
     return name.strip(), names(values)
+
+
+def refuse_overwrite(flag: str, output: str | None, *inputs: str | None) -> None:
+    """Raise if an option's output file is one of the inputs."""
+    if output and os.path.realpath(output) in map(os.path.realpath, filter(None, inputs)):
+        raise UsageError(f"{flag} would overwrite the input {output}")
 
 
 def family_named(options: argparse.Namespace) -> Family:
@@ -77,8 +84,8 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading DATA").add_argument
     add("--separator", metavar="CHAR", help="between cells (default: found from the file)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , if the file leaves it open")
-    add("--encoding", choices=("utf-8", "utf-16", "latin-1"), default="utf-8")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first with the named columns)")
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:

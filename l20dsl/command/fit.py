@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
+import warnings
 from dataclasses import fields, replace
 from typing import Any
 
-from l20dsl.command.arguments import UsageError, family_named
+from l20dsl.command.arguments import UsageError, family_named, refuse_overwrite
 from l20dsl.command.output import as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import ROW_NAMES, Sheet
@@ -40,9 +40,10 @@ def run(options: argparse.Namespace) -> str:
     sheet.positions([*options.id, *options.drop])
     ids = tuple(options.id or ([ROW_NAMES] if ROW_NAMES in sheet else []))
     hidden = {*options.id, *options.drop, ROW_NAMES} - model.variables - {options.weights}
-    if model.sparse and model.sparse.rest:
-        hidden -= set(model.sparse.rest.excluded)
-    data = sheet.arranged(hidden, dict(options.factor))
+    excluded = set(model.sparse.rest.excluded if model.sparse and model.sparse.rest else ())
+    data = sheet.arranged(hidden - excluded, dict(options.factor))
+    if sheet.ends_in_totals():
+        warnings.warn(f"row {sheet.n} is the sum of those above; remove any totals", stacklevel=1)
 
     settings = {name: v for name in _PASSED_ON if (v := getattr(options, name)) is not None}
     if options.cv is None:
@@ -71,9 +72,7 @@ def _check(options: argparse.Namespace) -> None:
         raise UsageError("--cv chooses the size, so give --k-max and not --k or --penalty")
     if both := set(options.keep + options.response) & set(options.drop + options.id):
         raise UsageError(f'"{min(both)}" is both used and left out')
-    inputs = filter(None, (options.data, options.model, options.families))
-    if options.save and os.path.realpath(options.save) in map(os.path.realpath, inputs):
-        raise UsageError(f"--save would overwrite the input {options.save}")
+    refuse_overwrite("--save", options.save, options.data, options.model, options.families)
 
 
 def _model(options: argparse.Namespace, sheet: Sheet) -> Model:

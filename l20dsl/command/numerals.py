@@ -12,6 +12,10 @@ from l20dsl.kernels.interface import Floats
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
+class Stored(str):
+    """A cell that its file holds as a value and not as text, so that any mark in it is a point."""
+
+
 def _numeral(mark: str, grouping: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:[{grouping}'’ \u00a0\u202f]\d{{3}})+|\d+"
     return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+−]?\d+)?")
@@ -36,7 +40,8 @@ def is_numeral(cell: str) -> bool:
 
 def proven_marks(cells: Iterable[str]) -> set[str]:
     """Return the decimal marks that these cells call for: "," for 1,5 and "." for 0.123."""
-    return {mark for cell in cells if len(allowed := marks(cell)) == 1 for mark in allowed}
+    written = (marks(cell) for cell in cells if not isinstance(cell, Stored))
+    return {mark for allowed in written if len(allowed) == 1 for mark in allowed}
 
 
 def read_plain(cells: Sequence[str]) -> Floats | None:
@@ -51,4 +56,5 @@ def read_plain(cells: Sequence[str]) -> Floats | None:
 
 def read_marked(cell: str, mark: str) -> float | None:
     """Return the number that a cell is under this decimal mark, if it is one."""
+    mark = "." if isinstance(cell, Stored) else mark
     return float(cell.translate(_TO_PYTHON[mark])) if _NUMERALS[mark].fullmatch(cell) else None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from l20dsl.command.arguments import UsageError
+from l20dsl.command.arguments import refuse_overwrite
 from l20dsl.command.output import as_csv, as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import Sheet
@@ -21,9 +20,7 @@ from l20dsl.storage.files import write_text
 
 def run(options: argparse.Namespace) -> str:
     """Return the ids and the predictions as CSV or JSON, or write them to the output file."""
-    inputs = map(os.path.realpath, (options.data, options.fit))
-    if options.output and os.path.realpath(options.output) in inputs:
-        raise UsageError(f"--output would overwrite the input {options.output}")
+    refuse_overwrite("--output", options.output, options.data, options.fit)
     fit = load(options.fit)
     sheet = read_sheet(options, [*options.id, *fit.selected, *fit.responses])
     if isinstance(fit, ModelFit):

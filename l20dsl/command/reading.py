@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import argparse
 import glob
+import gzip
+import shutil
+import tempfile
 import warnings
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from l20dsl.command.numerals import is_numeral
+from l20dsl.command.numerals import Stored, is_numeral
 from l20dsl.command.sheet import ROW_NAMES, Sheet
 from l20dsl.errors import DataError
 
@@ -21,7 +26,7 @@ _PARQUET = (".parquet", ".pq")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _CSV = """
     FROM read_csv($path, header = false, all_varchar = true, null_padding = true, quote = '"',
-        comment = '', parallel = false, hive_partitioning = false, encoding = $encoding {})
+        comment = '', parallel = false, hive_partitioning = false {})
 """
 _TITLE_ROWS = 100  # how far down the header is looked for by name
 
@@ -34,54 +39,82 @@ def read_sheet(options: argparse.Namespace, expected: Collection[str]) -> Sheet:
     if suffix in _OTHER_SPREADSHEETS:
         raise DataError(f"{path}: {suffix} is not read; save the sheet as .xlsx or .csv")
     if suffix in _PARQUET:
-        names, rows = _query(path, "SELECT COLUMNS(*)::VARCHAR FROM read_parquet($path)")
-        return Sheet(
-            names, [[cell or "" for cell in row] for row in rows], options.decimal, typed=True
-        )
+        return Sheet(*_parquet(path), options.decimal)
     if suffix in _WORKBOOKS:
-        rows = _workbook(path, options.sheet)
-    elif separator := options.separator:
-        separator = "\t" if separator == "tab" else separator
-        query = _CSV.format(", delim = $separator")
-        rows = _query(path, query, encoding=options.encoding, separator=separator)[1]
+        cells = _workbook(path, options.sheet, {*expected})
     else:
-        rows = _query(path, _CSV.format(""), encoding=options.encoding)[1]
-    cells = [[(cell or "").strip() for cell in row] for row in rows]
-    return Sheet(*_split(path, cells, {*expected}), options.decimal, typed=suffix in _WORKBOOKS)
+        cells = _delimited(path, options.encoding, options.separator)
+    return Sheet(*_split(path, cells, {*expected}), options.decimal)
 
 
-def _query(path: Path, query: str, **parameters: str) -> tuple[Row, list[Any]]:
+@contextmanager
+def _database(path: Path) -> Iterator[Any]:
+    """Yield a DuckDB connection that downloads nothing, and name the file in its errors."""
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
         with duckdb.connect(config=offline) as connection:  # type: ignore[arg-type]
-            connection.execute(query, {"path": glob.escape(str(path.absolute())), **parameters})
-            return [column[0] for column in connection.description], connection.fetchall()
+            yield connection
     except duckdb.Error as error:
-        if "encoded" in str(error):
-            cause = "it is in another encoding; pass --encoding latin-1 or utf-16, or save as UTF-8"
-        elif "sniffing" in str(error):
-            cause = (
-                "its layout is unclear; look for an unclosed quote or mixed line ends, "
-                "or pass --separator"
-            )
-        else:
-            cause = " ".join(str(error).split("\nPossible")[0].split())
+        cause = " ".join(str(error).split("\nPossible")[0].split())
+        if "sniffing" in cause:
+            cause = "its layout is unclear; look for an unclosed quote, or pass --separator"
         raise DataError(f"cannot read {path}: {cause:.300}") from None
 
 
-def _workbook(path: Path, sheet: str | None) -> list[Any]:
+def _delimited(path: Path, encoding: str, separator: str | None) -> list[Row]:
+    """DuckDB reads a decoded copy, since it knows few encodings and refuses mixed line ends."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with tempfile.TemporaryDirectory() as folder, _database(path) as database:
+        copy = Path(folder, "copy")
+        try:
+            with (
+                opener(path, "rt", encoding=encoding) as text,
+                open(copy, "w", encoding="utf-8") as out,
+            ):
+                shutil.copyfileobj(text, out)
+        except UnicodeError:
+            raise DataError(
+                f"cannot read {path} as {encoding}; pass its --encoding, such as cp1252 or utf-16"
+            ) from None
+        except (LookupError, EOFError, zlib.error) as error:
+            raise DataError(f"cannot read {path}: {error}") from None
+        values = {"path": glob.escape(str(copy))}
+        if separator:
+            values["separator"] = "\t" if separator in ("tab", r"\t") else separator
+        query = _CSV.format(", delim = $separator" if separator else "")
+        rows = database.execute(query, values).fetchall()
+    return [[(cell or "").strip() for cell in row] for row in rows]
+
+
+def _parquet(path: Path) -> tuple[Row, list[Row]]:
+    with _database(path) as database:
+        table = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+        kinds = [str if str(kind) == "VARCHAR" else Stored for kind in table.types]
+        names, rows = table.columns, table.project("COLUMNS(*)::VARCHAR").fetchall()
+    return names, [
+        [kind(cell or "") for kind, cell in zip(kinds, row, strict=True)] for row in rows
+    ]
+
+
+def _workbook(path: Path, sheet: str | None, expected: set[str]) -> list[Row]:
+    """Return the cells of the named sheet, or else of the first with the most expected names."""
     import pandas as pd
 
+    wanted = [sheet] if sheet else None
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            frame = pd.read_excel(
-                path, sheet or 0, header=None, dtype=str, na_filter=False, engine="openpyxl"
+            frames = pd.read_excel(
+                path, wanted, header=None, dtype=object, na_filter=False, engine="openpyxl"
             )
     except Exception as error:  # a damaged workbook fails in zip, in XML or in openpyxl
         raise DataError(f"cannot read {path} as a workbook: {error}") from None
-    return frame.fillna("").to_numpy().tolist()
+    frame = max(frames.values(), key=lambda f: len(expected & {*f[:_TITLE_ROWS].to_numpy().flat}))
+    return [
+        [cell.strip() if isinstance(cell, str) else Stored(cell) for cell in row]
+        for row in frame.to_numpy(na_value="").tolist()
+    ]
 
 
 def _split(path: Path, cells: list[Row], expected: set[str]) -> tuple[Row, list[Row]]:

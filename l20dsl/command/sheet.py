@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from l20dsl.command.numerals import is_numeral, proven_marks, read_marked, read_plain
+from l20dsl.command.numerals import Stored, is_numeral, proven_marks, read_marked, read_plain
 from l20dsl.errors import DataError
 from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.model.levels import in_order, refuse_false_factor
@@ -20,19 +20,20 @@ from l20dsl.model.tables import Table, cell, spell
 
 ROW_NAMES = "(row)"
 """What a first column with no name is called. R and pandas write their row names there."""
+_FEWEST_TO_TOTAL = 6  # with fewer rows, small whole numbers add up by chance
 
 
 class Sheet(Table):
     """A file's cells. Levels and ids keep their spelling, so 007 is not 7.
 
     Each column's decimal mark is `decimal`, or the one that its own cells prove, or the one that
-    the file proves. In a `typed` file, numbers were not text, so they always have a point.
+    the file proves.
     """
 
     def __init__(
-        self, names: Sequence[str], rows: Sequence[Sequence[str]], decimal: str | None, typed: bool
+        self, names: Sequence[str], rows: Sequence[Sequence[str]], decimal: str | None
     ) -> None:
-        self._decimal, self._typed = decimal, typed
+        self._decimal = decimal
         self._cells = list(zip(*rows, strict=True))
         self._plain = [read_plain(cells) for cells in self._cells]
         self._factors: Mapping[str, list[str]] = {}
@@ -67,20 +68,24 @@ class Sheet(Table):
 
     def text(self, name: str) -> Sequence[str]:
         """Return a column as it was written."""
-        return self._cells[self._sources[self.positions([name])[0]]]
+        return self._cells[self._sources[self.position(name)]]
 
     def categories(self, name: str) -> list[str] | None:
+        """Return the levels of a column that `arranged` made a factor."""
         return self._factors.get(name)
 
     def column(self, position: int) -> NDArray[Any]:
+        """Return numbers if every cell is one, and otherwise text, with None where it is empty."""
         if self.numeric[position]:
             return self._numbers(position)
         return np.array([text or None for text in self._cells[self._sources[position]]], object)
 
     def block(self, positions: Ints) -> NDArray[Any]:
+        """Return numeric columns side by side, or name the first empty cell."""
         return np.array([self.numbers(self.names[i]) for i in positions]).T
 
     def numbers(self, name: str) -> Floats:
+        """Return a column as finite numbers, or name the first cell that is not one."""
         cells = self.text(name)
         if not self.holds_numbers(name):
             # Python's float would stop at the first decimal comma, and not at the stray word.
@@ -90,6 +95,7 @@ class Sheet(Table):
         return super().numbers(name)
 
     def classes(self, name: str) -> NDArray[Any]:
+        """Return class labels: as numbers if that keeps their spelling, and otherwise as text."""
         values, cells = self.values(name), self.text(name)
         if not self.holds_numbers(name):
             refuse_false_factor(self, name)
@@ -98,12 +104,25 @@ class Sheet(Table):
         return np.array(cells)
 
     def labels(self, name: str) -> tuple[list[str], Ints]:
+        """Return a column's distinct cells as written, and each row's place among them."""
         cells = self.text(name)
         if "" in cells:
             self.values(name)
         places: dict[str, int] = {}
         codes = [places.setdefault(normalize("NFC", text), len(places)) for text in cells]
         return list(places), np.array(codes)
+
+    def ends_in_totals(self) -> bool:
+        """Whether, in most numeric columns, the last row is the sum of those above it."""
+        plain = [values for values in self._plain if values is not None]
+        if self.n < _FEWEST_TO_TOTAL or not (plain or self._numerals):
+            return False
+        mark = self._decimal or min(self._commas, default=".")
+        marked = [[read_marked(text, mark) for text in self._cells[j]] for j in self._numerals]
+        columns = np.array(plain + marked, np.float64)
+        with np.errstate(all="ignore"):
+            sums = np.isclose(columns[:, -1], columns[:, :-1].sum(axis=1), rtol=1e-4, atol=0)
+        return bool(np.mean(sums & (columns[:, -1] != 0)) > 0.5)
 
     @cached_property
     def _commas(self) -> set[str]:
@@ -122,7 +141,7 @@ class Sheet(Table):
         cells, plain = self._cells[j], self._plain[j]
         if plain is not None:
             doubtful = self._decimal == "," or (self._decimal is None and "," in self._commas)
-            if self._typed or not doubtful or "." not in "".join(cells):
+            if not doubtful or "." not in "".join(cells):
                 return plain
         mark = self._decimal or self._mark(name, cells)
         values = [read_marked(text, mark) if text else np.nan for text in cells]
@@ -135,7 +154,8 @@ class Sheet(Table):
         return np.array(values)
 
     def _mark(self, name: str, cells: Sequence[str]) -> str:
-        marked = [row for row, text in enumerate(cells) if "," in text or "." in text]
+        written = ((row, text) for row, text in enumerate(cells) if not isinstance(text, Stored))
+        marked = [row for row, text in written if "," in text or "." in text]
         if not marked:
             return "."
         own = next(filter(None, (proven_marks([cells[row]]) for row in marked)), None)

@@ -1,5 +1,8 @@
 import csv
 import io
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,7 +88,7 @@ def test_explain(run):
     found = run("explain", "bernoulli", "--json").json
     assert (found["bound"]["value"], found["source"]) == (0.25, families.bernoulli.source)
     assert "--given trials=NUMBER" in run("explain", "binomial").out
-    assert "2.5, proven" in run("explain", "binomial", "--given", "trials=10").out
+    assert "0.25, proven" in run("explain", "binomial", "--given", "trials=1").out
     Path("f.toml").write_text(
         "[families.mine]\nsupport = 'counts'\nh = '1/factorial(y)'\nT = 'y'\nphi = 'exp(theta)'"
     )
@@ -113,6 +116,17 @@ def test_explain(run):
 )
 def test_errors_are_one_line(run, words, message):
     assert message in run(*words).error
+
+
+def test_the_commands_in_the_manual_run(run):
+    shutil.copytree(tables.ROOT / "examples" / "data", "examples/data")
+    page = (tables.ROOT / "docs" / "command.md").read_text(encoding="utf-8").replace("\\\n", "")
+    Path("wine.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    lines = re.findall(r"^l20dsl (.*)", page, re.MULTILINE)
+    assert {line.split()[0] for line in lines} == {"fit", "predict", "explain"}
+    for line in lines:
+        result = run(*shlex.split(line, comments=True))
+        assert (result.status, result.err) == (0, ""), line
 
 
 def test_the_module_runs_and_the_package_imports_no_table_library():

@@ -1,3 +1,4 @@
+import gzip
 import re
 from pathlib import Path
 
@@ -25,6 +26,7 @@ VARIANTS = {
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "grouped thousands": re.sub(r";(\d)(\d{3})", r";\1.\2", GERMAN),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 3),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n", 3),
     "padding": CLEAN.replace(",", " , "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -68,12 +70,56 @@ def test_other_formats_give_the_clean_fit(fit):
     frame.to_excel("data.xlsx", sheet_name="trial", index=False, startrow=2, startcol=1)
     assert fit(None, file="data.parquet").json == expected
     assert fit(None, "--sheet", "trial", file="data.xlsx").json == expected
-    assert fit(CLEAN, "--encoding", "latin-1", encoding="latin-1").json == expected
+    assert fit("€\n" + CLEAN, "--encoding", "cp1252", encoding="cp1252").json == expected
     assert fit(CLEAN, "--encoding", "utf-16", encoding="utf-16").json == expected
     assert fit(CLEAN, file="da[t]a*.csv").json == expected
     assert "--encoding" in fit(CLEAN, encoding="latin-1").error
+    assert "unknown encoding" in fit(CLEAN, "--encoding", "klingon").error
+    Path("data.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    assert fit(None, file="data.csv.gz").json == expected
     for file in "data.xlsx", "data.parquet":
         assert "cannot read" in fit(CLEAN, file=file).error
+
+
+def test_typed_files_may_hold_numbers_as_text(fit):
+    expected = fit(CLEAN).json
+    frame = pd.read_csv("data.csv", keep_default_na=False)
+    frame["income"] = [
+        "1.200,5",
+        "2.500",
+        "3.100,25",
+        "4.000",
+        "1.500",
+        "2.250,5",
+        "5.000",
+        "3.300",
+    ]
+    frame["y"] = frame.y.map(str).str.replace(".", ",")
+    pl.DataFrame(frame.to_dict("list")).write_parquet("data.parquet")
+    frame["y"] = [*frame.y[:5], 6.125, *frame.y[6:]]
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame({"About": ["a trial"]}).to_excel(book, sheet_name="cover")
+        frame.to_excel(book, sheet_name="trial", index=False)
+    for file in "data.xlsx", "data.parquet":
+        assert fit(None, file=file).json == expected
+
+    frame["income"] = frame.income.str[:5]  # only the other columns now show that points group
+    frame.to_excel("data.xlsx", index=False)
+    whole = re.sub(r"(\d{4})\.\d+", r"\1", CLEAN)
+    assert fit(None, file="data.xlsx").json == fit(whole).json
+
+
+def test_a_row_of_totals_is_pointed_out(fit):
+    assert fit(CLEAN).err == ""
+    assert "row 9 is the sum" in fit(CLEAN + "Total,12.75,22851.25,13.125\n").err
+    assert "row 9 is the sum" in fit(GERMAN + "Summe;12,75;22851,25;13,125\n").err
+
+
+def test_levels_match_however_their_accents_are_composed(fit, run):
+    assert fit(CLEAN, "--save", "fit.json").status == 0
+    expected = run("predict", "fit.json", "data.csv").out
+    Path("fit.json").write_text(Path("fit.json").read_text().replace(r"\u00fc", r"u\u0308"))
+    assert run("predict", "fit.json", "data.csv").out == expected != ""
 
 
 def test_an_ambiguous_mark_takes_an_option(fit):
@@ -92,6 +138,7 @@ def test_an_ambiguous_mark_takes_an_option(fit):
         (GERMAN.replace("4,5\n", "lost\n"), "row 4, column \"y\" = 'lost' is not a number"),
         (GERMAN.replace("0,75", "0.75"), 'row 4, column "dose"'),
         (CLEAN.replace("0.75", "7_5"), 'row 4, column "dose"'),
+        (re.sub(r",([\d.]+),", r",\1-,", CLEAN), 'row 1, column "dose"'),
         (CLEAN.replace("0.75", ""), 'row 4, column "dose" is missing'),
         (CLEAN.replace("0.75", "0,75"), "row 4 has '4.5' in column 5"),
         (CLEAN + "Source: a trial\n", "row 9"),
@@ -100,7 +147,7 @@ def test_an_ambiguous_mark_takes_an_option(fit):
         (HEADER, "rows of data"),
         ("", "rows of data"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_flaw_is_named(fit, text, message):
     assert message in fit(text).error
