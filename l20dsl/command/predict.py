@@ -22,7 +22,8 @@ def run(options: argparse.Namespace) -> str:
     """Return the ids and the predictions as CSV or JSON, or write them to the output file."""
     refuse_overwrite("--output", options.output, options.data, options.fit)
     fit = load(options.fit)
-    sheet = read_sheet(options, [*options.id, *fit.selected, *fit.responses])
+    named = fit.model.variables if isinstance(fit, ModelFit) else fit.responses
+    sheet = read_sheet(options, [*options.id, *fit.selected, *named])
     if isinstance(fit, ModelFit):
         ids = options.id or [name for name in fit.ids if name in sheet]
         parts = [(own, own.predict(sheet, kind=options.kind)) for own in fit.by_response()]

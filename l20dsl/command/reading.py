@@ -5,13 +5,12 @@ from __future__ import annotations
 import argparse
 import glob
 import gzip
-import shutil
 import tempfile
 import warnings
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from itertools import compress
+from contextlib import contextmanager, suppress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,10 @@ Row = list[str]
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+# With a sample in place of the whole file, a late unclosed quote would drop the rows after it.
 _CSV = """
     FROM read_csv($path, header = false, all_varchar = true, null_padding = true, quote = '"',
-        comment = '', parallel = false, hive_partitioning = false {})
+        comment = '', parallel = false, hive_partitioning = false, sample_size = -1 {})
 """
 _TITLE_ROWS = 100  # how far down the header is looked for by name
 
@@ -43,7 +43,7 @@ def read_sheet(options: argparse.Namespace, expected: Collection[str]) -> Sheet:
     if suffix in _WORKBOOKS:
         cells = _workbook(path, options.sheet, {*expected})
     else:
-        cells = _delimited(path, options.encoding, options.separator)
+        cells = _delimited(path, options.encoding, options.separator, {*expected})
     return Sheet(*_split(path, cells, {*expected}), options.decimal)
 
 
@@ -63,29 +63,48 @@ def _database(path: Path) -> Iterator[Any]:
         raise DataError(f"cannot read {path}: {cause:.300}") from None
 
 
-def _delimited(path: Path, encoding: str, separator: str | None) -> list[Row]:
-    """DuckDB reads a decoded copy, since it knows few encodings and refuses mixed line ends."""
+@contextmanager
+def _decoded(path: Path, encoding: str) -> Iterator[Path]:
+    """Yield a copy in UTF-8, since DuckDB knows few encodings and refuses mixed line ends."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with tempfile.TemporaryDirectory() as folder, _database(path) as database:
+    with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "copy")
         try:
-            with (
-                opener(path, "rt", encoding=encoding) as text,
-                open(copy, "w", encoding="utf-8") as out,
-            ):
-                shutil.copyfileobj(text, out)
+            with opener(path, "rt", encoding=encoding) as text:
+                copy.write_text(text.read(), encoding="utf-8")
         except UnicodeError:
             raise DataError(
                 f"cannot read {path} as {encoding}; pass its --encoding, such as cp1252 or utf-16"
             ) from None
         except (LookupError, EOFError, zlib.error) as error:
             raise DataError(f"cannot read {path}: {error}") from None
-        values = {"path": glob.escape(str(copy))}
-        if separator:
-            values["separator"] = "\t" if separator in ("tab", r"\t") else separator
-        query = _CSV.format(", delim = $separator" if separator else "")
-        rows = database.execute(query, values).fetchall()
-    return [[(cell or "").strip() for cell in row] for row in rows]
+        yield copy
+
+
+def _delimited(path: Path, encoding: str, separator: str | None, expected: set[str]) -> list[Row]:
+    """Return the cells between the given separators, or else between those that DuckDB finds."""
+
+    def read(copy: Path, separator: str | None) -> list[Row]:
+        values = {"path": glob.escape(str(copy))} | ({"delim": separator} if separator else {})
+        with _database(path) as database:
+            query = _CSV.format(", delim = $delim" if separator else "")
+            rows = database.execute(query, values).fetchall()
+        return [[(cell or "").strip() for cell in row] for row in rows]
+
+    with _decoded(path, encoding) as copy:
+        cells = read(copy, "\t" if separator in ("tab", r"\t") else separator)
+        if separator or _names_found(cells, expected):
+            return cells
+        # Where most cells have a decimal comma, DuckDB splits at those, and so loses the names.
+        for other in ";\t":
+            with suppress(DataError):
+                if _names_found(again := read(copy, other), expected):
+                    return again
+    return cells
+
+
+def _names_found(cells: list[Row], expected: set[str]) -> int:
+    return len(expected.intersection(chain.from_iterable(cells[:_TITLE_ROWS])))
 
 
 def _parquet(path: Path) -> tuple[Row, list[Row]]:
@@ -110,11 +129,11 @@ def _workbook(path: Path, sheet: str | None, expected: set[str]) -> list[Row]:
             )
     except Exception as error:  # a damaged workbook fails in zip, in XML or in openpyxl
         raise DataError(f"cannot read {path} as a workbook: {error}") from None
-    frame = max(frames.values(), key=lambda f: len(expected & {*f[:_TITLE_ROWS].to_numpy().flat}))
-    return [
-        [cell.strip() if isinstance(cell, str) else Stored(cell) for cell in row]
-        for row in frame.to_numpy(na_value="").tolist()
-    ]
+    sheets = (
+        [[cell.strip() if isinstance(cell, str) else Stored(cell) for cell in row] for row in rows]
+        for rows in (frame.to_numpy(na_value="").tolist() for frame in frames.values())
+    )
+    return max(sheets, key=lambda cells: _names_found(cells, expected))
 
 
 def _split(path: Path, cells: list[Row], expected: set[str]) -> tuple[Row, list[Row]]:

@@ -58,6 +58,20 @@ def test_a_variant_gives_the_clean_fit(fit, variant):
     assert fit(VARIANTS[variant]).json == fit(CLEAN).json
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("title", ["", "Doses, by site\n"])
+def test_a_decimal_comma_in_every_cell_is_not_taken_for_the_separator(fit, run, separator, title):
+    clean = "x,y\n0.5,1.25\n1.5,2.5\n2.25,2.75\n3.5,5.5\n4.5,5.25\n"
+    expected = fit(clean, "--save", "fit.json").json
+    predicted = run("predict", "fit.json", "data.csv").out
+    assert fit(title + clean.replace(",", separator).replace(".", ",")).json == expected
+    assert run("predict", "fit.json", "data.csv").out == predicted
+
+
+def test_a_late_unclosed_quote_drops_no_rows(fit):
+    assert "unclosed quote" in fit("x,y\n" + "1,2\n" * 30_000 + '"1,2\n3,4\n').error
+
+
 def test_none_is_a_level(fit):
     terms = fit(CLEAN, "--factor", "site=north,None,süd").json["responses"]["y"]["terms"]
     assert terms == ["(intercept)", "site[None]", "site[süd]", "dose", "income"]
