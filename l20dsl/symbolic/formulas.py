@@ -109,6 +109,11 @@ def _symbol(name: str, support: Support) -> sp.Symbol:
     return sp.Symbol(name, real=True)
 
 
+def _is_large(value: sp.Expr) -> bool:
+    # sympy takes total(1) for a number, but cannot compare it.
+    return value.is_number and not value.has(total, product) and bool(abs(value) > MAX_ORDER)
+
+
 def _binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr:
     # At an irrational n, sympy would multiply out a polynomial of degree k.
     if n.is_number and not n.is_Rational:
@@ -165,7 +170,7 @@ class _Builder:
                 return self.apply(node, ARITHMETIC[type(op)], a, b)
             case ast.Call(func=ast.Name(id=name), args=nodes):
                 arguments = [self.expression(argument) for argument in nodes]
-                if name in GROWING and any(a.is_number and abs(a) > MAX_ORDER for a in arguments):
+                if name in GROWING and any(map(_is_large, arguments)):
                     raise self.error(node, f"passes a number over {MAX_ORDER}")
                 if name == "polygamma" and arguments[0] not in range(_HIGHEST_POLYGAMMA + 1):
                     raise self.error(node, f"needs a whole order from 0 to {_HIGHEST_POLYGAMMA}")

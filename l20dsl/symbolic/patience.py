@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
+
+# Arithmetic on huge integers makes few calls. This is several times what ordinary calls take.
+_SECONDS_PER_CALL = 1e-5
 
 
 class OutOfPatience(BaseException):
@@ -25,7 +29,9 @@ def patiently(work: Callable[[], Result], most_calls: int) -> Result:
     def count(*_: object) -> None:
         nonlocal calls
         calls += 1
-        if calls > most_calls:
+        if calls > most_calls or (
+            calls % 256 == 0 and time.thread_time() > most_calls * _SECONDS_PER_CALL
+        ):
             raise OutOfPatience
 
     def traced() -> Result:
