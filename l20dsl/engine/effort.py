@@ -58,12 +58,12 @@ class Effort:
 
     def distrusts(self, solution: Solution) -> bool:
         """Whether a move in doubt is large enough to mislead the model, and refits are cheap."""
-        if self._proposer.exact:
-            return False
-        predictors = self._working.problem.predictors
-        share = 0.03 if self.small or self.tangled else 0.5
-        large = self.state[CONTESTED] > share * min(solution.loss, predictors.total)
-        return bool(large or self._constrained) and self._cheap(solution)
+        return self._doubtful(solution, 0.03 if self._careful else 0.5)
+
+    def restarts(self, solution: Solution) -> bool:
+        """Whether, besides, a better support may lie too far away for the model to see."""
+        correlated = self.state[COLLINEARITY] > 0.5
+        return self._doubtful(solution, 0.03 if correlated and self._careful else 0.5)
 
     def doubts(self, solution: Solution) -> tuple[int, float] | None:
         """Return how many of the model's best supports to refit, if any is in doubt, and a slack.
@@ -92,6 +92,18 @@ class Effort:
             # These are a long shot, so they may cost about as much as one pass over X.
             return min(_IMPATIENT, int(max(4 * predictors.n * predictors.p, _FREE) / work))
         return 0
+
+    @property
+    def _careful(self) -> bool:
+        return self.small or self.tangled
+
+    def _doubtful(self, solution: Solution, share: float) -> bool:
+        """Whether refits are cheap, and a group with a rival is worth this share of the loss."""
+        if self._proposer.exact:
+            return False
+        size = min(solution.loss, self._working.problem.predictors.total)
+        large = self.state[CONTESTED] > share * size
+        return bool(large or self._constrained) and self._cheap(solution)
 
     def _cheap(self, solution: Solution) -> bool:
         cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)

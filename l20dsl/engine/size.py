@@ -97,40 +97,46 @@ def by_false_rate(search: Swap, alpha: float) -> Solution:
 
 def _walk(search: Swap, tariff: Tariff, may_grow: Callable[[Solution], bool]) -> Solution:
     """Grow a group at a time, and return the fit whose merit plus charges is least."""
-    groups = search.problem.groups
     best = last = search.origin
     owed = 0.0  # what `last` is charged beyond `best`
     search.screen(last, 8)
     while len(last.support) <= len(best.support) + _LOOK_AHEAD and not search.clock.expired():
         k = len(last.support) + 1
-        if k > len(groups) or last.saturated or not may_grow(last):
+        if k > len(search.problem.groups) or last.saturated or not may_grow(last):
             break
-        threshold = tariff(best, last)
-        if groups.single:
-            new, charge = search.best(k, last, hasty=True), threshold(1)
-        else:
-            sizes, index = np.unique(groups.sizes, return_inverse=True)
-            search.proposer.price = np.array([threshold(int(size)) for size in sizes])[index]
-            new = search.best(k, last, hasty=True)
-            charge = search.charge(new.support) - search.charge(last.support)
-        if new.merit + owed + charge < best.merit and len(new.support) == k:
+        charge = _charges(search, tariff(best, last))
+        allowance = best.merit - owed + charge(last)
+        new = search.glance(k, last)
+        if last is best and search.effort.small and new.merit + charge(new) >= allowance:
+            new = search.best(k, new, alone=False)  # this size decides, and care is cheap
+        if new.merit + charge(new) < allowance and len(new.support) == k:
             best, last, owed = new, new, 0.0
             continue
         if last is best:
             # Before a size is given up, all of X has its say, and so does the larger support.
             admitted = search.screen(last, k)
             revised = search.best(k - 1, last if admitted else new)
-            dearer = search.charge(revised.support) - search.charge(last.support)
-            if revised.support != last.support and revised.merit + dearer < last.merit:
+            if revised.support != last.support and revised.merit + charge(revised) < allowance:
                 best = last = revised
                 continue
             if admitted:
                 continue
         if len(new.support) < k:
             break
-        last, owed = new, owed + charge
+        last, owed = new, owed + charge(new) - charge(last)
     search.proposer.price = None
     return best
+
+
+def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solution], float]:
+    """Return the summed thresholds of a fit's groups. If they differ, the search heeds them."""
+    groups = search.problem.groups
+    if groups.single:
+        price = threshold(1)
+        return lambda solution: price * len(solution.support)
+    sizes, index = np.unique(groups.sizes, return_inverse=True)
+    search.proposer.price = np.array([threshold(int(size)) for size in sizes])[index]
+    return lambda solution: search.charge(solution.support)
 
 
 class _Distinct:

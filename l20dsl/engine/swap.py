@@ -46,36 +46,20 @@ class Swap:
         self._screened: Support | None = None
         self._kicked: Support | None = None
 
-    def best(self, k: int, start: Solution | None = None, hasty: bool = False) -> Solution:
-        """Return the best fit found on at most k groups.
+    def glance(self, k: int, start: Solution | None = None) -> Solution:
+        """Return a fit on at most k groups from one descent in the working set, if that will do.
 
-        A `hasty` search is one of many sizes. It ends after one descent in the working set, unless
-        the problem is small or that descent shows the need for more.
+        It is for one size among many. Where columns are tangled, it is the `best`.
         """
-        if k < len(self.origin.support):
-            raise DataError(_INFEASIBLE)
-        if not self.problem.ridge:
-            k = min(k, max(self.problem.predictors.n - self.problem.intercept, 0))
-        current, effort = start or self.origin, self.effort
-        if self._screened is None:
-            self.screen(current, k)
-        if k == len(self.origin.support) == 0:
-            return self.origin
-        if hasty and not effort.small:
+        current, k = self._begin(start, k)
+        if k:
             current = self._descend(current, k, roughly=True)
-            if not (effort.tangled or effort.distrusts(current)):
-                return current
-        current = self._descend(current, k)
-        while not self.clock.expired():
-            better = (
-                self._rescreen(current, k)
-                or self._refit_narrow_losers(current, k)
-                or self._kick(current, k, effort.patience(current, k, alone=not hasty))
-            )
-            if better is None:
-                break
-            current = self._descend(better, k)
-        return current
+        return self._improve(current, k, alone=False) if k and self.effort.tangled else current
+
+    def best(self, k: int, start: Solution | None = None, alone: bool = True) -> Solution:
+        """Return the best fit found on at most k groups. `alone` says no other size is wanted."""
+        current, k = self._begin(start, k)
+        return self._improve(self._descend(current, k), k, alone) if k else current
 
     def sizes(self, k_max: int) -> list[Solution]:
         """Return the best fit on at most k groups, for k = 0, …, k_max."""
@@ -83,10 +67,10 @@ class Swap:
             self._gather_for(k_max)
         fits = [self.best(0)]
         for k in range(1, k_max + 1):
-            fits.append(self.best(k, fits[-1], hasty=True))
+            fits.append(self._step(k, fits[-1]))
             # A size that has given up some groups may show the sizes below it a better way.
             while not {*fits[k - 1].support} <= {*fits[k].support} and k > 2:
-                pruned, k = self.best(k - 1, fits[k], hasty=True), k - 1
+                pruned, k = self._step(k - 1, fits[k]), k - 1
                 if not fits[k + 1].merit <= pruned.merit < fits[k].merit - _TIE * pruned.loss:
                     break
                 fits[k] = pruned
@@ -131,17 +115,48 @@ class Swap:
         price = self.proposer.price
         return 0.0 if price is None else float(price[list(support)].sum())
 
+    def _begin(self, start: Solution | None, k: int) -> tuple[Solution, int]:
+        """Return where a search starts, and the size that it can reach."""
+        if k < len(self.origin.support):
+            raise DataError(_INFEASIBLE)
+        if not self.problem.ridge:
+            k = min(k, max(self.problem.predictors.n - self.problem.intercept, 0))
+        if self._screened is None:
+            self.screen(start or self.origin, k)
+        return start if start and k else self.origin, k
+
+    def _improve(self, current: Solution, k: int, alone: bool) -> Solution:
+        """Go on from the end of a descent, until nothing that is worth trying helps."""
+        while not self.clock.expired():
+            better = (
+                self._rescreen(current, k)
+                or self._refit_narrow_losers(current, k)
+                or self._kick(current, k, self.effort.patience(current, k, alone))
+            )
+            if better is None:
+                break
+            current = self._descend(better, k)
+        return current
+
+    def _step(self, k: int, start: Solution) -> Solution:
+        """Return one size of a path. Where care is cheap or needed, it is what `best` finds."""
+        if not self.effort.small:
+            start = self.glance(k, start)
+            if not self.effort.distrusts(start):
+                return start
+        return self.best(k, start, alone=False)
+
     def _gather_for(self, k_max: int) -> None:
         """Fill the working set for a path: pass over X until a pass finds no more than noise does.
 
         Among many useless groups there is always one a little better than the weakest in use.
         """
-        top = self.best(k_max, hasty=True)
+        top = self.glance(k_max)
         while not self.clock.expired():
             weakest = self.effort.state[WEAKEST]
             if not self.screen(top, k_max, weakest):
                 return
-            before, top = top, self.best(k_max, top, hasty=True)
+            before, top = top, self.glance(k_max, top)
             if before.merit - top.merit <= weakest:
                 return
 
@@ -183,7 +198,7 @@ class Swap:
         board = self.proposer.descend(current, k, 0)
         self.proposer.kick(board, k, patience, self.clock)
         better = self._first_better(current, board, k)
-        if better is None and self.effort.distrusts(current):
+        if better is None and self.effort.restarts(current):
             better = self._restart(current, k)
         # In an exact model the winner has had its own run of failures.
         self._kicked = (better if better and self.proposer.exact else current).support

@@ -15,6 +15,7 @@ from l20dsl.kernels.interface import Floats
 from l20dsl.model.columns import Recipes
 from l20dsl.model.observations import Observation, Outcomes
 from l20dsl.model.tables import as_table
+from l20dsl.results import new_rows
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
 from l20dsl.results.uncertainty import Uncertainty
@@ -58,7 +59,9 @@ class ResponseFit(Fit):
         """Return η and the constants at a table's rows. An offset replaces the model's own."""
         table, observation = as_table(X), self.observation
         offset = observation.offset(table) if offset is None else offset
-        return super().parameters_at(table, offset, constants or observation.constants(table))
+        columns = self.recipes.evaluate(self.selected, table)
+        values = np.array(list(columns.values())).reshape(len(columns), table.n)
+        return new_rows.parameters(self, values, offset, constants or observation.constants(table))
 
     def score(
         self,
@@ -90,10 +93,6 @@ class ResponseFit(Fit):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Refuse: a response shares its selection, so it is saved with the whole fit."""
         raise DataError(f"{self.responses[0]} is a part of a model's fit; save the whole fit")
-
-    def _gather(self, X: Any) -> Floats:
-        columns = self.recipes.evaluate(self.selected, X)
-        return np.array(list(columns.values())).reshape(len(columns), X.n)
 
 
 def _uncertainty(fit: Fit, r: int, own: slice) -> Uncertainty:

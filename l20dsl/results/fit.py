@@ -207,7 +207,7 @@ class Fit(Selected):
         self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
     ) -> tuple[Floats, Floats]:
         """Return η, (q, m, n), and the constants, (q, c, n or 1), for new rows."""
-        return new_rows.parameters(self, X, offset, constants)
+        return new_rows.parameters(self, new_rows.columns_in_use(self, X), offset, constants)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each term and output, with its coefficient and standard errors."""

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from l20dsl.results.fit import Fit
 
 
-def parameters(fit: Fit, X: Any, offset: Any, constants: Constants) -> tuple[Floats, Floats]:
-    """Return η, (q, m, n), and the constants, (q, c, n or 1)."""
-    layout, values = fit.layout, _columns_in_use(fit, X)
+def parameters(
+    fit: Fit, values: Floats, offset: Any, constants: Constants
+) -> tuple[Floats, Floats]:
+    """Return η, (q, m, n), and the constants, (q, c, n or 1), from the columns in use, (s, n)."""
+    layout = fit.layout
     q, m, n = len(layout.names), layout.width, values.shape[1]
     if layout.offset and offset is None:
         raise DataError("this fit had an offset, so new data needs one too: pass offset=")
@@ -58,7 +60,8 @@ def _known(fit: Fit, constants: Constants) -> dict[str, Floats]:
     return {name: v for name, v in fit.constants.items() if name not in (constants or ())}
 
 
-def _columns_in_use(fit: Fit, X: Any) -> Floats:
+def columns_in_use(fit: Fit, X: Any) -> Floats:
+    """Return the columns of the support as rows, matched by name where there are names."""
     if fit.names and column_names(X):
         if not len(fit.support):
             return np.empty((0, len(as_array(X, "X"))))
