@@ -47,7 +47,8 @@ def proven_marks(cells: Iterable[str]) -> set[str]:
 def read_plain(cells: Sequence[str]) -> Floats | None:
     """Return a column whose every cell is a number as Python writes one, or is true or false."""
     try:
-        return None if "_" in "".join(cells) else np.array(cells, np.float64)
+        values = np.fromiter(map(float, cells), np.float64, len(cells))
+        return None if "_" in "".join(cells) else values
     except ValueError:
         if all(cell.lower() in _TRUTHS for cell in cells):
             return np.array([_TRUTHS[cell.lower()] for cell in cells])

@@ -14,11 +14,13 @@ from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from l20dsl.command.numerals import Stored, is_numeral
 from l20dsl.command.sheet import ROW_NAMES, Sheet
 from l20dsl.errors import DataError
 
-Row = list[str]
+Row = Column = list[str]
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
@@ -81,15 +83,16 @@ def _decoded(path: Path, encoding: str) -> Iterator[Path]:
         yield copy
 
 
-def _delimited(path: Path, encoding: str, separator: str | None, expected: set[str]) -> list[Row]:
+def _delimited(
+    path: Path, encoding: str, separator: str | None, expected: set[str]
+) -> list[Column]:
     """Return the cells between the given separators, or else between those that DuckDB finds."""
 
-    def read(copy: Path, separator: str | None) -> list[Row]:
+    def read(copy: Path, separator: str | None) -> list[Column]:
         values = {"path": glob.escape(str(copy))} | ({"delim": separator} if separator else {})
         with _database(path) as database:
             query = _CSV.format(", delim = $delim" if separator else "")
-            rows = database.execute(query, values).fetchall()
-        return [[(cell or "").strip() for cell in row] for row in rows]
+            return [[*map(str.strip, cells)] for cells in _fetch(database.execute(query, values))]
 
     with _decoded(path, encoding) as copy:
         cells = read(copy, "\t" if separator in ("tab", r"\t") else separator)
@@ -103,21 +106,24 @@ def _delimited(path: Path, encoding: str, separator: str | None, expected: set[s
     return cells
 
 
-def _names_found(cells: list[Row], expected: set[str]) -> int:
-    return len(expected.intersection(chain.from_iterable(cells[:_TITLE_ROWS])))
+def _fetch(result: Any) -> Iterator[Column]:
+    """Yield the columns of a result that is all text, with "" for each null."""
+    return (np.ma.filled(cells, "").tolist() for cells in result.fetchnumpy().values())
 
 
-def _parquet(path: Path) -> tuple[Row, list[Row]]:
+def _names_found(columns: list[Column], expected: set[str]) -> int:
+    return len(expected.intersection(chain(*(cells[:_TITLE_ROWS] for cells in columns))))
+
+
+def _parquet(path: Path) -> tuple[Row, list[Column]]:
     with _database(path) as database:
         table = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
         kinds = [str if str(kind) == "VARCHAR" else Stored for kind in table.types]
-        names, rows = table.columns, table.project("COLUMNS(*)::VARCHAR").fetchall()
-    return names, [
-        [kind(cell or "") for kind, cell in zip(kinds, row, strict=True)] for row in rows
-    ]
+        columns = zip(kinds, _fetch(table.project("COLUMNS(*)::VARCHAR")), strict=True)
+        return table.columns, [[*map(kind, cells)] for kind, cells in columns]
 
 
-def _workbook(path: Path, sheet: str | None, expected: set[str]) -> list[Row]:
+def _workbook(path: Path, sheet: str | None, expected: set[str]) -> list[Column]:
     """Return the cells of the named sheet, or else of the first with the most expected names."""
     import pandas as pd
 
@@ -130,39 +136,42 @@ def _workbook(path: Path, sheet: str | None, expected: set[str]) -> list[Row]:
     except Exception as error:  # a damaged workbook fails in zip, in XML or in openpyxl
         raise DataError(f"cannot read {path} as a workbook: {error}") from None
     sheets = (
-        [[cell.strip() if isinstance(cell, str) else Stored(cell) for cell in row] for row in rows]
-        for rows in (frame.to_numpy(na_value="").tolist() for frame in frames.values())
+        [[cell.strip() if isinstance(cell, str) else Stored(cell) for cell in one] for one in sheet]
+        for sheet in (frame.to_numpy(na_value="").T.tolist() for frame in frames.values())
     )
     return max(sheets, key=lambda cells: _names_found(cells, expected))
 
 
-def _split(path: Path, cells: list[Row], expected: set[str]) -> tuple[Row, list[Row]]:
-    """Return the header and the rows below it, without titles, empty rows or empty columns."""
-    rows = _compact(cells)
-    matches = [(len(expected.intersection(row)), sum(map(bool, row))) for row in rows[:_TITLE_ROWS]]
+def _split(path: Path, columns: list[Column], expected: set[str]) -> tuple[Row, list[Column]]:
+    """Return the header and the columns below it, without titles, empty rows or empty columns."""
+    columns = _compact(columns)
+    rows = [*map(list, zip(*(cells[: _TITLE_ROWS + 1] for cells in columns), strict=True))]
+    matches = [(len(expected.intersection(row)), sum(map(bool, row))) for row in rows[:-1]]
     if matches and max(matches)[0]:
         top = matches.index(max(matches))
     else:
         top = next((i for i in range(len(rows) - 1) if not _is_title(rows[i], rows[i + 1])), 0)
     if len(rows) < top + 2:
         raise DataError(f"{path} needs a row of names, with rows of data below it")
-    names, *body = _compact(rows[top:])
+    columns = _compact([cells[top:] for cells in columns])
+    names = [cells.pop(0) for cells in columns]
     names[0] = names[0] or ROW_NAMES
     if "" in names:
         j = names.index("")
-        i = next(i for i, row in enumerate(body) if row[j])
+        i = next(i for i, cell in enumerate(columns[j]) if cell)
         raise DataError(
-            f"{path}: row {i + 1} has {body[i][j]!r:.40} in column {j + 1}, which has no name; "
+            f"{path}: row {i + 1} has {columns[j][i]!r:.40} in column {j + 1}, which has no name; "
             "is there a stray separator?"
         )
-    return names, body
+    return names, columns
 
 
-def _compact(cells: list[Row]) -> list[Row]:
+def _compact(columns: list[Column]) -> list[Column]:
     """Return the cells without any row or column that is empty."""
-    rows = [row for row in cells if any(row)]
-    filled = [any(column) for column in zip(*rows, strict=True)]
-    return rows if all(filled) else [list(compress(row, filled)) for row in rows]
+    columns = [cells for cells in columns if any(cells)]
+    first = columns[0] if columns else []
+    filled = [cell or any(cells[i] for cells in columns) for i, cell in enumerate(first)]
+    return columns if all(filled) else [list(compress(cells, filled)) for cells in columns]
 
 
 def _is_title(row: Row, below: Row) -> bool:

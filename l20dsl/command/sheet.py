@@ -31,10 +31,10 @@ class Sheet(Table):
     """
 
     def __init__(
-        self, names: Sequence[str], rows: Sequence[Sequence[str]], decimal: str | None
+        self, names: Sequence[str], columns: Sequence[Sequence[str]], decimal: str | None
     ) -> None:
         self._decimal = decimal
-        self._cells = list(zip(*rows, strict=True))
+        self._cells = columns
         self._plain = [read_plain(cells) for cells in self._cells]
         self._factors: Mapping[str, list[str]] = {}
         self._sources = list(range(len(names)))
@@ -43,7 +43,7 @@ class Sheet(Table):
             for j, plain in enumerate(self._plain)
             if plain is None and all(is_numeral(text) for text in self._cells[j] if text)
         }
-        self._lay_out([normalize("NFC", name) for name in names], len(rows))
+        self._lay_out([normalize("NFC", name) for name in names], len(columns[0]))
 
     def _lay_out(self, names: Sequence[str], n: int) -> None:
         Table.__init__(self, names, n, [])

@@ -1,24 +1,19 @@
-"""Maximum likelihood for a family's unknown constants, a response at a time."""
+"""Maximum likelihood for a family's unknown constants."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
 from l20dsl.engine import newton
 from l20dsl.engine.coefficients import Columns, descend, fit_coefficients, penalised_loss
+from l20dsl.engine.differences import in_step, minimise
 from l20dsl.engine.problem import Block, Estimate, Unknown
-from l20dsl.kernels.interface import Floats
+from l20dsl.kernels.interface import Floats, Ints
 
 VARIANCE_FLOOR = 1e-12  # of the null model's, so that an exact fit has a finite likelihood
-_DIFFERENCE = 2e-3
-_STRIDE = 4.0
-_FAR = 46.0  # e⁴⁶ ≈ 10²⁰ stands for the end of a range
-_FLAT = 1e-8
 
 
 def from_line(u: float, unknown: Unknown) -> float:
@@ -84,106 +79,37 @@ def _alternate(
 
 
 def profile_constants(block: Block, columns: Columns, estimate: Estimate, precision: float) -> None:
-    """Minimise each response's objective over its constants, to within `precision`, in place."""
+    """Minimise each response's objective over its constants, to within `precision`, in place.
+
+    The coefficients are refitted at every point tried. The responses' searches advance together,
+    so that one call refits them all.
+    """
     estimate.constants, estimate.terms = estimate.constants.copy(), estimate.terms.copy()
+    separated = estimate.status == newton.SEPARATED
+    lowest = penalised_loss(estimate, columns.intercept) + estimate.base
+
+    def objective(owners: Ints, points: Floats) -> Floats:
+        trial, part = estimate.part(owners), block.part(owners)
+        for unknown, line in zip(block.unknown, points.T.tolist(), strict=True):
+            trial.constants[:, unknown.place] = [[from_line(u, unknown)] for u in line]
+        trial.terms, base = block.kernel.prepare(part.y, trial.constants)
+        trial.base = np.einsum("qn,n->q", base, columns.weights)
+        fit_coefficients(part, columns, trial)
+        values = penalised_loss(trial, columns.intercept) + trial.base
+        values[~np.isfinite(values)] = np.inf
+        winners = {}
+        for i, (r, value) in enumerate(zip(owners.tolist(), values.tolist(), strict=True)):
+            if value < lowest[r]:
+                lowest[r], winners[r] = value, i
+        improved, rows = np.array([*winners], np.int64), np.array([*winners.values()], np.int64)
+        for kept, tried in zip(vars(estimate).values(), vars(trial).values(), strict=True):
+            kept[improved] = tried[rows]
+        return values
+
+    searches = []
     for r in range(block.q):
-        at = slice(r, r + 1)
-        _profile(block.part(at), columns, estimate.part(at), precision)
-
-
-def _profile(block: Block, columns: Columns, one: Estimate, precision: float) -> None:
-    """Search the constants of one response, refitting its coefficients at every point tried."""
-    separated = one.status[0] == newton.SEPARATED
-    lowest = float(penalised_loss(one, columns.intercept)[0] + one.base[0])
-    u = np.array([_to_line(one.constants[0, c.place, 0], c) for c in block.unknown])
-
-    def objective(point: Floats) -> float:
-        nonlocal lowest
-        trial = Estimate(*(values.copy() for values in vars(one).values()))
-        for value, unknown in zip(point, block.unknown, strict=True):
-            trial.constants[0, unknown.place] = from_line(value, unknown)
-        trial.terms, base = block.kernel.prepare(block.y, trial.constants)
-        trial.base[0] = (base[0] * columns.weights).sum()
-        fit_coefficients(block, columns, trial)
-        value = float(penalised_loss(trial, columns.intercept)[0] + trial.base[0])
-        if value < lowest:
-            lowest = value
-            for name, values in vars(trial).items():
-                getattr(one, name)[:] = values
-        return value if math.isfinite(value) else math.inf
-
-    value = lowest
-    if one.edge[0]:
-        # The objective is flat there, so look again from nearer the middle.
-        u = np.clip(u, -_STRIDE, _STRIDE)
-        value = objective(u)
-    converged, edge = _minimise(objective, u, value, precision)
-    one.edge[0] = edge
-    if separated or not converged:
-        one.status[0] = newton.SEPARATED if separated else newton.STALLED
-
-
-def _minimise(
-    objective: Callable[[Floats], float], u: Floats, value: float, precision: float
-) -> tuple[bool, bool]:
-    """Newton's method on differences. Returns whether it converged, and whether to an edge."""
-    moving = list(range(len(u)))
-    for _ in range(100):
-        step, gain = _newton_step(objective, u, value, moving)
-        reach = np.abs(step).max()
-        step *= _STRIDE / max(reach, _STRIDE)
-        new = objective(u + step)
-        if gain < precision**0.5 and reach < 0.1 and new <= value + precision:
-            return True, len(moving) < len(u)
-        for _ in range(20):
-            if new <= value:
-                break
-            step /= 4
-            new = objective(u + step)
-        if not new < value:
-            return gain < 1e-6, len(moving) < len(u)
-        u, value = u + step, new
-        if reach > 0.4:
-            # Steps that stay long suggest an optimum at the end of the range.
-            lead = int(np.abs(step).argmax())
-            u, value, ended = _march(objective, u, value, lead, math.copysign(_STRIDE, step[lead]))
-            if ended:
-                moving.remove(lead)
-                if not moving:
-                    return True, True
-    return False, False
-
-
-def _newton_step(
-    objective: Callable[[Floats], float], u: Floats, value: float, moving: list[int]
-) -> tuple[Floats, float]:
-    """Return the step in the moving coordinates, and the fall that it predicts."""
-    nudges = _DIFFERENCE * np.eye(len(u))[moving]
-    up, down = (np.array([objective(u + sign * nudge) for nudge in nudges]) for sign in (1, -1))
-    step = np.zeros(len(u))
-    if not np.isfinite(up + down).all():
-        return step, math.inf
-    hessian = np.diag(up + down - 2 * value)
-    for i, j in combinations(range(len(moving)), 2):
-        hessian[i, j] = hessian[j, i] = objective(u + nudges[i] + nudges[j]) - up[i] - up[j] + value
-    sizes, axes = np.linalg.eigh(hessian)
-    slope = (up - down) / 2
-    newton_step = -axes @ (slope @ axes / (np.abs(sizes) + 1e-300))
-    step[moving] = _DIFFERENCE * np.clip(newton_step, -1e9, 1e9)
-    return step, float(-slope @ newton_step / 2)
-
-
-def _march(
-    objective: Callable[[Floats], float], u: Floats, value: float, lead: int, stride: float
-) -> tuple[Floats, float, bool]:
-    """Stride along one coordinate while the objective falls. Says whether it levelled out."""
-    while abs(u[lead]) < _FAR:
-        ahead = u.copy()
-        ahead[lead] += stride
-        new = objective(ahead)
-        if abs(new - value) < _FLAT + 1e-13 * abs(value):
-            return ahead, new, True
-        if new > value:
-            return u, value, False
-        u, value = ahead, new
-    return u, value, True
+        u = np.array([_to_line(estimate.constants[r, c.place, 0], c) for c in block.unknown])
+        searches.append(minimise(u, None if estimate.edge[r] else lowest[r], precision))
+    converged, estimate.edge[:] = np.array(in_step(searches, objective)).T
+    estimate.status[~converged] = newton.STALLED
+    estimate.status[separated] = newton.SEPARATED

@@ -96,7 +96,7 @@ class Block:
             eta += self.offset[r if len(self.offset) > 1 else 0]
         return eta
 
-    def part(self, at: slice) -> Block:
+    def part(self, at: slice | Ints) -> Block:
         """Return the block of some of the responses."""
         offset = self.offset[at] if len(self.offset) > 1 else self.offset
         return replace(self, y=self.y[at], offset=offset, constants=self.constants[at])
@@ -204,8 +204,8 @@ class Estimate:
     slack: Floats  # how far the weak ridge holds a separated response above its infimum
     edge: Bools  # whether an estimated constant lies at the end of its range
 
-    def part(self, at: slice) -> Estimate:
-        """Return a view of some of the responses."""
+    def part(self, at: slice | Ints) -> Estimate:
+        """Return some of the responses: a view for a slice, and otherwise a copy."""
         return Estimate(*(values[at] for values in vars(self).values()))
 
 

@@ -1,0 +1,117 @@
+"""Newton's method on finite differences, for a few unknowns whose optimum may lie at infinity.
+
+A search is a generator that yields the points it wants and is sent their values. So many searches
+can share each costly evaluation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from itertools import combinations
+from typing import Any, TypeVar
+
+import numpy as np
+
+from l20dsl.kernels.interface import Floats, Ints
+
+T = TypeVar("T")
+Search = Generator[list[Floats], list[float], T]
+
+_DIFFERENCE = 2e-3
+_STRIDE = 4.0
+_FAR = 46.0  # e⁴⁶ ≈ 10²⁰ stands for the end of a range
+_FLAT = 1e-8
+_NOISE = 1e-12  # of the objective
+
+
+def in_step(searches: Sequence[Search[T]], objective: Callable[[Ints, Floats], Floats]) -> list[T]:
+    """Run searches to their ends. `objective` takes each point's search, and the points as rows."""
+    results: dict[int, T] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(searches)))
+    while True:
+        asked = {}
+        for i, reply in replies.items():
+            try:
+                asked[i] = searches[i].send(reply)
+            except StopIteration as end:
+                results[i] = end.value
+        if not asked:
+            return [results[i] for i in range(len(searches))]
+        owners, points = zip(*((i, u) for i, some in asked.items() for u in some), strict=True)
+        values = iter(objective(np.array(owners), np.array(points)).tolist())
+        replies = {i: [next(values) for _ in some] for i, some in asked.items()}
+
+
+def minimise(u: Floats, value: float | None, precision: float) -> Search[tuple[bool, bool]]:
+    """Descend from u. Returns whether that converged, and whether some coordinate ran off.
+
+    `value` is the objective at u, or None if u is so far out that the objective is flat there.
+    """
+    if value is None:
+        u = np.clip(u, -_STRIDE, _STRIDE)
+        (value,) = yield [u]
+    moving, run = list(range(len(u))), 0
+    for _ in range(100):
+        step, gain = yield from _newton_step(u, value, moving)
+        reach, tolerance = max(map(abs, step.tolist())), precision + _NOISE * abs(value)
+        if gain < tolerance and reach < 0.1:
+            return True, len(moving) < len(u)
+        # A point far past the optimum can be very costly to evaluate, so steps lengthen by degrees.
+        step *= min(1, min(1.2 * 2**run, _STRIDE) / reach) if reach else 0
+        (new,) = yield [u + step]
+        if gain < precision**0.5 and reach < 0.1 and new <= value + tolerance:
+            return True, len(moving) < len(u)
+        for _ in range(20):
+            if new <= value:
+                break
+            step /= 4
+            (new,) = yield [u + step]
+        if not new < value:
+            return gain < 1e-6, len(moving) < len(u)
+        u, value, run = u + step, new, run + 1 if np.abs(step).max() > 0.4 else 0
+        if run >= 3:
+            # Steps that stay long suggest an optimum at the end of the range.
+            lead = int(np.abs(step).argmax())
+            u, value, ended = yield from _march(u, value, lead, math.copysign(_STRIDE, step[lead]))
+            if ended:
+                moving.remove(lead)
+                if not moving:
+                    return True, True
+    return False, False
+
+
+def _newton_step(u: Floats, value: float, moving: list[int]) -> Search[tuple[Floats, float]]:
+    """Return the step in the moving coordinates, and the fall that it predicts."""
+    count, step = len(moving), np.zeros(len(u))
+    nudges, pairs = np.zeros((count, len(u))), list(combinations(range(count), 2))
+    nudges[range(count), moving] = _DIFFERENCE
+    values = yield [*(u + nudges), *(u - nudges), *(u + nudges[i] + nudges[j] for i, j in pairs)]
+    if not math.isfinite(sum(values)):
+        return step, math.inf
+    up, down = np.array(values[:count]), np.array(values[count : 2 * count])
+    slope, sizes = (up - down) / 2, up + down - 2 * value
+    axes = nudges[:, moving] / _DIFFERENCE
+    if pairs:
+        hessian = np.diag(sizes)
+        for (i, j), both in zip(pairs, values[2 * count :], strict=True):
+            hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + value
+        sizes, axes = np.linalg.eigh(hessian)
+    along = slope @ axes
+    lengths = along / (np.abs(sizes) + 1e-9 * np.abs(along) + 1e-300)
+    step[moving] = -_DIFFERENCE * (axes @ lengths)
+    return step, float(along @ lengths / 2)
+
+
+def _march(u: Floats, value: float, lead: int, stride: float) -> Search[tuple[Floats, float, bool]]:
+    """Stride along one coordinate while the objective falls. Says whether it levelled out."""
+    while abs(u[lead]) < _FAR:
+        ahead = u.copy()
+        ahead[lead] += stride
+        (new,) = yield [ahead]
+        if abs(new - value) < _FLAT + 1e-13 * abs(value):
+            return ahead, new, True
+        if new > value:
+            return u, value, False
+        u, value = ahead, new
+    return u, value, True
