@@ -37,7 +37,10 @@ def as_array(table: Any, what: str) -> Any:
     lengths = {str(name): len(values) for name, values in table.items()}
     if len(set(lengths.values())) != 1:
         raise DataError(f"{what}'s columns must have one length, but they have {lengths}")
-    return np.column_stack([np.asarray(values) for values in table.values()])
+    columns = [np.asarray(values) for values in table.values()]
+    if any(column.ndim != 1 for column in columns):
+        raise DataError(f"each of {what}'s columns must be a vector")
+    return np.array(columns).T
 
 
 def as_design(X: Any, names: Names | None) -> Design:

@@ -90,12 +90,15 @@ class Regression:
         """Return the names of these groups: their labels, or else their columns' names."""
         if self.labels is not None:
             return tuple(str(self.labels[group]) for group in groups)
-        columns = self.groups.columns[list(groups)].tolist()
+        columns = map(self.groups.columns.item, groups)
         return tuple(self.names[j] if self.names else f"x{j}" for j in columns)
 
     def reweighted(self, factor: Floats) -> Regression:
         """Return this regression with its weights multiplied; folds are zero weights."""
-        return replace(self, weights=read_weights(self.weights * factor, len(factor)))
+        weights = self.weights * factor
+        if not weights.any():
+            raise DataError("there are too few rows to leave some out")
+        return replace(self, weights=weights)
 
 
 def read_block(
@@ -158,7 +161,7 @@ def regression(
             raise TypeError(f"family must be a Family, such as families.poisson, not {family!r}")
     if not isinstance(intercept, bool | np.bool_):
         raise ValueError(f"intercept must be True or False, not {intercept!r}")
-    if not (isinstance(ridge, numbers.Real) and 0 <= float(ridge) < np.inf):
+    if not (isinstance(ridge, float | numbers.Real) and 0 <= float(ridge) < np.inf):
         raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
     names = names or column_names(X)
     design = as_design(X, names)
@@ -173,9 +176,9 @@ def regression(
 
 def _read_keep(keep: Any, names: Names | None, p: int) -> Ints:
     """Return the kept columns' positions, in the order given."""
-    entries = (
-        [keep] if isinstance(keep, str | numbers.Integral) else [] if keep is None else list(keep)
-    )
+    if keep is None or (isinstance(keep, tuple) and not keep):
+        return np.empty(0, np.int64)
+    entries = [keep] if isinstance(keep, str | numbers.Integral) else list(keep)
     if len(entries) == p and all(isinstance(entry, bool | np.bool_) for entry in entries):
         return np.flatnonzero(np.array(entries))
     positions = {name: j for j, name in enumerate(names)} if names and entries else {}

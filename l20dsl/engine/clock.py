@@ -9,6 +9,8 @@ from time import perf_counter
 
 from numba.core import event
 
+from l20dsl.engine.threads import stop_if_abandoned
+
 
 class Clock:
     """A deadline that solvers consult between steps. `ran_out` records that one had to stop."""
@@ -21,6 +23,7 @@ class Clock:
 
     def expired(self) -> bool:
         """Return whether the caller must stop now."""
+        stop_if_abandoned()
         excused = self._compiling.duration if self._compiling.done else 0.0
         self.ran_out = self.ran_out or perf_counter() > self._deadline + excused
         return self.ran_out

@@ -41,17 +41,17 @@ class Board(NamedTuple):
 
 # After a descent: the least cost of dropping a group; the largest share of a group's cost that a
 # substitute recovers; the largest cost of which a third is recovered; the largest R² of a column on
-# the active ones, and the mean. Then the number of kicks since one succeeded.
+# the active ones, beyond chance, and the mean R². Then the number of kicks since one succeeded.
 WEAKEST, RECOVERED, CONTESTED, COLLINEARITY, EXPLAINED, FAILURES, STATE = range(7)
 
 
 def board(size: int, k: int, seed: int) -> Board:
     """Return an empty board for `size` supports."""
     return Board(
-        np.zeros(size) + math.inf,
+        np.array([math.inf] * size),
         np.empty((size + 2, k + OVERSHOOT), np.int64),
         np.zeros(size, np.int64),
-        np.zeros(2048, np.int64),
+        np.zeros(1021, np.int64),
         np.zeros(STATE),
         np.array([seed]),
     )
@@ -179,7 +179,9 @@ def _measure_collinearity(t: Tableau, b: Board) -> None:
     for slot in range(t.counts[FIXED], t.counts[SIZE]):
         inflation = t.inverse[0, slot, slot] * whole[t.places[COLUMN, slot]]
         most = max(most, 1 - 1 / inflation)
-    b.state[COLLINEARITY], b.state[EXPLAINED] = most, total / max(count, 1)
+    chance = min(2 * t.counts[SIZE] / t.values.shape[1], 0.5)
+    b.state[COLLINEARITY] = (most - chance) / (1 - chance)
+    b.state[EXPLAINED] = total / max(count, 1)
 
 
 @subroutine

@@ -26,6 +26,7 @@ from l20dsl.engine.tableau import (
     drop,
 )
 from l20dsl.kernels.elementary import log
+from l20dsl.kernels.interface import Floats
 
 _FOLD = 16  # ratios of sums of squares that can be multiplied without overflow
 
@@ -85,6 +86,18 @@ def group_effect(t: Tableau, group: int, active: bool) -> float:
 
 
 @subroutine
+def _add_squares(S: Floats, b: Floats, share: float, z: Floats, by: Floats, out: Floats) -> None:
+    """out ← out + ½·by·Σ (S[c] + b[c]·share·z)², over S's rows, three at a time."""
+    for c in range(0, len(S), 3):
+        d, e = min(c + 1, len(S) - 1), min(c + 2, len(S) - 1)
+        s0, s1, s2, w1, w2 = S[c], S[d], S[e], 1.0 * (d > c), 1.0 * (e > d)
+        l0, l1, l2 = (b[c] * share, b[d] * share, b[e] * share) if share else (0.0, 0.0, 0.0)
+        for j in range(len(out)):
+            u0, u1, u2 = s0[j] + l0 * z[j], s1[j] + l1 * z[j], s2[j] + l2 * z[j]
+            out[j] += 0.5 * by[j] * (u0 * u0 + w1 * u1 * u1 + w2 * u2 * u2)
+
+
+@subroutine
 def _score_columns(t: Tableau, slot: int) -> None:
     """lines[GAIN] ← the gain from adding each column, as if the one in `slot` were dropped first.
 
@@ -101,14 +114,13 @@ def _score_columns(t: Tableau, slot: int) -> None:
         for j in range(len(gain)):
             variance = left[j] + share * z[j] * z[j]
             reciprocal[j] = 1 / variance if variance > COLLINEAR * whole[j] else 0.0
-        for c in range(t.first[layer], t.first[layer + 1]):
+        lo, hi = t.first[layer], t.first[layer + 1]
+        if not t.half_n:
+            _add_squares(t.score[lo:hi], t.coef[max(slot, 0), lo:hi], share, z, reciprocal, gain)
+            continue
+        for c in range(lo, hi):
             score, b = t.score[c], t.coef[slot, c] if share else 0.0
             lift = b * share
-            if not t.half_n:
-                for j in range(len(gain)):
-                    u = score[j] + lift * z[j]
-                    gain[j] += 0.5 * u * u * reciprocal[j]
-                continue
             rss, floor = t.sides[RSS, c] + lift * b, t.sides[FLOOR, c]
             unit = 1 / max(rss, floor)
             for j in range(len(gain)):

@@ -41,6 +41,18 @@ def _standardise(
     return finite
 
 
+@compiled
+def _unstandardise(
+    coef: Floats, columns: Ints, order: Ints, centre: Floats, scale: Floats, out: Floats
+) -> None:
+    first = coef.shape[1] - len(columns)
+    for a in range(len(coef)):
+        out[-1, a] = coef[a, 0] if first else 0.0
+        for i in range(len(order)):
+            out[i, a] = coef[a, first + order[i]] / scale[columns[order[i]]]
+            out[-1, a] -= centre[columns[order[i]]] * out[i, a]
+
+
 def refuse_cell(values: Floats, column: int, names: Sequence[str] | None) -> NoReturn:
     """Raise the error for the largest or first missing entry of one of X's columns."""
     row = int(np.argmax(np.abs(values)))
@@ -82,6 +94,12 @@ class Predictors:
             self._refuse(columns)
         self.centre[columns], self.scale[columns] = centre, scale
         return out
+
+    def in_own_units(self, columns: Ints, coef: Floats, order: Ints) -> tuple[Floats, Floats]:
+        """Return the rows `order` of B and the intercept, from coef (d, s) on these columns."""
+        out = np.zeros((len(order) + 1, len(coef)))
+        _unstandardise(coef, columns, order, self.centre, self.scale, out)
+        return out[:-1], out[-1]
 
     def correlate(self, *parts: Floats) -> Floats:
         """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), in one pass over X. The parts stack to R, (d, n)."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ class _Model(NamedTuple):
     version: int  # of the working set
     k: int  # the most groups that it has room for
     t: tableau.Tableau
+    unit: Floats  # the expansion's
     borrowed: bool  # whether its Gram matrices are those of an earlier solution
 
 
@@ -42,19 +42,16 @@ class Proposer:
         self.price: Floats | None = None
         self._null, self._seed = null, seed % 2**31 << 32
         self._readable = self.exact and len(null.estimates) == 1 and not self.problem.ridge
-        self._expanded: list[tuple[Solution, Expansion]] = []
+        self._expanded: tuple[Solution, Expansion] | None = None
         self._model: _Model | None = None
 
     def expansion(self, solution: Solution) -> Expansion:
         """Return the model at a solution."""
-        for known, expansion in self._expanded:
-            if known is solution:
-                return expansion
-        # An exact model stays at the null solution, so that one is kept.
-        self._expanded = [e for e in self._expanded if self.exact and e[0] is self._null]
-        expansion = expand(self.problem, solution, self.working.matrix(solution.support))
-        self._expanded.append((solution, expansion))
-        return expansion
+        if self._expanded is None or self._expanded[0] is not solution:
+            self._expanded = None  # to free its memory first
+            A = self.working.matrix(solution.support)
+            self._expanded = solution, expand(self.problem, solution, A)
+        return self._expanded[1]
 
     def descend(
         self,
@@ -82,7 +79,7 @@ class Proposer:
         if not self._readable or self._model is None or self._model.version != self.working.version:
             return None
         t, rows = self._model.t, np.array(self.working.rows(support), np.int64)
-        null, unit = self._null.estimates[0], self.expansion(self._null).unit
+        null, unit = self._null.estimates[0], self._model.unit
         coef, loss = np.empty((len(unit), 1, len(rows))), np.empty(len(unit))
         if not tableau.read(t, rows, unit, null.coef, null.scale, coef, loss):
             return None
@@ -103,18 +100,23 @@ class Proposer:
         work = len(t.values) * k * (2 * k * len(t.weights) + 8 * len(t.score) + 30)
         return work if self.working.widest == 1 else work * 10 * self.working.widest
 
-    def supports(self, board: Board) -> Iterator[Support]:
-        """Yield a board's supports, best first."""
+    def supports(self, board: Board) -> list[Support]:
+        """Return a board's supports, best first."""
         group_at = self.working.group_at
-        for value, firsts in zip(board.values.tolist(), board.supports.tolist(), strict=False):
-            if value < np.inf:
-                yield tuple(sorted(group_at[first] for first in firsts if first >= 0))
+        return [
+            tuple(sorted([group_at[first] for first in firsts if first >= 0]))
+            for value, firsts in zip(board.values.tolist(), board.supports.tolist(), strict=False)
+            if value < np.inf
+        ]
 
     def _tableau(self, at: Solution, k: int, roughly: bool) -> tableau.Tableau:
         """Return a tableau with room for k groups, on a model that serves `at`."""
         model, working = self._model, self.working
-        if model and (model.version != working.version or model.k < k):
+        if model and model.version != working.version:
             model = self._model = None
+        if model and model.k < k:
+            t = tableau.enlarged(model.t, self._capacity(2 * k))
+            model = self._model = model._replace(k=2 * k, t=t)
         at = self._null if self.exact else at
         if not (model and model.at is at and (roughly or not model.borrowed)):
             model = self._load(at, k, roughly)
@@ -122,16 +124,20 @@ class Proposer:
             tableau.set_prices(model.t, list(working.group_at), self.price[list(working.position)])
         return model.t
 
+    def _capacity(self, k: int) -> int:
+        working = self.working
+        return min(len(working.values), self.problem.fixed + (k + OVERSHOOT) * working.widest)
+
     def _load(self, at: Solution, k: int, roughly: bool) -> _Model:
         working, problem, e = self.working, self.problem, self.expansion(at)
         if roughly and self._model and _similar(self._model.t, e):
             model = self._model._replace(at=at, borrowed=True)
         else:
-            self._model, k = None, 2 * k + 12 if self.exact or roughly else k + 1
-            capacity = min(len(working.values), problem.fixed + (k + OVERSHOOT) * working.widest)
+            self._model, k = None, k + 8
+            capacity = self._capacity(k)
             half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
             t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
-            model = _Model(at, working.version, k, t, borrowed=False)
+            model = _Model(at, working.version, k, t, e.unit, borrowed=False)
         weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
         work = working.values.size * (len(e.score) + len(active) * len(e.weights))
         given = weights, e.score, e.coef, active, e.uses, int(problem.intercept)

@@ -41,8 +41,9 @@ class Refitter:
         self.null = self._profiled((), columns, estimates, _ROUGH)
         for origin, estimate in zip(self._origins, self.null.estimates, strict=True):
             origin.largest_scale = estimate.largest_scale
-            usable = (estimate.status == newton.CONVERGED)[:, None, None]
-            origin.coef = np.where(usable, estimate.coef, origin.coef)
+            guess, origin.coef = origin.coef, estimate.coef.copy()
+            for r in estimate.status.nonzero()[0]:
+                origin.coef[r] = guess[r]
 
     def fit(
         self, support: Support, near: Solution | None = None, rival: float = math.inf

@@ -12,7 +12,7 @@ from l20dsl.engine.problem import Problem
 from l20dsl.kernels.interface import Floats
 
 _SKETCH = 3  # sums of active columns that stand in for them all
-_MOST_CELLS = 1 << 24  # of the table of correlations with the active columns
+_BATCH = 24  # rows of one pass, by when arithmetic costs far more than reading X
 
 
 class Prospects(NamedTuple):
@@ -33,10 +33,12 @@ class Prospects(NamedTuple):
         if `varied`, are spread down the ranks, since the best may be copies of each other.
         """
         sure = (self.gain > weakest).nonzero()[0]
+        depth = 16 * count if varied else count
+        if len(sure) > depth:
+            sure = sure[np.argpartition(-self.gain[sure], depth)[:depth]]
         if len(sure) > count:
-            sure = sure[np.argsort(-self.gain[sure], kind="stable")]
-            deepest = min(len(sure), 16 * count) - count if varied else 0
-            sure = sure[np.arange(count) + (deepest * (np.arange(count) / count) ** 2).astype(int)]
+            skipped = (len(sure) - count) * (np.arange(count) / count) ** 2
+            sure = sure[np.argsort(-self.gain[sure])[np.arange(count) + skipped.astype(int)]]
         priority = self.reach.copy()
         priority[sure] = np.inf
         return priority
@@ -49,14 +51,23 @@ def prospects(problem: Problem, score: Floats, active: Floats, thorough: bool) -
     notice a column that resembles one of them.
     """
     predictors, r, s = problem.predictors, len(score), len(active)
-    rows = min(s, _MOST_CELLS // predictors.p + 1 if thorough else _SKETCH + (r + _SKETCH) % 2)
+    rows = s if thorough else min(s, _SKETCH + (r + _SKETCH) % 2)
     if s:
         orthonormalise(active, predictors.weights, np.empty((s, s)), COLLINEAR)
         for lo in range(rows, s, rows):
             active[: min(rows, s - lo)] += active[lo : lo + rows]
-    products = predictors.correlate(score, active[:rows])
-    gain = np.einsum("rj,rj->j", products[:r], products[:r]) / (2 * predictors.total)
-    explained = np.einsum("rj,rj->j", products[r:], products[r:]) / predictors.total
+    # The products of a wide X with many rows would rival X in size, so they come in batches.
+    batch, squares = max(_BATCH, predictors.n // 128), np.zeros((2, predictors.p))
+    for lo in range(0, r + rows, batch):
+        scores, sums = (
+            score[lo : lo + batch],
+            active[:rows][max(lo - r, 0) : max(lo + batch - r, 0)],
+        )
+        products = predictors.correlate(scores, sums)
+        for total, part in zip(squares, np.split(products, [len(scores)]), strict=True):
+            total += np.einsum("rj,rj->j", part, part)
+        del products, part
+    gain, explained = squares[0] / (2 * predictors.total), squares[1] / predictors.total
     reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
     groups = problem.groups
     return Prospects(groups.total(gain), groups.total(reach), float(explained.mean()))

@@ -68,10 +68,13 @@ class Swap:
         fits = [self.best(0)]
         for k in range(1, k_max + 1):
             fits.append(self._step(k, fits[-1]))
-            # A size that has given up some groups may show the sizes below it a better way.
-            while not {*fits[k - 1].support} <= {*fits[k].support} and k > 2:
+            # Dropping the weakest group may beat the size below, and so on downwards.
+            while k > 1 and not {*fits[k - 1].support} <= {*fits[k].support}:
+                bar = fits[k - 1].merit - _TIE * fits[k].loss
+                if fits[k].merit + self.effort.state[WEAKEST] >= bar:
+                    break
                 pruned, k = self._step(k - 1, fits[k]), k - 1
-                if not fits[k + 1].merit <= pruned.merit < fits[k].merit - _TIE * pruned.loss:
+                if not fits[k + 1].merit <= pruned.merit < bar:
                     break
                 fits[k] = pruned
         return fits

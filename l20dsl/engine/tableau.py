@@ -90,6 +90,17 @@ def allocate(
     )
 
 
+def enlarged(t: Tableau, capacity: int) -> Tableau:
+    """Return the same model with more room for active columns, and ask for a rebuild."""
+    layers, _, w = t.regression.shape
+    t.counts[STRAIN] = _SOUND
+    return t._replace(
+        regression=np.empty((layers, capacity, w)),
+        inverse=np.empty((layers, capacity, capacity)),
+        coef=np.empty((capacity, len(t.score))),
+    )
+
+
 def set_prices(t: Tableau, groups: list[int], prices: Floats) -> None:
     """Charge these groups for being active, from the next rebuild on, and ask for one."""
     t.lines[PRICE, groups], t.counts[STRAIN] = prices, _SOUND

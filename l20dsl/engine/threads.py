@@ -6,8 +6,10 @@ not depend on that number. It is NUMBA_NUM_THREADS, which joblib lowers in its w
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
+from threading import Event
 from typing import TypeVar
 
 import numba
@@ -17,6 +19,9 @@ T = TypeVar("T")
 
 WORTH_A_THREAD = 2e6  # multiply-adds that outweigh the cost of handing work over
 _LONG = 2e9  # multiply-adds that would keep Ctrl-C waiting
+
+# Inside a task, the event that is set when its caller gives up; elsewhere None.
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @cache
@@ -30,13 +35,42 @@ if hasattr(os, "register_at_fork"):
 
 
 def spread(task: Callable[[S], T], pieces: Iterable[S], work: float) -> Iterator[T]:
-    """Yield task(piece) in order. `work` estimates the multiply-adds of all pieces together."""
-    return map(task, pieces) if work < WORTH_A_THREAD else _pool().map(task, pieces)
+    """Yield task(piece) in order. `work` estimates the multiply-adds of all pieces together.
+
+    Work that is spread from within a task stays on that task's thread.
+    """
+    if work < WORTH_A_THREAD or _abandoned.get():
+        return map(task, pieces)
+    return _in_pool(task, pieces)
 
 
 def interruptible(work: float, function: Callable[..., T], *arguments: object) -> T:
     """Call a compiled function; if it will take long, wait for it where Ctrl-C is heard."""
-    return function(*arguments) if work < _LONG else _pool().submit(function, *arguments).result()
+    if work < _LONG or _abandoned.get():
+        return function(*arguments)
+    return _pool().submit(function, *arguments).result()
+
+
+def stop_if_abandoned() -> None:
+    """End a task whose caller no longer waits for it, as after Ctrl-C."""
+    if (signal := _abandoned.get()) and signal.is_set():
+        raise CancelledError
+
+
+def _in_pool(task: Callable[[S], T], pieces: Iterable[S]) -> Iterator[T]:
+    signal = Event()
+
+    def run(piece: S) -> T:
+        token = _abandoned.set(signal)
+        try:
+            return task(piece)
+        finally:
+            _abandoned.reset(token)
+
+    try:
+        yield from _pool().map(run, pieces)
+    finally:
+        signal.set()
 
 
 def cut(count: int, pieces: int) -> list[slice]:

@@ -78,14 +78,14 @@ class WorkingSet:
             if len(new):
                 self._retain({*active, *staying.tolist()})
         if len(new):
-            self._append(new[np.argsort(-priority[new], kind="stable")], room)
+            self._append(np.sort(new), room)
         return bool(len(new))
 
     def room(self, k: int) -> int:
         """Return how many groups may be held in a search for k: a small part of a large X."""
         groups = self.problem.groups
         always = _ROOM * len(groups) // (self.problem.predictors.n * len(groups.columns))
-        return max(always, min(len(groups) // 32, 6 * k + 64), 2 * k + 8)
+        return max(always, min(len(groups) // 64, 6 * k + 64), 3 * k // 2 + 4)
 
     def _retain(self, groups: set[int]) -> None:
         """Close up the rows of the groups that stay."""

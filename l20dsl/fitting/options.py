@@ -45,8 +45,7 @@ class Options:
             raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
         if self.k is not None:
             object.__setattr__(self, "k", whole_number("k", self.k, 0))
-        if self.seed.__class__ is not int or self.seed < 0:
-            object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
+        object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
         if self.penalty is not None:
             _check_range("penalty", self.penalty, 0, math.inf, "a finite number, 0 or more")
             if self.k is not None:

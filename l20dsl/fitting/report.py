@@ -66,7 +66,7 @@ class Reporter:
         )
         block, estimate, predictors = problem.blocks[b], solution.estimates[b], problem.predictors
         q, m, s = estimate.coef.shape
-        order, coef = columns.argsort(), estimate.coef.reshape(q * m, s).T
+        order = columns.argsort()
         free = s * block.m
         if not block.everywhere:
             entering = block.entering(s)
@@ -74,17 +74,13 @@ class Reporter:
             free = int(entering.sum())
         if block.m > 1:
             free -= len(block.null_space) * int(block.sliding(s).sum())
-        support = columns[order]
-        rows = coef[order + problem.intercept] / predictors.scale[support, None]
-        intercept = (
-            coef[0] - predictors.centre[support] @ rows if problem.intercept else np.zeros(q * m)
-        )
+        rows, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
         return Fit(
             family=family,
             layout=layout,
             names=self.regression.names,
             p=predictors.p,
-            support=support,
+            support=columns[order],
             rows=rows,
             intercept=intercept,
             constants=_constants(block, estimate, family.declaration.constant_names, layout),

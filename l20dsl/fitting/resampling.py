@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
@@ -33,7 +34,8 @@ def run_cross_validation(
     path, layouts = path_and_layouts(regression, options, k_max, wrap)
     shared = regression, options, layouts, len(path) - 1, path.penalties
     tasks = [(*shared, *split) for split in splits]
-    scores = np.array(in_parallel(_fold_losses, tasks, n_jobs, "folds"))
+    work = math.prod(regression.design.shape) * len(path)
+    scores = np.array(in_parallel(_fold_losses, tasks, n_jobs, "folds", work))
     return CrossValidation(
         path, scores, np.array([test @ regression.weights for _, test in splits])
     )
@@ -49,7 +51,8 @@ def run_stability(
     halves = (_deal(strata, 2, rng) == 0 for _ in range(subsamples))
     tasks = [(regression, options, layouts, half) for half in halves]
     counts = np.zeros(len(regression.groups))
-    for support in in_parallel(_selection, tasks, n_jobs, "subsamples"):
+    work = math.prod(regression.design.shape)
+    for support in in_parallel(_selection, tasks, n_jobs, "subsamples", work):
         counts[list(support)] += 1
     return Stability(regression.group_names(range(len(counts))), counts / subsamples, subsamples)
 

@@ -197,19 +197,19 @@ class _Pandas(Table):
 
 
 class _Narwhals(Table):
-    """Asks about all the columns at once, since a schema costs more than a fit on wide data."""
+    """Avoids schemas and selections of columns, which on wide data cost more than a fit."""
 
     def __init__(self, frame: Any) -> None:
-        from narwhals import selectors
-
-        self._frame, names = frame, frame.columns
-        others = set(frame.select(~(selectors.numeric() | selectors.boolean())).columns)
-        super().__init__(names, len(frame), [name not in others for name in names])
+        self._frame, first = frame, frame.row(0) if len(frame) else ()
+        kinds = {kind: issubclass(kind, Real | np.bool_) for kind in set(map(type, first))}
+        super().__init__(frame.columns, len(frame), [kinds[type(value)] for value in first])
 
     def column(self, position: int) -> NDArray[Any]:
         return self._frame.get_column(self.names[position]).to_numpy()
 
     def block(self, positions: Ints) -> NDArray[Any]:
+        if self.numeric.all() and 2 * len(positions) > len(self.names):
+            return np.asarray(self._frame.to_numpy(), np.float64)[:, _as_slice(positions)]
         unwanted = np.delete(np.arange(len(self.names)), positions)
         frame = self._frame.drop([self.names[j] for j in unwanted])
         ranks = np.sort(positions).searchsorted(positions)

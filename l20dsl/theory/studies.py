@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import chain, product
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.family import Family
 from l20dsl.fitting.options import whole_number
-from l20dsl.progress import progress
+from l20dsl.fitting.parallel import in_parallel
 from l20dsl.theory.methods import METHODS, Method
 from l20dsl.theory.risk import hellinger_risk
 from l20dsl.theory.simulation import simulate
@@ -68,7 +68,6 @@ def study(
         model: `q`, `intercept` and `constants`, for `simulate`.
     """
     import pandas as pd
-    from joblib import Parallel, delayed
 
     reps, seed = whole_number("reps", reps, 1), whole_number("seed", seed, 0)
     axes = (v if isinstance(v, Iterable) else [v] for v in (n, p, k, correlation, signal))
@@ -76,16 +75,9 @@ def study(
     chosen = _named(methods)
     if not (settings and chosen):
         raise ValueError("a study needs a method, and a value of n, p, k, correlation and signal")
-    tasks = (
-        delayed(_replicate)(family, setting, model, chosen, seed, rep)
-        for setting, rep in product(settings, range(reps))
-    )
-    records = []
-    with progress(f"studying {family.name}") as report:
-        for done, rows in enumerate(Parallel(n_jobs=n_jobs, return_as="generator")(tasks), 1):
-            records += rows
-            report(f"{done:,} of {len(settings) * reps:,} draws")
-    table = pd.DataFrame(records)
+    draws = product(settings, range(reps))
+    tasks = [(family, setting, model, chosen, seed, rep) for setting, rep in draws]
+    table = pd.DataFrame(chain(*in_parallel(_replicate, tasks, n_jobs, f"draws of {family.name}")))
     if replicates:
         return table
     summaries = {"reps": ("rep", "size")}

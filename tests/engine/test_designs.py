@@ -41,7 +41,7 @@ def dense(X):
 @pytest.mark.parametrize("shape", [(13, 7), (203, 5500), (4001, 300)])
 @pytest.mark.parametrize("form", FORMS)
 def test_design_matches_numpy(form, shape):
-    rng, (n, p) = np.random.default_rng(0), shape
+    rng, n = np.random.default_rng(0), shape[0]
     X = rng.integers(-2, 3, shape).astype(float)
     X[:, 1] += 1000
     R, shift, weights = rng.normal(size=(3, n)), X[2].copy(), rng.random(n)

@@ -7,6 +7,7 @@ import pytest
 
 import l20dsl as l20
 from l20dsl import families, theory
+from l20dsl.fitting import parallel
 from l20dsl.theory.methods import METHODS
 
 SMALL = {"n": 60, "p": 12, "k": 2}
@@ -91,9 +92,9 @@ def test_separation_is_counted_and_not_warned_of():
 
 def test_progress_counts_the_draws(monkeypatch):
     states = []
-    monkeypatch.setattr(theory.studies, "progress", contextmanager(lambda _: iter([states.append])))
+    monkeypatch.setattr(parallel, "progress", contextmanager(lambda _: iter([states.append])))
     theory.study(families.poisson, n=[30, 40], p=5, k=1, reps=2, methods="oracle")
-    assert states == [f"{done} of 4 draws" for done in (1, 2, 3, 4)]
+    assert states == [f"{done} of 4" for done in (1, 2, 3, 4)]
 
 
 @pytest.mark.parametrize(

@@ -10,23 +10,22 @@ from l20dsl.engine.linear import inner, weighted_dot
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
 from l20dsl.kernels.interface import Floats, Ints
 
-_PANEL = 2560  # columns whose sums stay in the second-level cache
-_STRIP = 256  # columns of eight rows that stay in the first
+_PANEL = 1280  # columns of which eight rows, and their sums, stay in the second-level cache
 _TILE = 1 << 19  # cells converted at a time, where X cannot be read in place
 _MEMORY_COST = 6  # multiply-adds that fit in the time to fetch one cell
 _NO_WEIGHTS = np.empty(0)
 
 
 @subroutine
-def _scan_strip(X: Floats, i: int, lo: int, R: Floats, shift: Floats, out: Floats, at: int) -> None:
-    """Add R[:, :8]·(X[i : i + 8, lo:] − shift) to out[:, at:], two rows of R at a time."""
+def _scan_eight(X: Floats, i: int, lo: int, R: Floats, shift: Floats, out: Floats) -> None:
+    """Add R[:, :8]·(X[i : i + 8, lo:] − shift) to `out`, two rows of R at a time."""
     last, hi = len(X) - 1, lo + len(shift)
     x0, x1, x2 = X[i, lo:hi], X[min(i + 1, last), lo:hi], X[min(i + 2, last), lo:hi]
     x3, x4 = X[min(i + 3, last), lo:hi], X[min(i + 4, last), lo:hi]
     x5, x6 = X[min(i + 5, last), lo:hi], X[min(i + 6, last), lo:hi]
     x7 = X[min(i + 7, last), lo:hi]
     for a in range(0, len(R), 2):
-        r, s, first, second = R[a], R[a + 1], out[a, at:], out[a + 1, at:]
+        r, s, first, second = R[a], R[a + 1], out[a], out[a + 1]
         r0, r1, r2, r3, r4, r5, r6, r7 = r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
         s0, s1, s2, s3, s4, s5, s6, s7 = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
         for j in range(len(shift)):
@@ -42,19 +41,17 @@ def _scan_by_rows(
     X: Floats, lo: int, R: Floats, shift: Floats, weights: Floats, eight: Floats, out: Floats
 ) -> None:
     """Scan the columns of a C-ordered X from `lo` on. Squares go to the last row of `out`."""
-    n = len(X)
+    n, squares = len(X), out[-1]
     for i in range(0, n, 8):
         for a in range(len(R)):
             for t in range(8):
                 eight[a, t] = R[a, i + t] if i + t < n else 0.0
-        for at in range(0, len(shift), _STRIP):
-            part, squares = shift[at : at + _STRIP], out[-1, at:]
-            _scan_strip(X, i, lo + at, eight, part, out, at)
-            for t in range(i, min(i + 8, len(weights))):
-                x, w = X[t, lo + at :], weights[t]
-                for j in range(len(part)):
-                    u = x[j] - part[j]
-                    squares[j] += w * u * u
+        _scan_eight(X, i, lo, eight, shift, out)
+        for t in range(i, min(i + 8, len(weights))):
+            x, w = X[t, lo:], weights[t]
+            for j in range(len(shift)):
+                u = x[j] - shift[j]
+                squares[j] += w * u * u
 
 
 @compiled
