@@ -38,9 +38,9 @@ def as_array(table: Any, what: str) -> Any:
     if len(set(lengths.values())) != 1:
         raise DataError(f"{what}'s columns must have one length, but they have {lengths}")
     columns = [np.asarray(values) for values in table.values()]
-    if any(column.ndim != 1 for column in columns):
+    if any(column.size != len(column) for column in columns):
         raise DataError(f"each of {what}'s columns must be a vector")
-    return np.array(columns).T
+    return np.array([column.ravel() for column in columns]).T
 
 
 def as_design(X: Any, names: Names | None) -> Design:

@@ -211,14 +211,13 @@ class Swap:
         """Kick with true refits, since a model says little about supports far from its own."""
         rng, state = np.random.default_rng([self._seed, *current.support]), self.effort.state
         others = [group for group in self.working.position if group not in current.support]
-        bar = current.merit + self.charge(current.support) - _TIE * current.loss
         for entering in rng.permutation(others)[:_RESTARTS].tolist():
             staying = rng.permutation(current.support)[: rng.integers(k - 1)].tolist()
             trial = self.refitter.fit(tuple(sorted((*staying, entering))), current, -math.inf)
             if trial.merit < math.inf:
                 trial = self._descend(trial, k)
-                cost = trial.merit + self.charge(trial.support)
-                if trial.support != current.support and cost < bar:
+                bar = self._bar(current, trial.support, k)
+                if trial.support != current.support and trial.merit < bar:
                     return trial
             if self.clock.expired():
                 break
@@ -227,21 +226,32 @@ class Swap:
 
     def _first_better(self, current: Solution, board: Board, k: int) -> Solution | None:
         """Refit a board's supports in turn, and return the first that beats `current`."""
-        bar = math.inf
-        if len(current.support) <= k:
-            bar = current.merit + self.charge(current.support) - _TIE * current.loss
         for support in self.proposer.supports(board):
-            rival = bar - self.charge(support) if len(support) <= len(current.support) else bar
-            if support != current.support and self._merits.get(support, -math.inf) < rival:
-                trial = self.proposer.read(support) or self.refitter.fit(support, current, rival)
+            bar = self._bar(current, support, k)
+            if support != current.support and self._merits.get(support, -math.inf) < bar:
+                trial = self.proposer.read(support) or self.refitter.fit(support, current, bar)
                 if trial.held and (independent := self._independent(support, current)) != support:
-                    trial = self.refitter.fit(independent, current, rival)
+                    bar = self._bar(current, independent, k)
+                    trial = self.refitter.fit(independent, current, bar)
                 self._merits[support] = trial.merit
-                if trial.merit < rival:
+                if trial.merit < bar:
                     return trial
                 if self.clock.expired():
                     break
         return None
+
+    def _bar(self, current: Solution, support: Support, k: int) -> float:
+        """Return the merit below which a fit on this support replaces `current`.
+
+        With prices, size comes first and the charged merit second, so no search can cycle.
+        """
+        size, bar = len(current.support), current.merit - _TIE * current.loss
+        if size > k:
+            return math.inf
+        if self.proposer.price is None or len(support) > size:
+            return bar
+        dearer = self.charge(support) - self.charge(current.support)
+        return bar - dearer if len(support) == size else -math.inf
 
     def _independent(self, support: Support, current: Solution) -> Support:
         """Drop the groups that only the weak ridge of a separated fit makes estimable."""

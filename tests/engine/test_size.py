@@ -93,3 +93,14 @@ def test_weights_that_sum_to_one_are_refused():
     problem = draw("gaussian")
     with pytest.raises(l20.DataError, match="weights count observations"):
         l20.fit(problem.X, problem.Y, families.gaussian, weights=np.full(200, 1 / 200))
+
+
+@pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore::l20dsl.ConvergenceWarning")
+@pytest.mark.parametrize("size", [{}, {"penalty": 15.0}])
+@pytest.mark.parametrize("name", ["hurdle_poisson", "bernoulli", "poisson"])
+def test_the_walk_ends_where_groups_outnumber_the_rows(name, size):
+    for seed in range(6):
+        data = l20.theory.simulate(getattr(families, name), n=12, p=600, k=3, seed=seed)
+        groups = np.random.default_rng(seed).integers(300, size=600)
+        fit = l20.fit(data.X, data.Y, data.family, groups=groups, time_limit=60, **size)
+        assert fit.selection.stopped is None

@@ -31,7 +31,6 @@ def bound(family, *sides):
         (families.gaussian.given(variance=(4, 0.5)), 2, "constant"),
         (families.bernoulli, 0.25, "Popoviciu"),
         (families.multinomial, 0.5, "Popoviciu"),
-        (families.binomial.given(trials=4), 4, "Popoviciu"),
         (families.von_mises, 1, "Popoviciu"),
         (families.bivariate_bernoulli, 0.75, "Popoviciu"),
     ],
@@ -180,3 +179,8 @@ def test_bounds_hold_on_random_formulas(seed):
                 matrix = hessian(*(mpmath.mpf(rng.uniform(*side)) for side in region))
             largest = np.linalg.eigvalsh(np.array(matrix.tolist(), dtype=float)).max()
             assert largest <= found.value * (1 + 1e-12), phi
+
+
+@pytest.mark.parametrize("trials", [2, 10, 1000])
+def test_calculus_improves_on_popoviciu_for_a_sum_of_trials(trials):
+    assert trials / 4 <= families.binomial.given(trials=trials).hessian_bound().value < trials / 3.9
