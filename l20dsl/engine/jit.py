@@ -39,6 +39,17 @@ def compiled(function: F) -> F:
 class _Unbuilt(codegen.JITCodeLibrary):
     """LLVM code that is only ever linked into other code, and so is not optimised or assembled."""
 
+    def __init__(self, generator: Any, function: Callable[..., Any]) -> None:
+        super().__init__(generator, function.__name__)
+        self._loops = any(step.opname == "FOR_ITER" for step in dis.get_instructions(function))
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        # Copying a loop into each caller costs much compilation and saves little.
+        for function in ir_module.functions:
+            if self._loops and self.name in function.name and not function.is_declaration:
+                function.attributes.add("noinline")
+        super().add_ir_module(ir_module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -60,12 +71,8 @@ def subroutine(function: F) -> F:
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = True
         contexts = cpu_target.typing_context, cpu_target.target_context
-        library = _Unbuilt(contexts[1].codegen(), function.__name__)
-        code = compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
-        if any(step.opname == "FOR_ITER" for step in dis.get_instructions(function)):
-            # Copying a loop into each caller costs much compilation and saves little.
-            library.get_function(code.fndesc.mangled_name).add_function_attribute("noinline")
-        return code
+        library = _Unbuilt(contexts[1].codegen(), function)
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
 
     class Typing(templates.AbstractTemplate):
         key = function

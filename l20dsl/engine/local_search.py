@@ -9,6 +9,7 @@ import numpy as np
 
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.moves import best_addition, group_effect, objective, resolution
+from l20dsl.engine.pivots import add, drop, holds, rebuild
 from l20dsl.engine.tableau import (
     COLUMN,
     FIXED,
@@ -18,10 +19,6 @@ from l20dsl.engine.tableau import (
     SIZE,
     TOLL,
     Tableau,
-    add,
-    drop,
-    holds,
-    rebuild,
 )
 from l20dsl.kernels.interface import Floats, Ints
 

@@ -7,6 +7,7 @@ import math
 from l20dsl.engine.coefficients import COLLINEAR
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import cholesky, dot, fill, solve_lower
+from l20dsl.engine.pivots import add, drop
 from l20dsl.engine.tableau import (
     CHANGE,
     COLUMN,
@@ -22,8 +23,6 @@ from l20dsl.engine.tableau import (
     SLOT,
     TOLL,
     Tableau,
-    add,
-    drop,
 )
 from l20dsl.kernels.elementary import log
 from l20dsl.kernels.interface import Floats

@@ -82,7 +82,6 @@ class Predictors:
         self.weights, self.total = weights, float(weights.sum())
         self.n, self.p = len(weights), design.shape[1]
         self.centre, self.scale = np.zeros(self.p), np.ones(self.p)
-        self.passes = 0
         self._measured = False
 
     def gather(self, columns: Ints, out: Floats | None = None) -> Floats:
@@ -103,7 +102,6 @@ class Predictors:
 
     def correlate(self, *parts: Floats) -> Floats:
         """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), in one pass over X. The parts stack to R, (d, n)."""
-        self.passes += 1
         parts = parts if self._measured else (*parts, np.ones((1, self.n)))
         weighted = np.zeros((sum(map(len, parts)), self.design.shape[0]))
         if self.rows is None:

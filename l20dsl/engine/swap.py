@@ -24,7 +24,7 @@ from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
 _RESTARTS = 12
-_TIE = 1e-12  # of the loss
+TIE = 1e-12  # of the loss
 _COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place in the working set
 
 
@@ -60,24 +60,6 @@ class Swap:
         """Return the best fit found on at most k groups. `alone` says no other size is wanted."""
         current, k = self._begin(start, k)
         return self._improve(self._descend(current, k), k, alone) if k else current
-
-    def sizes(self, k_max: int) -> list[Solution]:
-        """Return the best fit on at most k groups, for k = 0, …, k_max."""
-        if not self.working.whole:
-            self._gather_for(k_max)
-        fits = [self.best(0)]
-        for k in range(1, k_max + 1):
-            fits.append(self._step(k, fits[-1]))
-            # Dropping the weakest group may beat the size below, and so on downwards.
-            while k > 1 and not {*fits[k - 1].support} <= {*fits[k].support}:
-                bar = fits[k - 1].merit - _TIE * fits[k].loss
-                if fits[k].merit + self.effort.state[WEAKEST] >= bar:
-                    break
-                pruned, k = self._step(k - 1, fits[k]), k - 1
-                if not fits[k + 1].merit <= pruned.merit < bar:
-                    break
-                fits[k] = pruned
-        return fits
 
     def screen(self, at: Solution, k: int, weakest: float = 0.0) -> bool:
         """Pass over X for groups that could compete with `at`. Returns whether any came in."""
@@ -140,28 +122,6 @@ class Swap:
                 break
             current = self._descend(better, k)
         return current
-
-    def _step(self, k: int, start: Solution) -> Solution:
-        """Return one size of a path. Where care is cheap or needed, it is what `best` finds."""
-        if not self.effort.small:
-            start = self.glance(k, start)
-            if not self.effort.distrusts(start):
-                return start
-        return self.best(k, start, alone=False)
-
-    def _gather_for(self, k_max: int) -> None:
-        """Fill the working set for a path: pass over X until a pass finds no more than noise does.
-
-        Among many useless groups there is always one a little better than the weakest in use.
-        """
-        top = self.glance(k_max)
-        while not self.clock.expired():
-            weakest = self.effort.state[WEAKEST]
-            if not self.screen(top, k_max, weakest):
-                return
-            before, top = top, self.glance(k_max, top)
-            if before.merit - top.merit <= weakest:
-                return
 
     def _descend(self, current: Solution, k: int, roughly: bool = False) -> Solution:
         """Resize to k, then accept proposals until none is better.
@@ -245,7 +205,7 @@ class Swap:
 
         With prices, size comes first and the charged merit second, so no search can cycle.
         """
-        size, bar = len(current.support), current.merit - _TIE * current.loss
+        size, bar = len(current.support), current.merit - TIE * current.loss
         if size > k:
             return math.inf
         if self.proposer.price is None or len(support) > size:

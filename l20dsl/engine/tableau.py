@@ -1,8 +1,8 @@
-"""The quadratic model on a working set, updated as columns enter and leave.
+"""The quadratic model on a working set.
 
 For an active set S and each layer's Gram matrix G, the tableau holds the regression of every
 column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the exact
-effect of any addition, drop or swap can be read off, and each update costs O(w·(|S| + r)).
+effect of any addition, drop or swap can be read off.
 
 A group is known by the position of its first column in the working set.
 """
@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.engine.coefficients import COLLINEAR
 from l20dsl.engine.constants import VARIANCE_FLOOR
 from l20dsl.engine.expansion import Expansion
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.engine.linear import axpy, copy, fill, inner, weighted_dot
+from l20dsl.engine.linear import axpy, copy, inner, weighted_dot
 from l20dsl.kernels.interface import Bools, Floats, Ints
 
 _GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
-_SOUND = 10_000  # magnification of rounding that leaves twelve digits
+SOUND = 10_000  # magnification of rounding that leaves twelve digits
 
 
 class Tableau(NamedTuple):
@@ -93,7 +92,7 @@ def allocate(
 def enlarged(t: Tableau, capacity: int) -> Tableau:
     """Return the same model with more room for active columns, and ask for a rebuild."""
     layers, _, w = t.regression.shape
-    t.counts[STRAIN] = _SOUND
+    t.counts[STRAIN] = SOUND
     return t._replace(
         regression=np.empty((layers, capacity, w)),
         inverse=np.empty((layers, capacity, capacity)),
@@ -103,11 +102,11 @@ def enlarged(t: Tableau, capacity: int) -> Tableau:
 
 def set_prices(t: Tableau, groups: list[int], prices: Floats) -> None:
     """Charge these groups for being active, from the next rebuild on, and ask for one."""
-    t.lines[PRICE, groups], t.counts[STRAIN] = prices, _SOUND
+    t.lines[PRICE, groups], t.counts[STRAIN] = prices, SOUND
 
 
 @subroutine
-def _expect(t: Tableau, columns: Ints) -> None:
+def expect(t: Tableau, columns: Ints) -> None:
     """Put these columns first in line for a Gram row."""
     for j in columns:
         t.lines[GAIN, j] = math.inf
@@ -127,7 +126,7 @@ def _next_in_line(t: Tableau, j: int) -> int:
 
 
 @subroutine
-def _gram_row(t: Tableau, j: int) -> int:
+def gram_row(t: Tableau, j: int) -> int:
     """Return the row of the cache that holds column j's Gram rows, computing them if need be.
 
     Three cost little more than one, so those of the two columns next in line come with them.
@@ -169,10 +168,10 @@ def load(
     always active and may be huge. A tableau that has been used keeps its Gram matrices.
     """
     w, used = len(t.values), t.counts[COMPUTED] > 0
-    t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, _SOUND
+    t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, SOUND
     for j in range(0 if used else w + 2):
         t.places[OWNER, j] = t.places[CACHED, j] = -1
-    _expect(t, active)
+    expect(t, active)
     inner(score, weights, t.values, t.initial_score, False)
     for c in range(len(score)):
         rss = weighted_dot(score[c], weights, score[c])
@@ -185,7 +184,7 @@ def load(
             t.initial_score[c, j] = -t.initial_score[c, j]
     for i in range(unpenalised, len(active)):
         j = active[i]
-        row = _gram_row(t, j)
+        row = gram_row(t, j)
         for layer in range(len(t.weights)):
             for c in range(t.first[layer], t.first[layer + 1]):
                 axpy(coef[c, i], t.gram[layer, row], t.initial_score[c])
@@ -204,120 +203,6 @@ def load(
                 t.initial_band[layer, 0, j] = math.inf  # so that its pivot is never alive
             elif j >= unpenalised:
                 t.initial_band[layer, 0, j] += t.ridge[layer]
-
-
-@subroutine
-def _update_band(band: Floats, factor: float, z: Floats) -> None:
-    for u in range(len(band)):
-        row, ahead = band[u], z[u:]
-        for j in range(len(ahead)):
-            row[j] += factor * z[j] * ahead[j]
-
-
-@subroutine
-def _add_column(t: Tableau, j: int) -> None:
-    s, row = t.counts[SIZE], _gram_row(t, j)
-    for layer in range(len(t.weights)):
-        g, Z, inverse = t.gram[layer, row], t.regression[layer], t.inverse[layer]
-        z = Z[s]
-        copy(g, z)
-        for i in range(s):
-            axpy(-g[t.places[COLUMN, i]], Z[i], z)
-        share = 1 / z[j] if z[j] > COLLINEAR * t.initial_band[layer, 0, j] else 0.0
-        inflation = min(t.initial_band[layer, 0, j] * share, _SOUND) if share else _SOUND
-        t.counts[STRAIN] = max(t.counts[STRAIN], int(inflation))
-        for c in range(t.first[layer], t.first[layer + 1]):
-            b = t.score[c, j] * share
-            t.sides[RSS, c] -= b * t.score[c, j]
-            axpy(-b, z, t.score[c])
-            t.coef[s, c] = b
-            for i in range(s):
-                t.coef[i, c] -= Z[i, j] * b
-        _update_band(t.band[layer], -share, z)
-        for i in range(len(z)):
-            z[i] *= share
-        for i in range(s):
-            inverse[s, i] = inverse[i, s] = -Z[i, j] * share
-        inverse[s, s] = share
-        for i in range(s):
-            f = Z[i, j]
-            axpy(-f, inverse[s, :s], inverse[i])
-            axpy(-f, z, Z[i])
-    t.places[COLUMN, s], t.places[SLOT, j], t.counts[SIZE] = j, s, s + 1
-
-
-@subroutine
-def _drop_column(t: Tableau, j: int) -> None:
-    last, slot = t.counts[SIZE] - 1, t.places[SLOT, j]
-    for layer in range(len(t.weights)):
-        Z, inverse = t.regression[layer], t.inverse[layer]
-        z, h = Z[slot], inverse[slot]
-        share = 1 / h[slot] if h[slot] > 0 else 0.0
-        for c in range(t.first[layer], t.first[layer + 1]):
-            lift = t.coef[slot, c] * share
-            t.sides[RSS, c] += lift * t.coef[slot, c]
-            axpy(lift, z, t.score[c])
-            for i in range(last + 1):
-                t.coef[i, c] -= h[i] * lift
-        _update_band(t.band[layer], share, z)
-        for i in range(last + 1):
-            if i != slot:
-                axpy(-h[i] * share, z, Z[i])
-                axpy(-h[i] * share, h[: last + 1], inverse[i])
-        copy(Z[last], z)
-        copy(inverse[last, : last + 1], h)
-        for i in range(last):
-            inverse[i, slot] = inverse[i, last]
-    copy(t.coef[last], t.coef[slot])
-    moved = t.places[COLUMN, last]
-    t.places[COLUMN, slot], t.places[SLOT, moved], t.counts[SIZE] = moved, slot, last
-
-
-@subroutine
-def add(t: Tableau, group: int) -> None:
-    """Make a group active."""
-    for j in range(group, group + t.width[group]):
-        _add_column(t, j)
-    t.lines[TOLL, group] = math.inf
-    t.counts[GROUPS] += 1
-
-
-@subroutine
-def drop(t: Tableau, group: int) -> None:
-    """Make a group inactive."""
-    for j in range(group, group + t.width[group]):
-        _drop_column(t, j)
-    t.lines[TOLL, group] = t.lines[PRICE, group]
-    t.counts[GROUPS] -= 1
-
-
-@subroutine
-def rebuild(t: Tableau, groups: Ints) -> None:
-    """Start afresh with these groups active, which also clears the drift of earlier updates."""
-    t.counts[SIZE], t.counts[GROUPS], t.counts[STRAIN] = 0, 0, 1
-    copy(t.sides[INITIAL_RSS], t.sides[RSS])
-    for c in range(len(t.score)):
-        copy(t.initial_score[c], t.score[c])
-    for layer in range(len(t.band)):
-        for u in range(t.band.shape[1]):
-            copy(t.initial_band[layer, u], t.band[layer, u])
-    for j in range(len(t.width)):
-        t.lines[TOLL, j] = t.lines[PRICE, j] if t.width[j] else math.inf
-    fill(t.sides[CHANGE], 0.0)
-    _expect(t, groups)
-    for j in range(t.counts[FIXED]):
-        _add_column(t, j)
-    for group in groups:
-        add(t, group)
-
-
-@subroutine
-def holds(t: Tableau, groups: Ints) -> bool:
-    """Return whether just these groups are active, with too little drift to need a rebuild."""
-    same = t.counts[STRAIN] < _SOUND / 10 and t.counts[GROUPS] == len(groups)
-    for group in groups:
-        same &= t.lines[TOLL, group] == math.inf
-    return same
 
 
 @compiled
@@ -343,5 +228,5 @@ def read(
     sound = True
     for c in range(len(loss)):
         loss[c] = t.sides[RSS, c] / (2 * scale[c])
-        sound &= inflation * t.sides[INITIAL_RSS, c] < _SOUND * t.sides[RSS, c]
+        sound &= inflation * t.sides[INITIAL_RSS, c] < SOUND * t.sides[RSS, c]
     return sound

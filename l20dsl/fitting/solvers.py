@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from l20dsl.engine import size
+from l20dsl.engine.path import every_size
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.swap import Swap
 from l20dsl.fitting import proximal
@@ -35,9 +36,8 @@ def answers(
     if options.solver in PROXIMAL:
         return proximal.answers(reporter, options, k_max, penalties)
     search = reporter.search
-    return [
-        _settled(search, options, found, k) for k, found in enumerate(search.sizes(k_max))
-    ], None
+    fits = every_size(search, k_max)
+    return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:
