@@ -35,5 +35,8 @@ def test_page(page):
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
 def test_example(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script)])
-    runpy.run_path(str(script), run_name="__main__")
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:  # an example whose table is not shipped says so, and ends
+        assert not stop.code  # noqa: PT017
     assert capsys.readouterr().out.strip()

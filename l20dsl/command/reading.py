@@ -20,7 +20,8 @@ from l20dsl.command.numerals import Stored, is_numeral
 from l20dsl.command.sheet import ROW_NAMES, Sheet
 from l20dsl.errors import DataError
 
-Row = Column = list[str]
+Row = list[str]
+Column = list[str]
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")

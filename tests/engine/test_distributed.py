@@ -2,7 +2,6 @@
 
 import pickle
 
-import dask
 import dask.array as da
 import joblib
 import numpy as np
@@ -26,8 +25,7 @@ def client():
 
 @pytest.fixture
 def X(client, tmp_path):
-    with dask.config.set(scheduler="synchronous"):
-        da.to_npy_stack(tmp_path, da.from_array(problem.X, chunks=(500, -1)))
+    da.to_npy_stack(tmp_path, da.from_array(problem.X, chunks=(500, -1)))
     return da.from_npy_stack(tmp_path, mmap_mode=None).persist()
 
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import MultiTaskLasso
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.data.regression import Observed, regression
+from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.proximal import descent, step
 from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, SoftThreshold
 from l20dsl.fitting.options import Options
@@ -392,7 +393,9 @@ def test_a_model_of_two_families(solver):
 
 
 @pytest.mark.parametrize("shape", [name for name in workloads.SHAPES if "correlated" not in name])
-def test_the_true_rows_are_found_in_few_passes(shape):
+def test_the_true_rows_are_found_in_few_passes(shape, monkeypatch):
+    passes, scan = [], Dense.scan
+    monkeypatch.setattr(Dense, "scan", lambda *arguments: passes.append(1) or scan(*arguments))
     problem = workloads.make(shape, seed=1234)
     free = problem.Y.max() if problem.family == "multinomial" else problem.Y.shape[1]
     penalty = stats.chi2.isf(0.05 / problem.X.shape[1], free) / 2
@@ -403,7 +406,8 @@ def test_the_true_rows_are_found_in_few_passes(shape):
             answer = descent.Descent(search.refitter, search.origin, np.inf, search.clock).run(rule)
         assert np.isin(problem.support, answer.solution.support).mean() >= 0.9
         assert len(answer.solution.support) <= problem.k + 1
-        assert search.problem.predictors.passes <= 8
+        assert len(passes) <= 8
+        passes.clear()
 
 
 @pytest.mark.parametrize("rule", [{"solver": "iiht", "k": 2}, {"solver": "pg", "penalty": 25}])

@@ -274,6 +274,8 @@ def test_plain_columns_are_read_in_place():
     from l20dsl.model.tables import as_table
 
     X = np.random.default_rng(0).normal(size=(20, 500))
-    table = as_table(pd.DataFrame(X, copy=False).assign(y=1.0))
+    frame = pd.DataFrame(X, copy=False)
+    frame["y"] = 1.0
+    table = as_table(frame)
     design = plan(l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), table)
     assert np.shares_memory(design.matrix(table, np.ones(20, bool)), X)
