@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask
 import dask.array as da
 import joblib
 import numpy as np
@@ -25,8 +26,11 @@ def client():
 
 @pytest.fixture
 def X(client, tmp_path):
-    da.to_npy_stack(tmp_path, da.from_array(problem.X, chunks=(500, -1)))
-    return da.from_npy_stack(tmp_path, mmap_mode=None).persist()
+    chunks = []
+    for i, rows in enumerate(np.split(problem.X, 4)):
+        np.save(file := tmp_path / f"{i}.npy", rows)
+        chunks.append(da.from_delayed(dask.delayed(np.load)(file), rows.shape, rows.dtype))
+    return da.concatenate(chunks).persist()
 
 
 def test_the_answer_is_the_in_memory_one_and_x_is_never_gathered(client, X, monkeypatch):

@@ -269,6 +269,7 @@ def test_a_selected_row_counter_is_pointed_out(data):
         assert "only counts the rows" in mixed().fit(data, k=1).summary()
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="earlier pandas copies a slice of columns")
 def test_plain_columns_are_read_in_place():
     from l20dsl.model.posing import plan
     from l20dsl.model.tables import as_table
