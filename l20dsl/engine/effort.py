@@ -16,6 +16,7 @@ from l20dsl.engine.proposals import Proposer
 
 _FEW_GROUPS = 200
 _PATIENT, _STEADY, _IMPATIENT = 300, 40, 10  # failed kicks in a row
+_RESTARTS = 12
 _KICK_BUDGET = 2e8  # multiply-adds that a run of failed kicks may cost
 _FREE = 2e6  # multiply-adds that nobody notices
 _CHEAP_REFIT = 2e5  # multiply-adds of a Hessian, below which refits are made freely
@@ -60,10 +61,11 @@ class Effort:
         """Whether a move in doubt is large enough to mislead the model, and refits are cheap."""
         return self._doubtful(solution, 0.03 if self._careful else 0.5)
 
-    def restarts(self, solution: Solution) -> bool:
-        """Whether, besides, a better support may lie too far away for the model to see."""
-        correlated = self.state[COLLINEARITY] > 0.5
-        return self._doubtful(solution, 0.03 if correlated and self._careful else 0.5)
+    def restarts(self, solution: Solution) -> int:
+        """Return how often to start afresh, if a better support may be too far for the model."""
+        if self._careful and self.state[COLLINEARITY] > 0.5 and self._doubtful(solution, 0.03):
+            return 2 * _RESTARTS
+        return _RESTARTS * self._doubtful(solution, 0.5)
 
     def doubts(self, solution: Solution) -> tuple[int, float] | None:
         """Return how many of the model's best supports to refit, if any is in doubt, and a slack.
@@ -74,7 +76,7 @@ class Effort:
         if self._proposer.exact:
             return None
         if self.distrusts(solution):
-            return 12, math.inf
+            return 48 if self._doubtful(solution, 2.0) else 12, math.inf
         count, slack = (10, 0.3) if self._cheap(solution) else (4, 0.1)
         return (count, slack) if self.state[RECOVERED] > 1 - slack else None
 
@@ -107,4 +109,4 @@ class Effort:
 
     def _cheap(self, solution: Solution) -> bool:
         cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)
-        return self._working.problem.predictors.n * cells < _CHEAP_REFIT
+        return self._working.problem.predictors.n * cells < _CHEAP_REFIT * (1 + 4 * self.small)

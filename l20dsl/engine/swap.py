@@ -23,7 +23,6 @@ from l20dsl.engine.screening import prospects
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
-_RESTARTS = 12
 TIE = 1e-12  # of the loss
 _COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place in the working set
 
@@ -158,22 +157,32 @@ class Swap:
         """Look for a better local optimum: in the model, and then by restarts of the model."""
         if not patience or current.support == self._kicked:
             return None
-        board = self.proposer.descend(current, k, 0)
+        restarts = self.effort.restarts(current)
+        board = self.proposer.descend(current, k, 0, 1 + restarts // 2)
         self.proposer.kick(board, k, patience, self.clock)
+        optima = self.proposer.supports(board)
         better = self._first_better(current, board, k)
-        if better is None and self.effort.restarts(current):
-            better = self._restart(current, k)
+        if better is None and restarts:
+            better = self._restart(current, k, optima, restarts)
         # In an exact model the winner has had its own run of failures.
         self._kicked = (better if better and self.proposer.exact else current).support
         return better
 
-    def _restart(self, current: Solution, k: int) -> Solution | None:
-        """Kick with true refits, since a model says little about supports far from its own."""
+    def _restart(
+        self, current: Solution, k: int, optima: list[Support], count: int
+    ) -> Solution | None:
+        """Descend afresh from the model's other optima, and then from random supports.
+
+        A model says little about supports far from its own, so each start gets its own.
+        """
         rng, state = np.random.default_rng([self._seed, *current.support]), self.effort.state
         others = [group for group in self.working.position if group not in current.support]
-        for entering in rng.permutation(others)[:_RESTARTS].tolist():
+        starts = [support for support in optima if support != current.support]
+        for entering in np.resize(rng.permutation(others), count - len(starts)).tolist():
             staying = rng.permutation(current.support)[: rng.integers(k - 1)].tolist()
-            trial = self.refitter.fit(tuple(sorted((*staying, entering))), current, -math.inf)
+            starts.append(tuple(sorted((*staying, entering))))
+        for start in dict.fromkeys(starts):
+            trial = self.refitter.fit(start, current, -math.inf)
             if trial.merit < math.inf:
                 trial = self._descend(trial, k)
                 bar = self._bar(current, trial.support, k)
