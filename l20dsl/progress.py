@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 from numba.core import event
 
 PATIENCE = 2.0  # seconds before anything is shown
+_UNSEEN = nullcontext(lambda state: None)
 
 
 @dataclass(eq=False)
@@ -81,12 +82,14 @@ def _display() -> _Display:
     return display
 
 
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[str], None]]:
+def progress(label: str) -> AbstractContextManager[Callable[[str], None]]:
     """Show `label` once the work has taken a while. Yields a function that reports its state."""
-    if not ("ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())):
-        yield lambda state: None
-        return
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return _shown(label) if watched else _UNSEEN
+
+
+@contextmanager
+def _shown(label: str) -> Iterator[Callable[[str], None]]:
     display, task = _display(), _Task(label)
     display.tasks.append(task)
     try:

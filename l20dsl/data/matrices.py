@@ -49,9 +49,9 @@ def as_design(X: Any, names: Names | None) -> Design:
         raise DataError(f'X has two columns called "{Counter(names).most_common(1)[0][0]}"')
     # Whoever holds such an array has imported its library, so neither is imported to find out.
     sparse, dask = sys.modules.get("scipy.sparse"), sys.modules.get("dask.array")
-    if type(X) is np.ndarray or not (
-        (sparse and sparse.issparse(X)) or (dask and isinstance(X, dask.Array))
-    ):
+    if type(X) is np.ndarray:
+        X = X if X.dtype.kind == "f" else _numbers(X, names)
+    elif not ((sparse and sparse.issparse(X)) or (dask and isinstance(X, dask.Array))):
         X = _numbers(X, names)
     if X.ndim == 1:
         X = X.reshape(-1, 1)

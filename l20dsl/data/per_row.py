@@ -14,6 +14,13 @@ from l20dsl.family import Family
 from l20dsl.kernels.interface import Floats
 
 
+def filled(shape: Any, value: float) -> Any:
+    """`np.full`, whose wrapper is a noticeable part of a small fit."""
+    array = np.empty(shape, type(value))
+    array.fill(value)
+    return array
+
+
 def _finite(values: Any, what: str, n: int) -> Floats:
     """Return a vector or matrix of n finite rows, as a copy."""
     try:
@@ -35,7 +42,7 @@ def _refuse(wrong: Any, array: Floats, what: str, cause: str) -> None:
 def read_weights(weights: Any, n: int) -> Floats:
     """Return the count of each row, (n,)."""
     if weights is None:
-        return np.ones(n)
+        return filled(n, 1.0)
     array = _finite(weights, "weights", n)
     if array.size != n:
         raise DataError(f"weights has shape {array.shape}, but a row has one weight")
@@ -66,7 +73,7 @@ def read_constants(
     `values` has those with a value per observation, and `known` those with one per response.
     """
     declaration, values = family.declaration, values or {}
-    if not isinstance(values, Mapping):
+    if values and not isinstance(values, Mapping):
         raise DataError('constants must be a dict, such as {"trials": counts}')
     for name in values:
         if name not in declaration.constant_names:
@@ -81,6 +88,9 @@ def read_constants(
             array = _finite(np.full(n, given) if np.isscalar(given) else given, name, n)
             _refuse(~support.contains(array), array, name, f"is outside {support.describe()}")
             array = array.reshape(n, -1).T
+        elif isinstance(known.get(name), float):
+            table[:, place] = known[name]
+            continue
         elif not isinstance(known.get(name, ""), str):
             array = np.array(known[name], np.float64).reshape(-1, 1)
         elif name in known or name in declaration.required:

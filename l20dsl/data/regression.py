@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l20dsl.data.matrices import Names, as_array, as_design, column_names
-from l20dsl.data.per_row import read_constants, read_offset, read_weights
+from l20dsl.data.per_row import filled, read_constants, read_offset, read_weights
 from l20dsl.engine.designs.interface import Design
 from l20dsl.engine.predictors import Predictors
 from l20dsl.engine.problem import Block, Groups, Problem
@@ -49,7 +49,7 @@ class Layout:
     per_row: Names  # the constants that came with each observation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Regression:
     """Checked data for a fit. `labels` names the `groups`, unless each is one column."""
 
@@ -66,7 +66,7 @@ class Regression:
     def pose(self, like: tuple[Layout, ...] | None = None) -> tuple[Problem, tuple[Layout, ...]]:
         """Return the engine's problem on the rows of nonzero weight. `like` fixes the classes."""
         weights, n = self.weights, len(self.weights)
-        rows = None if np.count_nonzero(weights) == n else weights.nonzero()[0]
+        rows = None if weights.item(weights.argmin()) > 0 else weights.nonzero()[0]
         predictors = Predictors(
             self.design,
             weights if rows is None else weights[rows],
@@ -91,7 +91,7 @@ class Regression:
         if self.labels is not None:
             return tuple(str(self.labels[group]) for group in groups)
         columns = map(self.groups.columns.item, groups)
-        return tuple(self.names[j] if self.names else f"x{j}" for j in columns)
+        return tuple([self.names[j] if self.names else f"x{j}" for j in columns])
 
     def reweighted(self, factor: Floats) -> Regression:
         """Return this regression with its weights multiplied; folds are zero weights."""
@@ -111,7 +111,8 @@ def read_block(
 ) -> tuple[Block, Layout]:
     """Check one family's responses, and keep these rows of them."""
     family, declaration = observed.family, observed.family.declaration
-    names, Y = column_names(observed.Y), as_array(observed.Y, "Y")
+    names = column_names(observed.Y)
+    Y = observed.Y if names is None else as_array(observed.Y, "Y")
     if not hasattr(Y, "__len__"):
         raise DataError(f"Y must be a vector or a matrix, not {Y!r}")
     if len(Y) != n:
@@ -127,7 +128,7 @@ def read_block(
     if rows is not None:
         offset = offset.take(rows, axis=2) if offset.shape[2] else offset
         constants = constants.take(rows, axis=2) if observed.constants else constants
-    enters = np.ones((read.width, fixed + 1), bool)
+    enters = filled((read.width, fixed + 1), True)
     if observed.enters is not None:
         enters[:, -observed.enters.shape[1] :] = observed.enters
     layout = Layout(
@@ -159,9 +160,9 @@ def regression(
     for family, *_ in observed:
         if not isinstance(family, Family):
             raise TypeError(f"family must be a Family, such as families.poisson, not {family!r}")
-    if not isinstance(intercept, bool | np.bool_):
+    if type(intercept) not in (bool, np.bool_):
         raise ValueError(f"intercept must be True or False, not {intercept!r}")
-    if not (isinstance(ridge, float | numbers.Real) and 0 <= float(ridge) < np.inf):
+    if not (isinstance(ridge, (float, numbers.Real)) and 0 <= float(ridge) < np.inf):
         raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
     names = names or column_names(X)
     design = as_design(X, names)

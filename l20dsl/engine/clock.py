@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import perf_counter
 
 from numba.core import event
 
 from l20dsl.engine.threads import stop_if_abandoned
+
+_COMPILING = "numba:compiler_lock"
 
 
 class Clock:
@@ -33,11 +33,12 @@ class Clock:
         """Why a solver stopped early, if this clock stopped it."""
         return f"time_limit={self.seconds:g} was reached" if self.ran_out else None
 
-    @contextmanager
-    def running(self) -> Iterator[Clock]:
+    def __enter__(self) -> Clock:
         """Leave out the time that numba spends compiling, or loading what it compiled."""
-        if self.seconds is None:
-            yield self
-        else:
-            with event.install_listener("numba:compiler_lock", self._compiling):
-                yield self
+        if self.seconds is not None:
+            event.register(_COMPILING, self._compiling)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.seconds is not None:
+            event.unregister(_COMPILING, self._compiling)

@@ -10,6 +10,7 @@ import numpy as np
 from l20dsl.engine import newton
 from l20dsl.engine.coefficients import Columns, descend, fit_coefficients, penalised_loss
 from l20dsl.engine.differences import in_step, minimise
+from l20dsl.engine.linear import weighted_sums
 from l20dsl.engine.problem import Block, Estimate, Unknown
 from l20dsl.kernels.interface import Floats, Ints
 
@@ -50,11 +51,6 @@ def fit_dispersion(block: Block, columns: Columns, estimate: Estimate, total: fl
         for r, fit in enumerate(fits[i] for i in (second < first).astype(int)):
             estimate.coef[r], estimate.loss[r] = fit.coef[r], fit.loss[r]
             estimate.status[r] = fit.status[r]
-    set_dispersion(estimate, total)
-
-
-def set_dispersion(estimate: Estimate, total: float) -> None:
-    """Set the scale that is best for the loss, given a `base` at a dispersion of 1."""
     estimate.scale = _best_scale(estimate, total)
     estimate.base = estimate.base - total / 2 * np.log(estimate.scale)
 
@@ -93,7 +89,7 @@ def profile_constants(block: Block, columns: Columns, estimate: Estimate, precis
         for unknown, line in zip(block.unknown, points.T.tolist(), strict=True):
             trial.constants[:, unknown.place] = [[from_line(u, unknown)] for u in line]
         trial.terms, base = block.kernel.prepare(part.y, trial.constants)
-        trial.base = np.einsum("qn,n->q", base, columns.weights)
+        trial.base = weighted_sums(base, columns.weights)
         fit_coefficients(part, columns, trial)
         values = penalised_loss(trial, columns.intercept) + trial.base
         values[~np.isfinite(values)] = np.inf

@@ -10,7 +10,15 @@ import math
 
 import numpy as np
 
-from l20dsl.engine.local_search import COLLINEARITY, CONTESTED, EXPLAINED, RECOVERED, STATE
+from l20dsl.engine.local_search import (
+    COLLINEARITY,
+    CONTESTED,
+    CORRELATED,
+    EXPLAINED,
+    RECOVERED,
+    STATE,
+    SUBSTITUTE,
+)
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.proposals import Proposer
 
@@ -42,7 +50,7 @@ class Effort:
     @property
     def collinear(self) -> bool:
         """Whether columns are correlated and an active one has a near substitute."""
-        return bool(self.state[COLLINEARITY] > 0.5 and self.state[RECOVERED] > 0.75)
+        return bool(self.state[COLLINEARITY] > CORRELATED and self.state[RECOVERED] > SUBSTITUTE)
 
     @property
     def severe(self) -> bool:
@@ -63,7 +71,11 @@ class Effort:
 
     def restarts(self, solution: Solution) -> int:
         """Return how often to start afresh, if a better support may be too far for the model."""
-        if self._careful and self.state[COLLINEARITY] > 0.5 and self._doubtful(solution, 0.03):
+        if (
+            self._careful
+            and self.state[COLLINEARITY] > CORRELATED
+            and self._doubtful(solution, 0.03)
+        ):
             return 2 * _RESTARTS
         return _RESTARTS * self._doubtful(solution, 0.5)
 
@@ -90,7 +102,11 @@ class Effort:
             return max(_IMPATIENT, min(_PATIENT, int(_KICK_BUDGET / work), math.comb(groups, k)))
         if self.small and self.collinear:
             return min(_STEADY, int(_KICK_BUDGET / work), math.comb(groups, k))
-        if self.collinear or self.distrusts(current) or (self.state[RECOVERED] > 0.75 and alone):
+        if (
+            self.collinear
+            or self.distrusts(current)
+            or (self.state[RECOVERED] > SUBSTITUTE and alone)
+        ):
             # These are a long shot, so they may cost about as much as one pass over X.
             return min(_IMPATIENT, int(max(4 * predictors.n * predictors.p, _FREE) / work))
         return 0

@@ -85,7 +85,8 @@ def _expand(
                 axpy(L[b, a], coef[r, b], whitened[r, a])
 
 
-def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) -> Expansion:
+def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) -> Expansion:
+    """Return the model of one block, at an estimate whose columns are A."""
     (q, m, s), n = estimate.coef.shape, A.shape[1]
     weights, total = problem.predictors.weights, problem.predictors.total
     factors = np.zeros((q, m, m))
@@ -97,19 +98,18 @@ def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats)
     _expand(block.kernel.address, A, weights, total, *given, at, factors, score, coef, local)
     score, coef = score.reshape(q * m, n), coef.reshape(q * m, s)
 
-    ridge = estimate.ridge
+    ridge, first = estimate.ridge, np.array([0, q * m])
+    if block.steady and not problem.ridge:
+        uses = block.enters[:, :-1].copy()
+        return Expansion(score, coef, weights[None], ridge[:1], first, uses, factors.ravel())
     if np.count_nonzero(ridge):
         ridge = ridge * m / (np.square(factors).sum(axis=(1, 2)) + 1e-300)
     if block.steady:
-        alike = not ridge[0] or (ridge == ridge[0]).all()
-        local = weights[None] if alike else np.tile(weights, (q, 1))
+        local = weights[None] if (ridge == ridge[0]).all() else np.tile(weights, (q, 1))
     elif len(local) < q:
         local /= q
     if len(local) < q:
-        first, ridge = (
-            np.array([0, q * m]),
-            ridge[:1] if block.steady else np.median(ridge, keepdims=True),
-        )
+        ridge = np.median(ridge, keepdims=True)
     else:
         first = np.arange(0, q * m + 1, m)
     if m > 1:
@@ -123,7 +123,7 @@ def _expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats)
 def expand(problem: Problem, solution: Solution, A: Floats) -> Expansion:
     """Return the model at a solution whose columns are A, for the blocks that the groups enter."""
     parts = [
-        _expand_block(problem, block, estimate, A)
+        expand_block(problem, block, estimate, A)
         for block, estimate in zip(problem.blocks, solution.estimates, strict=True)
         if len(problem.blocks) == 1 or block.enters[:, -1].any()
     ]

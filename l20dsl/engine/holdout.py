@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from l20dsl.engine.jit import compiled
-from l20dsl.engine.linear import dot
+from l20dsl.engine.linear import dot, weighted_sums
 from l20dsl.engine.pointwise import Pointwise, evaluate, pointwise
 from l20dsl.engine.problem import Problem, Solution
 from l20dsl.kernels.interface import Floats
@@ -51,7 +51,7 @@ def held_out_losses(problem: Problem, solutions: Sequence[Solution], held_out: P
                 for place, *_ in block.unknown:
                     constants[:, place] = e.constants[:, place, :1]
                 terms, base = block.kernel.prepare(block.y, constants)
-                fixed = np.einsum("qn,n->", base, weights)
+                fixed = weighted_sums(base, weights).sum()
             A, address = values.take(rows[i], axis=0), block.kernel.address
             losses[i] += fixed + _loss(
                 address, A, weights, terms, block.offset, e.coef, e.scale, at

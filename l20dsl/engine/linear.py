@@ -6,6 +6,8 @@ contend with ours and make sums depend on their number.
 
 import math
 
+import numpy as np
+
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.kernels.interface import Floats
 
@@ -162,6 +164,19 @@ def whiten(L: Floats, V: Floats) -> None:
         factor = 1 / L[a, a] if L[a, a] > 0 else 0.0
         for i in range(len(row)):
             row[i] *= factor
+
+
+@compiled
+def _weighted_sums(A: Floats, weights: Floats, out: Floats) -> None:
+    for i in range(len(A)):
+        out[i] = dot(A[i], weights)
+
+
+def weighted_sums(A: Floats, weights: Floats) -> Floats:
+    """Return A·weights, for A (a, n)."""
+    out = np.empty(len(A))
+    _weighted_sums(A, weights, out)
+    return out
 
 
 @compiled

@@ -40,6 +40,7 @@ class Board(NamedTuple):
 # substitute recovers; the largest cost of which a third is recovered; the largest R² of a column on
 # the active ones, beyond chance, and the mean R². Then the number of kicks since one succeeded.
 WEAKEST, RECOVERED, CONTESTED, COLLINEARITY, EXPLAINED, FAILURES, STATE = range(7)
+SUBSTITUTE, CORRELATED = 0.75, 0.5  # the levels of RECOVERED and COLLINEARITY that matter
 
 
 def board(size: int, k: int, seed: int) -> Board:

@@ -20,12 +20,18 @@ _CONSTANT = 1e-14  # a spread this small beside the mean is rounding
 
 @compiled
 def _standardise(
-    values: Floats, weights: Floats, total: float, centred: bool, centre: Floats, scale: Floats
+    values: Floats,
+    columns: Ints,
+    weights: Floats,
+    total: float,
+    centred: bool,
+    centre: Floats,
+    scale: Floats,
 ) -> bool:
-    """Standardise each row of `values` in place. Returns whether all were finite."""
+    """Standardise these columns, the rows of `values`, in place. Returns whether all are finite."""
     finite = True
-    for j in range(len(values)):
-        x, mean = values[j], 0.0
+    for row, j in enumerate(columns):
+        x, mean = values[row], 0.0
         # The first round removes a typical value, so that the second finds the mean exactly.
         for round_ in range(2 if centred else 0):
             shift = dot(x, weights) / total if round_ else x[0]
@@ -79,19 +85,18 @@ class Predictors:
     ) -> None:
         """`rows` lists the rows in use, if not all are, and `weights` has one entry for each."""
         self.design, self.rows, self.centred, self.names = design, rows, centred, names
-        self.weights, self.total = weights, float(weights.sum())
+        self.weights, self.total = weights, float(np.add.reduce(weights))
         self.n, self.p = len(weights), design.shape[1]
-        self.centre, self.scale = np.zeros(self.p), np.ones(self.p)
+        self.centre, self.scale = np.zeros(self.p), np.empty(self.p)
         self._measured = False
 
     def gather(self, columns: Ints, out: Floats | None = None) -> Floats:
         """Return these columns as rows, (len(columns), n)."""
         out = np.empty((len(columns), self.n)) if out is None else out
         self.design.gather(columns, self.rows, out)
-        centre, scale = np.empty(len(columns)), np.empty(len(columns))
-        if not _standardise(out, self.weights, self.total, self.centred, centre, scale):
+        moments = self.centre, self.scale
+        if not _standardise(out, columns, self.weights, self.total, self.centred, *moments):
             self._refuse(columns)
-        self.centre[columns], self.scale[columns] = centre, scale
         return out
 
     def in_own_units(self, columns: Ints, coef: Floats, order: Ints) -> tuple[Floats, Floats]:

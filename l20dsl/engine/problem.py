@@ -1,4 +1,7 @@
-"""What the engine is asked, and what it answers."""
+"""What the engine is asked, and what it answers.
+
+Only an `Estimate` is ever changed. The others are not frozen because that would slow a small fit.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.engine.linear import weighted_sums
 from l20dsl.engine.predictors import Predictors
 from l20dsl.kernels.interface import Bools, Floats, Ints, Kernel
 
@@ -23,7 +27,7 @@ class Unknown(NamedTuple):
     hi: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Block:
     """q responses that share a kernel, each with m columns of η.
 
@@ -49,7 +53,7 @@ class Block:
     @property
     def everywhere(self) -> bool:
         """Whether every column enters every component."""
-        return np.count_nonzero(self.enters) == self.enters.size
+        return False not in self.enters.ravel().tolist()
 
     @property
     def steady(self) -> bool:
@@ -60,7 +64,11 @@ class Block:
     def scaled(self) -> bool:
         """Whether the only unknown constant is a dispersion, which has a closed form."""
         dispersion = self.kernel.dispersion
-        return dispersion is not None and [u.place for u in self.unknown] == [dispersion[0]]
+        return (
+            len(self.unknown) == 1
+            and dispersion is not None
+            and self.unknown[0].place == dispersion[0]
+        )
 
     @cached_property
     def null_space(self) -> Floats:
@@ -102,7 +110,7 @@ class Block:
         return replace(self, y=self.y[at], offset=offset, constants=self.constants[at])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Groups:
     """The sets of columns that can be selected. Group g is columns[starts[g] : starts[g + 1]]."""
 
@@ -136,7 +144,7 @@ class Groups:
         return values if self.single else np.add.reduceat(values, self.starts[:-1])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
     """Minimise −loglik + (ridge/2)·‖B‖² over B whose nonzero rows lie in few groups.
 
@@ -149,32 +157,30 @@ class Problem:
     kept: Ints
     groups: Groups
     ridge: float
+    intercept: bool = field(init=False)
+    fixed: int = field(init=False)  # the number of fixed columns
+
+    def __post_init__(self) -> None:
+        self.intercept = self.predictors.centred
+        self.fixed = self.intercept + len(self.kept)
 
     @property
-    def intercept(self) -> bool:
-        return self.predictors.centred
-
-    @property
-    def fixed(self) -> int:
-        """The number of fixed columns."""
-        return self.intercept + len(self.kept)
-
-    @cached_property
     def exact(self) -> bool:
         """Whether the quadratic model at any solution is the objective itself, on every support.
 
         For a lone `scaled` block it is, once each residual sum of squares goes through a logarithm.
         """
-        if len(self.blocks) == 1 and self.blocks[0].scaled:
-            return self.blocks[0].steady and not self.ridge
-        return all(
-            b.kernel.quadratic and not b.unknown and (b.steady or b.q <= MOST_LAYERS)
-            for b in self.blocks
-        )
+        for block in self.blocks:
+            if block.unknown:
+                return len(self.blocks) == 1 and block.scaled and block.steady and not self.ridge
+            if not (block.steady or (block.kernel.quadratic and block.q <= MOST_LAYERS)):
+                return False
+        return True
 
     def columns(self, support: Support) -> Ints:
         """Return X's columns in a fit on this support; the intercept is not among them."""
-        return np.concatenate((self.kept, self.groups.columns_of(support)))
+        columns = self.groups.columns_of(support)
+        return np.concatenate((self.kept, columns)) if len(self.kept) else columns
 
     def matrix(self, support: Support) -> Floats:
         """Gather all the columns of a fit on this support from X, (s, n)."""
@@ -204,12 +210,36 @@ class Estimate:
     slack: Floats  # how far the weak ridge holds a separated response above its infimum
     edge: Bools  # whether an estimated constant lies at the end of its range
 
+    @classmethod
+    def at_zero(cls, block: Block, weights: Floats, s: int, ridge: float) -> Estimate:
+        """Return s zero coefficients, at the block's own constants. The loss is yet to be found."""
+        q, (terms, base) = block.q, block.kernel.prepare(block.y, block.constants)
+        return cls(
+            coef=np.zeros((q, block.m, s)),
+            constants=block.constants,
+            terms=terms,
+            loss=np.zeros(q),
+            base=weighted_sums(base, weights),
+            scale=np.array([1.0] * q),
+            largest_scale=np.array([np.inf] * q),
+            ridge=np.array([ridge] * q),
+            status=np.zeros(q, np.int64),
+            slack=np.zeros(q),
+            edge=np.zeros(q, bool),
+        )
+
+    @property
+    def logliks(self) -> list[float]:
+        """Each response's log-likelihood."""
+        parts = zip(self.scale.tolist(), self.loss.tolist(), self.base.tolist(), strict=True)
+        return [-(scale * loss + base) for scale, loss, base in parts]
+
     def part(self, at: slice | Ints) -> Estimate:
         """Return some of the responses: a view for a slice, and otherwise a copy."""
         return Estimate(*(values[at] for values in vars(self).values()))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Solution:
     """The fit on one support.
 
@@ -244,7 +274,7 @@ class Solution:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Answer:
     """A solver's result, and what it can say about it."""
 

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.engine import local_search, tableau
+from l20dsl.engine import least_squares, local_search, tableau
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.expansion import Expansion, expand
 from l20dsl.engine.local_search import FAILURES, OVERSHOOT, Board
 from l20dsl.engine.problem import Solution, Support
-from l20dsl.engine.refit import Refitter
 from l20dsl.engine.threads import interruptible
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.kernels.interface import Floats
@@ -36,12 +35,12 @@ class Proposer:
     `price`, if set, charges each group for being active.
     """
 
-    def __init__(self, working: WorkingSet, refitter: Refitter, null: Solution, seed: int) -> None:
-        self.working, self.problem, self._refitter = working, working.problem, refitter
+    def __init__(self, working: WorkingSet, null: Solution, seed: int) -> None:
+        self.working, self.problem = working, working.problem
         self.exact = self.problem.exact
         self.price: Floats | None = None
         self._null, self._seed = null, seed % 2**31 << 32
-        self._readable = self.exact and len(null.estimates) == 1 and not self.problem.ridge
+        self._readable = least_squares.is_readable(self.problem)
         self._expanded: tuple[Solution, Expansion] | None = None
         self._model: _Model | None = None
 
@@ -76,14 +75,10 @@ class Proposer:
 
     def read(self, support: Support) -> Solution | None:
         """Return the fit on a support if an exact model holds it to full precision."""
-        if not self._readable or self._model is None or self._model.version != self.working.version:
+        model = self._model
+        if not (self._readable and model and model.version == self.working.version):
             return None
-        t, rows = self._model.t, np.array(self.working.rows(support), np.int64)
-        null, unit = self._null.estimates[0], self._model.unit
-        coef, loss = np.empty((len(unit), 1, len(rows))), np.empty(len(unit))
-        if not tableau.read(t, rows, unit, null.coef, null.scale, coef, loss):
-            return None
-        return self._refitter.adopt(support, coef, loss)
+        return least_squares.read(self.working, model.t, model.unit, model.at.estimates[0], support)
 
     def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
         """Go on from the latest descent, until `patience` kicks in a row have failed."""

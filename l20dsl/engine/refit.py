@@ -15,7 +15,7 @@ from l20dsl.engine.coefficients import (
     hold_separated,
     penalised_loss,
 )
-from l20dsl.engine.constants import fit_dispersion, profile_constants, set_dispersion
+from l20dsl.engine.constants import fit_dispersion, profile_constants
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Support
 from l20dsl.kernels.interface import Floats
 
@@ -77,14 +77,6 @@ class Refitter:
                 return held
         return self._profiled(support, columns, estimates, _ROUGH)
 
-    def adopt(self, support: Support, coef: Floats, loss: Floats) -> Solution:
-        """Return the solution of a lone quadratic block whose least squares are already solved."""
-        estimate = Estimate(**vars(self._origins[0]))
-        estimate.coef, estimate.loss = coef, loss
-        if self.problem.blocks[0].scaled:
-            set_dispersion(estimate, self.problem.predictors.total)
-        return self._solution(support, [estimate])
-
     def finish(self, solution: Solution) -> Solution:
         """Return the solution with its constants estimated to full precision."""
         if not self.profiles:
@@ -98,28 +90,13 @@ class Refitter:
 
     def _origin(self, block: Block) -> Estimate:
         """Return the point from which the block's fits start, unless a neighbour is better."""
-        problem, q = self.problem, block.q
-        weights, total = problem.predictors.weights, problem.predictors.total
-        terms, base = block.kernel.prepare(block.y, block.constants)
-        coef = np.zeros((q, block.m, problem.fixed))
+        problem, weights = self.problem, self.problem.predictors.weights
+        origin = Estimate.at_zero(block, weights, problem.fixed, problem.ridge)
         if problem.intercept:
-            coef[:, :, 0] = block.kernel.start(block.y, block.constants, weights)
+            origin.coef[:, :, 0] = block.kernel.start(block.y, block.constants, weights)
             if block.offset.shape[2]:
-                coef[:, :, 0] -= np.einsum("qan,n->qa", block.offset, weights) / total
-        zeros = np.zeros(q)
-        return Estimate(
-            coef=coef,
-            constants=block.constants,
-            terms=terms,
-            loss=zeros,
-            base=np.einsum("qn,n->q", base, weights),
-            scale=zeros + 1,
-            largest_scale=zeros + np.inf,
-            ridge=zeros + problem.ridge,
-            status=np.zeros(q, np.int64),
-            slack=zeros,
-            edge=np.zeros(q, bool),
-        )
+                origin.coef[:, :, 0] -= np.average(block.offset, 2, weights)
+        return origin
 
     def _fit_block(
         self,

@@ -16,7 +16,7 @@ from l20dsl.engine.coefficients import COLLINEAR
 from l20dsl.engine.effort import Effort
 from l20dsl.engine.linear import orthonormalise
 from l20dsl.engine.local_search import WEAKEST, Board
-from l20dsl.engine.problem import Problem, Solution, Support
+from l20dsl.engine.problem import Solution, Support
 from l20dsl.engine.proposals import Proposer
 from l20dsl.engine.refit import Refitter
 from l20dsl.engine.screening import prospects
@@ -30,16 +30,13 @@ _COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place i
 class Swap:
     """A search on one problem. It keeps its working set, so later sizes cost less."""
 
-    def __init__(self, problem: Problem, clock: Clock, seed: int) -> None:
-        self.problem, self.clock, self._seed = problem, clock, seed
-        self.working = WorkingSet(problem)
-        self.refitter = Refitter(problem, self.working.matrix)
-        if problem.predictors.rows is not None and self.working.whole:
-            problem.predictors.measure()  # the rows of weight zero are checked too
+    def __init__(self, working: WorkingSet, clock: Clock, seed: int) -> None:
+        self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
+        self.refitter = Refitter(self.problem, working.matrix)
         self.origin = self.refitter.null
         if self.origin.merit == math.inf:
             self.origin = self._feasible_origin()
-        self.proposer = Proposer(self.working, self.refitter, self.origin, seed)
+        self.proposer = Proposer(working, self.origin, seed)
         self.effort = Effort(self.proposer, bool(self.origin.support))
         self._merits: dict[Support, float] = {}
         self._screened: Support | None = None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from l20dsl.engine.problem import Problem, Support
@@ -18,25 +20,36 @@ class WorkingSet:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.position: dict[int, int] = {}
-        self.group_at: dict[int, int] = {}
-        self.version = 0
-        predictors, groups = problem.predictors, problem.groups
+        self.problem, self.version = problem, 0
+        predictors, groups, fixed = problem.predictors, problem.groups, problem.fixed
         self.widest = 1 if groups.single else int(groups.sizes.max())
         small = predictors.n * predictors.p <= (_SMALL_FOR_ONE_MODEL if problem.exact else _SMALL)
-        self._buffer = np.empty((problem.fixed + small * len(groups.columns), predictors.n))
-        self._buffer[: problem.intercept] = 1
-        self.values, self.width = self._buffer[: problem.fixed], np.zeros(problem.fixed, np.int64)
+        count = len(groups) if small else 0
+        columns = groups.columns if small else groups.columns[:0]
         if len(problem.kept):
-            predictors.gather(problem.kept, self.values[int(problem.intercept) :])
-        if small:
-            self._append(np.arange(len(groups)))
+            columns = np.concatenate((problem.kept, columns))
+        self.values = self._buffer = np.empty((problem.intercept + len(columns), predictors.n))
+        self.values[: problem.intercept].fill(1)
+        if len(columns):
+            predictors.gather(columns, self.values[int(problem.intercept) :])
+        if small and predictors.rows is not None:
+            predictors.measure()  # the rows of weight zero are checked too
+        self.position: dict[int, int] = {}
+        self._reversed = self.version, self.position
+        self.width = np.zeros(len(self.values), np.int64)
+        self._place(range(count), fixed)
 
     @property
     def whole(self) -> bool:
         """Whether every group is held."""
         return len(self.position) == len(self.problem.groups)
+
+    @property
+    def group_at(self) -> dict[int, int]:
+        """The reverse of `position`."""
+        if self._reversed[0] != self.version:
+            self._reversed = self.version, {row: group for group, row in self.position.items()}
+        return self._reversed[1]
 
     def rows(self, support: Support) -> list[int]:
         """Return the rows of the fixed columns and then of these groups."""
@@ -108,15 +121,17 @@ class WorkingSet:
             self._buffer = np.empty((total + max(spare, 0), self.values.shape[1]))
             self._buffer[:old] = self.values
         self.problem.predictors.gather(columns, self._buffer[old:total])
-        width = np.zeros(total, np.int64)
-        width[:old] = self.width
-        if groups.single:
-            firsts, width[old:] = range(old, total), 1
+        self.values, self.width = self._buffer[:total], np.append(self.width, 0 * columns)
+        self._place(new.tolist(), old)
+
+    def _place(self, new: Sequence[int], row: int) -> None:
+        """Record that these groups fill the rows from this one on."""
+        firsts: Sequence[int] = range(row, len(self.width))
+        if self.widest == 1:
+            self.width[row:].fill(1)
         else:
-            sizes = groups.sizes[new]
-            firsts = (old + sizes.cumsum() - sizes).tolist()
-            width[firsts] = sizes
-        self.values, self.width = self._buffer[:total], width
-        self.position.update(zip(new.tolist(), firsts, strict=True))
-        self.group_at = dict(zip(self.position.values(), self.position, strict=True))
+            sizes = self.problem.groups.sizes[list(new)]
+            firsts = (row + sizes.cumsum() - sizes).tolist()
+            self.width[firsts] = sizes
+        self.position.update(zip(new, firsts, strict=True))
         self.version += 1

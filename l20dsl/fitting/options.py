@@ -14,7 +14,8 @@ DEFAULT_ALPHA = 0.05
 
 def whole_number(name: str, value: Any, least: int) -> int:
     """Return an option as an int, or raise an error that names it."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+    whole = type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+    if not whole or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
 

@@ -6,15 +6,17 @@ import sys
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from l20dsl.data.regression import Layout, Regression
 from l20dsl.engine import newton
+from l20dsl.engine.clock import Clock
 from l20dsl.engine.problem import Answer, Block, Estimate, Solution, Support
 from l20dsl.engine.swap import Swap
+from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.results.deferred import Deferred
@@ -25,17 +27,24 @@ from l20dsl.results.uncertainty import Uncertainty, uncertainty
 _RUNNERS_UP = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Reporter:
     """Reports on the answers of one search."""
 
     regression: Regression
     layouts: tuple[Layout, ...]
-    search: Swap
+    working: WorkingSet
+    clock: Clock
+    seed: int
+
+    @cached_property
+    def search(self) -> Swap:
+        """The swap search, from which every solver starts."""
+        return Swap(self.working, self.clock, self.seed)
 
     def fits(self, answer: Answer, solver: str, rule: str) -> tuple[Fit, ...]:
         """Return a fit for each observed family. They share one `Selection`."""
-        problem, solution = self.search.problem, answer.solution
+        problem, solution = self.working.problem, answer.solution
         unknown = (np.nan,) * len(solution.support)
         selection = Selection(
             chosen=self.regression.group_names(solution.support),
@@ -55,24 +64,20 @@ class Reporter:
             step=answer.step,
         )
         columns = problem.columns(solution.support)
-        return tuple(self._fit(b, answer, columns, selection) for b in range(len(self.layouts)))
+        return tuple([self._fit(b, answer, columns, selection) for b in range(len(self.layouts))])
 
     def _fit(self, b: int, answer: Answer, columns: Ints, selection: Selection) -> Fit:
-        solution = answer.solution
-        problem, layout, family = (
-            self.search.problem,
-            self.layouts[b],
-            self.regression.observed[b].family,
-        )
+        problem, solution = self.working.problem, answer.solution
+        layout, family = self.layouts[b], self.regression.observed[b].family
         block, estimate, predictors = problem.blocks[b], solution.estimates[b], problem.predictors
         q, m, s = estimate.coef.shape
         order = columns.argsort()
-        free = s * block.m
+        free = s * m
         if not block.everywhere:
             entering = block.entering(s)
             order = order[np.count_nonzero(entering, axis=0)[order + problem.intercept] > 0]
             free = int(entering.sum())
-        if block.m > 1:
+        if m > 1:
             free -= len(block.null_space) * int(block.sliding(s).sum())
         rows, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
         return Fit(
@@ -84,7 +89,7 @@ class Reporter:
             rows=rows,
             intercept=intercept,
             constants=_constants(block, estimate, family.declaration.constant_names, layout),
-            logliks=-(estimate.scale * estimate.loss + estimate.base),
+            logliks=np.array(estimate.logliks),
             parameters=q * (free + len(block.unknown)),
             troubles=_troubles(estimate, layout),
             selection=selection,
@@ -92,11 +97,8 @@ class Reporter:
         )
 
     def _uncertainty(self, b: int, answer: Answer, order: Ints) -> Uncertainty:
-        problem, solution = self.search.problem, answer.solution
-        A, support = (
-            self.search.working.matrix(solution.support),
-            problem.columns(solution.support)[order],
-        )
+        problem, solution = self.working.problem, answer.solution
+        A, support = self.working.matrix(solution.support), problem.columns(solution.support)[order]
         to_raw = np.zeros((1 + len(order), len(A)))
         to_raw[1 + np.arange(len(order)), order + problem.intercept] = (
             1 / problem.predictors.scale[support]
@@ -111,14 +113,14 @@ class Reporter:
 
     def _worth(self, solution: Solution) -> tuple[float, ...]:
         refitter, support = self.search.refitter, solution.support
-        self.search.working.hold(support)
+        self.working.hold(support)
         full = refitter.finish(refitter.fit(support, solution))
         without = (refitter.fit(support[:i] + support[i + 1 :], full) for i in range(len(support)))
         return tuple(full.loglik - refitter.finish(other).loglik for other in without)
 
     def _runners_up(self, solution: Solution) -> tuple[RunnerUp, ...]:
         def describe(support: Support, behind: float) -> RunnerUp:
-            columns = sorted(self.search.problem.columns(support).tolist())
+            columns = sorted(self.working.problem.columns(support).tolist())
             return RunnerUp(self.regression.group_names(support), tuple(columns), behind)
 
         others = self.search.runners_up(solution, _RUNNERS_UP)
@@ -141,7 +143,7 @@ def _constants(
 
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
     status = estimate.status
-    if not (np.count_nonzero(status) or np.count_nonzero(estimate.edge)):
+    if not any(status.tolist() + estimate.edge.tolist()):
         return {}
     kinds = {
         "separated": status == newton.SEPARATED,

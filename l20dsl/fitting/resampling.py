@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from l20dsl.fitting import solvers
 from l20dsl.fitting.options import Options, whole_number
 from l20dsl.fitting.parallel import in_parallel
 from l20dsl.fitting.proximal import Penalties
-from l20dsl.fitting.runs import F, Wrap, path_and_layouts, searching
+from l20dsl.fitting.runs import F, Wrap, path_and_layouts, solve
 from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.results.path import CrossValidation, Stability
 
@@ -60,8 +61,8 @@ def run_stability(
 def _selection(
     regression: Regression, options: Options, layouts: tuple[Layout, ...], half: Floats
 ) -> Support:
-    with searching(regression.reweighted(half), options, layouts) as reporter:
-        return solvers.answer(reporter, options).solution.support
+    _, found = solve(regression.reweighted(half), options, solvers.answer, layouts)
+    return found.solution.support
 
 
 def _fold_losses(
@@ -74,10 +75,12 @@ def _fold_losses(
     test: Floats,
 ) -> Floats:
     """Return the mean held-out −loglik at each step of the path."""
-    with searching(regression.reweighted(train), options, layouts) as reporter:
-        answers, _ = solvers.answers(reporter, options, k_max, penalties)
+    follow = partial(solvers.answers, k_max=k_max, penalties=penalties)
+    reporter, (answers, _) = solve(regression.reweighted(train), options, follow, layouts)
     held_out, _ = regression.reweighted(test).pose(layouts)
-    return held_out_losses(reporter.search.problem, [found.solution for found in answers], held_out)
+    return held_out_losses(
+        reporter.working.problem, [found.solution for found in answers], held_out
+    )
 
 
 def _strata(regression: Regression) -> tuple[Ints, tuple[Layout, ...]]:

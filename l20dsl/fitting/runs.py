@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from l20dsl.data.regression import Layout, Regression
 from l20dsl.engine import size
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.swap import Swap
+from l20dsl.engine.problem import Answer
+from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 from l20dsl.fitting import solvers
 from l20dsl.fitting.options import Options, whole_number
+from l20dsl.fitting.proximal import Penalties
 from l20dsl.fitting.report import Reporter, warn
 from l20dsl.progress import progress
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
 
 F = TypeVar("F")
+T = TypeVar("T")
 Wrap = Callable[[tuple[Fit, ...]], F]  # makes the result from a fit for each observed family
 
 _SHORTEST_PATH = 10
 _CONVEX_SURPLUS = 5  # the ℓ2,1 fit predicts best with several times the rows that matter
 
 
-@contextmanager
-def searching(
-    regression: Regression, options: Options, like: tuple[Layout, ...] | None = None
-) -> Iterator[Reporter]:
-    """Pose the problem, start the clock, and yield the search with the means to report on it."""
+def solve(
+    regression: Regression,
+    options: Options,
+    solver: Callable[[Reporter, Options], T],
+    like: tuple[Layout, ...] | None = None,
+) -> tuple[Reporter, T]:
+    """Pose the problem and run a solver against the clock. Returns a reporter too."""
     with progress("fitting"):
         problem, layouts = regression.pose(like)
-        with Clock(options.time_limit).running() as clock:
-            yield Reporter(regression, layouts, Swap(problem, clock, options.seed))
+        with Clock(options.time_limit) as clock:
+            reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
+            return reporter, solver(reporter, options)
 
 
 def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
@@ -41,8 +47,7 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
     options.require_size()
     if options.k is None and options.penalty is None:
         _check_counts(regression)
-    with searching(regression, options) as reporter:
-        answer = solvers.answer(reporter, options)
+    reporter, answer = solve(regression, options, solvers.answer)
     fits = reporter.fits(answer, options.solver, options.rule)
     warn(fits)
     return wrap(fits)
@@ -60,20 +65,26 @@ def path_and_layouts(
     for name in ("k", "penalty"):
         if getattr(options, name) is not None:
             raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
-    with searching(regression, options) as reporter:
-        search = reporter.search
-        if k_max is None:
-            k_max = max(2 * len(size.by_false_rate(search, options.alpha).support), _SHORTEST_PATH)
-            k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
-            k_max = max(min(k_max, search.problem.predictors.n // 2 - search.problem.fixed), 0)
-        k_max = min(whole_number("k_max", k_max, 0), len(regression.groups))
-        answers, penalties = solvers.answers(reporter, options, k_max)
+    reporter, (answers, penalties) = solve(regression, options, partial(_follow, k_max))
     rules = [f"step {k} of a path" for k in range(len(answers))]
     if penalties:
         rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
     steps = [reporter.fits(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
     warn(fit for fits in steps for fit in fits)
     return Path(tuple(map(wrap, steps)), penalties), reporter.layouts
+
+
+def _follow(
+    k_max: int | None, reporter: Reporter, options: Options
+) -> tuple[list[Answer], Penalties]:
+    problem = reporter.working.problem
+    if k_max is None:
+        default = size.by_false_rate(reporter.search, options.alpha)
+        k_max = max(2 * len(default.support), _SHORTEST_PATH)
+        k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
+        k_max = max(min(k_max, problem.predictors.n // 2 - problem.fixed), 0)
+    k_max = min(whole_number("k_max", k_max, 0), len(problem.groups))
+    return solvers.answers(reporter, options, k_max)
 
 
 def _check_counts(regression: Regression) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from l20dsl.engine import size
+from l20dsl.engine.least_squares import plainly
 from l20dsl.engine.path import every_size
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.swap import Swap
@@ -14,9 +15,11 @@ from l20dsl.fitting.report import Reporter
 
 def answer(reporter: Reporter, options: Options) -> Answer:
     """Solve the reporter's problem at the size that the options set."""
-    search = reporter.search
     if options.solver in PROXIMAL:
         return proximal.answer(reporter, options)
+    if options.k is not None and (plain := _plain(reporter, options, options.k, options.k)):
+        return plain[0]
+    search = reporter.search
     if options.penalty is not None:
         return _settled(search, options, size.by_penalty(search, options.penalty), None)
     if options.k is not None:
@@ -35,9 +38,17 @@ def answers(
     """
     if options.solver in PROXIMAL:
         return proximal.answers(reporter, options, k_max, penalties)
+    if plain := _plain(reporter, options, 0, k_max):
+        return plain, None
     search = reporter.search
     fits = every_size(search, k_max)
     return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
+
+
+def _plain(reporter: Reporter, options: Options, first: int, last: int) -> list[Answer]:
+    """Return the default solver's answers at these sizes, if they need no search to speak of."""
+    fits = plainly(reporter.working, range(first, last + 1)) if options.solver == "swap" else None
+    return [Answer(fit) for fit in fits or ()]
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:

@@ -22,6 +22,7 @@ from l20dsl.data.regression import Observed, regression
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.exact import proof, prove
 from l20dsl.engine.swap import Swap
+from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 
 LEAST_SQUARES = families.gaussian.given(variance=1)
@@ -56,7 +57,7 @@ class Case(NamedTuple):
         observed = observed or [Observed(FAMILIES[self.kind], self.Y, self.offset)]
         options = ("weights", "groups", "keep", "intercept", "ridge")
         data = regression(self.X, observed, **{name: getattr(self, name) for name in options})
-        return Swap(data.pose()[0], clock or Clock(), 0)
+        return Swap(WorkingSet(data.pose()[0]), clock or Clock(), 0)
 
     def design(self, support):
         X = self.X[:, np.isin(self.groups, [*support, *self.groups[list(self.keep)]])]
@@ -313,7 +314,7 @@ def test_subsets_too_deep_to_hold_stay_in_the_gap(monkeypatch):
 def test_real_tables(name, k):
     X, Y = tables.arrays(name)
     data = regression(X, [Observed(LEAST_SQUARES, (Y - Y.mean(axis=0)) / Y.std(axis=0))])
-    search = Swap(data.pose()[0], Clock(), 0)
+    search = Swap(WorkingSet(data.pose()[0]), Clock(), 0)
     answer = prove(search, search.origin, k, 0.0)
     expected = tables.BEST_SUBSETS[name][str(k)]["columns"]
     assert (set(data.group_names(answer.solution.support)), answer.gap) == (set(expected), 0)

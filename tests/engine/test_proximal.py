@@ -17,7 +17,7 @@ from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.proximal import descent, step
 from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, SoftThreshold
 from l20dsl.fitting.options import Options
-from l20dsl.fitting.runs import searching
+from l20dsl.fitting.runs import solve
 
 SIZES = {"pg": {"penalty": 10.0}, "iiht": {"k": 3}, "l21": {"penalty": 25.0}}
 each_solver = pytest.mark.parametrize("solver", SIZES)
@@ -311,9 +311,8 @@ def test_the_bounds_step_never_needs_backtracking(name, bound, rule):
     problem, rng = draw(name, p=12, rho=0.95), np.random.default_rng(0)
     family, weights = family_of(problem), rng.integers(1, 4, 200)
     data = regression(problem.X, [Observed(family, problem.Y)], weights=weights, ridge=2.0)
-    with searching(data, Options()) as reporter:
-        search = reporter.search
-        surface = descent.Descent(search.refitter, search.origin, bound, search.clock).point.surface
+    _, search = solve(data, Options(), lambda reporter, _: reporter.search)
+    surface = descent.Descent(search.refitter, search.origin, bound, search.clock).point.surface
     covariance = np.cov(problem.X.T, fweights=weights)
     largest = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2)))[-1]
     t = step.safe_step(surface, rule, bound)
@@ -401,9 +400,8 @@ def test_the_true_rows_are_found_in_few_passes(shape, monkeypatch):
     penalty = stats.chi2.isf(0.05 / problem.X.shape[1], free) / 2
     data = regression(problem.X, [Observed(FAMILIES[problem.family], problem.Y)])
     for rule in HardThreshold(penalty), KeepLargest(problem.k):
-        with searching(data, Options()) as reporter:
-            search = reporter.search
-            answer = descent.Descent(search.refitter, search.origin, np.inf, search.clock).run(rule)
+        _, search = solve(data, Options(), lambda reporter, _: reporter.search)
+        answer = descent.Descent(search.refitter, search.origin, np.inf, search.clock).run(rule)
         assert np.isin(problem.support, answer.solution.support).mean() >= 0.9
         assert len(answer.solution.support) <= problem.k + 1
         assert len(passes) <= 8

@@ -81,10 +81,14 @@ def _scan_by_columns(
 
 @compiled
 def _gather(X: Floats, columns: Ints, rows: Ints, out: Floats, first: int, stop: int) -> None:
-    for lo in range(first, stop, 8):
+    for lo in range(first, stop, 4):
+        i0, i1, i2, i3 = lo, min(lo + 1, stop - 1), min(lo + 2, stop - 1), min(lo + 3, stop - 1)
+        x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
+        if len(rows):
+            x0, x1, x2, x3 = X[rows[i0]], X[rows[i1]], X[rows[i2]], X[rows[i3]]
         for j in range(len(columns)):
-            for i in range(lo, min(lo + 8, stop)):
-                out[j, i] = X[rows[i] if len(rows) else i, columns[j]]
+            c, row = columns[j], out[j]
+            row[i0], row[i1], row[i2], row[i3] = x0[c], x1[c], x2[c], x3[c]
 
 
 def _read_only(X: NDArray) -> NDArray:
