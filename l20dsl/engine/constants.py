@@ -92,14 +92,13 @@ def profile_constants(block: Block, columns: Columns, estimate: Estimate, precis
         trial.base = weighted_sums(base, columns.weights)
         fit_coefficients(part, columns, trial)
         values = penalised_loss(trial, columns.intercept) + trial.base
-        values[~np.isfinite(values)] = np.inf
-        winners = {}
         for i, (r, value) in enumerate(zip(owners.tolist(), values.tolist(), strict=True)):
-            if value < lowest[r]:
-                lowest[r], winners[r] = value, i
-        improved, rows = np.array([*winners], np.int64), np.array([*winners.values()], np.int64)
-        for kept, tried in zip(vars(estimate).values(), vars(trial).values(), strict=True):
-            kept[improved] = tried[rows]
+            if not math.isfinite(value):
+                values[i] = np.inf
+            elif value < lowest[r]:
+                lowest[r] = value
+                for kept, tried in zip(vars(estimate).values(), vars(trial).values(), strict=True):
+                    kept[r] = tried[i]
         return values
 
     searches = []

@@ -51,22 +51,24 @@ def minimise(u: Floats, value: float | None, precision: float) -> Search[tuple[b
     if value is None:
         u = np.clip(u, -_STRIDE, _STRIDE)
         (value,) = yield [u]
-    moving, run = list(range(len(u))), 0
+    moving, run, around = list(range(len(u))), 0, None
     for _ in range(100):
-        step, gain = yield from _newton_step(u, value, moving)
+        around = around or (yield _stencil(u, moving))
+        step, gain = _newton_step(value, around, moving, len(u))
         reach, tolerance = max(map(abs, step.tolist())), precision + _NOISE * abs(value)
         if gain < tolerance and reach < 0.1:
             return True, len(moving) < len(u)
         # A point far past the optimum can be very costly to evaluate, so steps lengthen by degrees.
         step *= min(1, min(1.2 * 2**run, _STRIDE) / reach) if reach else 0
-        (new,) = yield [u + step]
-        if gain < precision**0.5 and reach < 0.1 and new <= value + tolerance:
+        last = gain < precision**0.5 and reach < 0.1
+        new, *around = yield [u + step, *(() if last or run >= 2 else _stencil(u + step, moving))]
+        if last and new <= value + tolerance:
             return True, len(moving) < len(u)
         for _ in range(20):
             if new <= value:
                 break
             step /= 4
-            (new,) = yield [u + step]
+            new, *around = yield [u + step]
         if not new < value:
             return gain < 1e-6, len(moving) < len(u)
         u, value, run = u + step, new, run + 1 if np.abs(step).max() > 0.4 else 0
@@ -81,23 +83,25 @@ def minimise(u: Floats, value: float | None, precision: float) -> Search[tuple[b
     return False, False
 
 
-def _newton_step(u: Floats, value: float, moving: list[int]) -> Search[tuple[Floats, float]]:
-    """Return the step in the moving coordinates, and the fall that it predicts."""
-    count, step = len(moving), np.zeros(len(u))
-    nudges, pairs = np.zeros((count, len(u))), list(combinations(range(count), 2))
-    nudges[range(count), moving] = _DIFFERENCE
-    values = yield [*(u + nudges), *(u - nudges), *(u + nudges[i] + nudges[j] for i, j in pairs)]
-    if not math.isfinite(sum(values)):
+def _stencil(u: Floats, moving: list[int]) -> list[Floats]:
+    """Return u nudged up each moving coordinate, then down each, then up each pair."""
+    nudges = _DIFFERENCE * np.eye(len(u))[moving]
+    return [*(u + nudges), *(u - nudges), *(u + a + b for a, b in combinations(nudges, 2))]
+
+
+def _newton_step(
+    value: float, around: list[float], moving: list[int], size: int
+) -> tuple[Floats, float]:
+    """Return the step, from the values on a stencil, and the fall that it predicts."""
+    count, step = len(moving), np.zeros(size)
+    if not math.isfinite(sum(around)):
         return step, math.inf
-    up, down = np.array(values[:count]), np.array(values[count : 2 * count])
-    slope, sizes = (up - down) / 2, up + down - 2 * value
-    axes = nudges[:, moving] / _DIFFERENCE
-    if pairs:
-        hessian = np.diag(sizes)
-        for (i, j), both in zip(pairs, values[2 * count :], strict=True):
-            hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + value
-        sizes, axes = np.linalg.eigh(hessian)
-    along = slope @ axes
+    up, down = np.array(around[:count]), np.array(around[count : 2 * count])
+    hessian = np.diag(up + down - 2 * value)
+    for (i, j), both in zip(combinations(range(count), 2), around[2 * count :], strict=True):
+        hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + value
+    sizes, axes = np.linalg.eigh(hessian) if count > 1 else (hessian[0], np.ones((1, 1)))
+    along = (up - down) / 2 @ axes
     lengths = along / (np.abs(sizes) + 1e-9 * np.abs(along) + 1e-300)
     step[moving] = -_DIFFERENCE * (axes @ lengths)
     return step, float(along @ lengths / 2)

@@ -87,15 +87,17 @@ class Effort:
         """
         if self._proposer.exact:
             return None
-        if self.distrusts(solution):
-            return 48 if self._doubtful(solution, 2.0) else 12, math.inf
+        if self._doubtful(solution, 2.0):
+            return 48, math.inf  # as near separation, where the model means little
         count, slack = (10, 0.3) if self._cheap(solution) else (4, 0.1)
+        if self.distrusts(solution):
+            count, slack = 12, 1.0 if self.restarts(solution) else 0.45
         return (count, slack) if self.state[RECOVERED] > 1 - slack else None
 
     def patience(self, current: Solution, k: int, alone: bool = True) -> int:
         """Return how many kicks in a row may fail. `alone` says that no other size is wanted."""
         groups = len(self._working.position)
-        if not 2 <= k == len(current.support) < groups or self.state[RECOVERED] <= 0.5:
+        if not 2 <= k == len(current.support) < groups or self.state[RECOVERED] <= 0.55:
             return 0
         work, predictors = self._proposer.kick_work(k), self._working.problem.predictors
         if self.tangled:

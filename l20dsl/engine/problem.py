@@ -5,7 +5,7 @@ Only an `Estimate` is ever changed. The others are not frozen because that would
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -107,7 +107,7 @@ class Block:
     def part(self, at: slice | Ints) -> Block:
         """Return the block of some of the responses."""
         offset = self.offset[at] if len(self.offset) > 1 else self.offset
-        return replace(self, y=self.y[at], offset=offset, constants=self.constants[at])
+        return Block(self.kernel, self.y[at], offset, self.constants[at], self.unknown, self.enters)
 
 
 @dataclass(eq=False)
