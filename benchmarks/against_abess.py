@@ -67,7 +67,7 @@ def compare(work: str, name: str, seeds: list[int]) -> float | None:
         seconds, fit = median_time(ours(work, problem))
         passes = seconds / pass_time(problem.X)
         if peer := theirs(work, problem):
-            peer_seconds, model = median_time(peer)
+            peer_seconds, model = median_time(peer, once=True)
             support = np.flatnonzero(model.coef_.reshape(problem.X.shape[1], -1).any(axis=1))
             peer_rows.append((peer_seconds, *quality(support)))
         rows.append((seconds, *quality(fit.support), passes))

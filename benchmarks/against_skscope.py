@@ -56,9 +56,8 @@ def skscope_support(problem: workloads.Problem) -> np.ndarray:
 
 def compare(name: str, problem: workloads.Problem) -> None:
     family = TRUNCATED if problem.family == "truncated" else family_of(problem)
-    l20.fit(problem.X, problem.Y, family, k=1)
     seconds, fit = median_time(lambda: l20.fit(problem.X, problem.Y, family, k=problem.k))
-    peer_seconds, support = median_time(lambda: skscope_support(problem))
+    peer_seconds, support = median_time(lambda: skscope_support(problem), once=True)
     refit = l20.fit(problem.X[:, support], problem.Y, family, k=len(support))
     print(
         f"{name:14} l20dsl {1e3 * seconds:6.1f} ms, {true_rows(problem, fit.support)}/{problem.k} "

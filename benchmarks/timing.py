@@ -13,17 +13,25 @@ import workloads
 from l20dsl import Family, families
 
 
-def median_time(call: Callable[[], Any], seconds: float = 0.3) -> tuple[float, Any]:
+def median_time(
+    call: Callable[[], Any], seconds: float = 0.5, once: bool = False
+) -> tuple[float, Any]:
     """Return the median time of a call, repeated for about `seconds`, and its result.
 
-    The first call may compile or fill caches, so it counts only if it is the only one.
+    The first call may compile or fill caches, so it is not counted, unless `once` is true and it
+    took over three seconds.
     """
-    times: list[float] = []
-    while not times or ((sum(times) < seconds or len(times) < 2) and times[0] < 10 * seconds):
+
+    def timed() -> tuple[float, Any]:
         start = time.perf_counter()
         result = call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:] or times), result
+        return time.perf_counter() - start, result
+
+    first, result = timed()
+    times = [first] if once and first > 3 else []
+    while sum(times) < seconds:
+        times.append(timed()[0])
+    return statistics.median(times), result
 
 
 def family_of(problem: workloads.Problem) -> Family:

@@ -277,15 +277,16 @@ def minimise(
     current = work.shaped[_COEF]
     for r in range(len(coef)):
         shift = offset[r if len(offset) > 1 else 0]
-        warm = math.inf
-        if start.shape[2]:
+        warm = 0.0 if start.shape[2] else math.inf
+        for a in range(m if start.shape[2] else 0):
+            copy(start[r, a, :s], current[a])
+        if start.shape[2] > s:
             evaluate(f.address, before, terms[r], shift, start[r], at)
             for a in range(m):
-                copy(start[r, a, :s], current[a])
                 for j in range(len(before)):
                     start[r, a, j] = 0.0 if j < s else -start[r, a, j]
             warm = dot(at.loss, f.weights)
-            if len(before) > s and warm < math.inf:
+            if warm < math.inf:
                 bend(before, start[r], at)
                 _pull_back(f, ridge[r], current, at, work.shaped[_SLOPE])
                 _newton_step(f, ridge[r], at, work, False)

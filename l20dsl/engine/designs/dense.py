@@ -10,7 +10,7 @@ from l20dsl.engine.linear import inner, weighted_dot
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
 from l20dsl.kernels.interface import Floats, Ints
 
-_PANEL = 1280  # columns of which eight rows, and their sums, stay in the second-level cache
+_PANEL = 2560  # columns of which eight rows, and their sums, stay in the second-level cache
 _TILE = 1 << 19  # cells converted at a time, where X cannot be read in place
 _MEMORY_COST = 6  # multiply-adds that fit in the time to fetch one cell
 _NO_WEIGHTS = np.empty(0)
@@ -47,11 +47,11 @@ def _scan_by_rows(
             for t in range(8):
                 eight[a, t] = R[a, i + t] if i + t < n else 0.0
         _scan_eight(X, i, lo, eight, shift, out)
-        for t in range(i, min(i + 8, len(weights))):
-            x, w = X[t, lo:], weights[t]
+        for t in range(i, min(i + 8, len(weights)), 2):
+            u = min(t + 1, n - 1)
+            x, y, v, w = X[t, lo:], X[u, lo:], weights[t], weights[u] * (u > t)
             for j in range(len(shift)):
-                u = x[j] - shift[j]
-                squares[j] += w * u * u
+                squares[j] += v * (x[j] - shift[j]) ** 2 + w * (y[j] - shift[j]) ** 2
 
 
 @compiled
