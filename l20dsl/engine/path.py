@@ -40,11 +40,11 @@ def _gather(search: Swap, k_max: int) -> None:
 
     Among many useless groups there is always one a little better than the weakest in use.
     """
-    top = search.glance(k_max)
+    top = search.stride(k_max)
     while not search.clock.expired():
         weakest = search.effort.state[WEAKEST]
         if not search.screen(top, k_max, weakest):
             return
-        before, top = top, search.glance(k_max, top)
+        before, top = top, search.stride(k_max, top)
         if before.merit - top.merit <= weakest:
             return

@@ -52,6 +52,15 @@ class Swap:
             current = self._descend(current, k, roughly=True)
         return self._improve(current, k, alone=False) if k and self.effort.tangled else current
 
+    def stride(self, k: int, start: Solution | None = None) -> Solution:
+        """Return the fit on the rough model's best k groups, or `start` if that is no better."""
+        current, k = self._begin(start, k)
+        if not k:
+            return current
+        board = self.proposer.descend(current, k, 10 * k, roughly=True)
+        self.effort.state = board.state
+        return self._first_better(current, board, k) or current
+
     def best(self, k: int, start: Solution | None = None, alone: bool = True) -> Solution:
         """Return the best fit found on at most k groups. `alone` says no other size is wanted."""
         current, k = self._begin(start, k)
