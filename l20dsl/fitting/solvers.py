@@ -47,8 +47,9 @@ def answers(
 
 def _plain(reporter: Reporter, options: Options, first: int, last: int) -> list[Answer]:
     """Return the default solver's answers at these sizes, if they need no search to speak of."""
-    fits = plainly(reporter.working, range(first, last + 1)) if options.solver == "swap" else None
-    return [Answer(fit) for fit in fits or ()]
+    if options.solver != "swap" or options.time_limit is not None:
+        return []
+    return [Answer(fit) for fit in plainly(reporter.working, range(first, last + 1)) or ()]
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:
