@@ -36,7 +36,9 @@ def ours(work: str, problem: workloads.Problem) -> Callable[[], l20.Fit]:
 
 
 def theirs(work: str, problem: workloads.Problem) -> Callable[[], Any] | None:
-    """Return the same work for abess, or None if it has no such family."""
+    """Return the same work for abess, or None if it cannot be timed."""
+    if work == "default" and len(problem.X) > 10_000:
+        return None  # abess tries every size up to p, which takes minutes
     single = problem.Y.ndim == 2 and problem.Y.shape[1] == 1
     model = {
         "gaussian": linear.MultiTaskRegression,

@@ -1,4 +1,4 @@
-"""Time whole processes: the first fit after installing, a new family's, and a warm script.
+"""Time the first fit after installing, a new family's first fit, and a whole warm script.
 
 python benchmarks/startup.py
 """
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 
 DATA = """
 import numpy as np
@@ -28,8 +29,10 @@ from abess import PoissonRegression
 print(PoissonRegression(support_size=[3]).fit(X, y).coef_.nonzero()[0])
 """
 NEW_FAMILY = """
-import l20dsl as l20
-print(l20.fit(X, {y}, l20.Family("new", {declaration}), k=3).support)
+import time, l20dsl as l20
+Y, start = {y}, time.perf_counter()
+l20.fit(X, Y, l20.Family("new", {declaration}), k=3)
+print(time.perf_counter() - start)
 """
 DECLARATIONS = {
     "scalar": (
@@ -51,22 +54,25 @@ DECLARATIONS = {
 }
 
 
-def run(script: str, cache: str) -> float:
-    start = time.perf_counter()
+def output(script: str, cache: str) -> bytes:
     environment = os.environ | {"L20DSL_CACHE": cache}
-    subprocess.run(
-        [sys.executable, "-c", DATA + script], env=environment, check=True, capture_output=True
-    )
+    return subprocess.check_output([sys.executable, "-c", DATA + script], env=environment)
+
+
+def duration(script: str, cache: str) -> float:
+    start = time.perf_counter()
+    output(script, cache)
     return time.perf_counter() - start
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
-        print(f"the first fit, with an empty cache: {run(OURS, cache):.1f} s", flush=True)
+        run = partial(duration, cache=cache)
+        print(f"the first fit, with an empty cache: {run(OURS):.1f} s", flush=True)
         for name, (y, declaration) in DECLARATIONS.items():
-            seconds = run(NEW_FAMILY.format(y=y, declaration=declaration), cache)
-            print(f"a new family's first fit, {name}: {seconds:.1f} s", flush=True)
-        pairs = [(run(OURS, cache), run(THEIRS, cache)) for _ in range(7)]
+            seconds = float(output(NEW_FAMILY.format(y=y, declaration=declaration), cache))
+            print(f"from a new declaration to its first fit, {name}: {seconds:.1f} s", flush=True)
+        pairs = [(run(OURS), run(THEIRS)) for _ in range(7)]
     ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
     print(f"import, fit and print: l20dsl {ours:.2f} s, abess {theirs:.2f} s, {theirs / ours:.1f}×")
 

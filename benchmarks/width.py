@@ -1,6 +1,6 @@
 """Time every family, solver, option and interface, and how time grows with the problem.
 
-python benchmarks/width.py [families] [options] [interfaces] [scaling]
+python benchmarks/width.py [families] [options] [interfaces] [scaling] [frames] [memory]
 """
 
 from __future__ import annotations
@@ -9,12 +9,15 @@ import contextlib
 import io
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import workloads
 from scipy import sparse
 from timing import family_of, median_time, true_rows
@@ -171,11 +174,51 @@ def time_scaling() -> None:
         print(f"{name:16}", *(time_shape(family, *shape) for shape in shapes), flush=True)
 
 
+def time_frames() -> None:
+    print(f"\n{'ms; 20,000 columns':32}", *(f"{f'n = {n}':>10}" for n in (200, 1000)))
+    model, tables = l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), []
+    for n in 200, 1000:
+        problem = workloads.draw("gaussian", n, 20_000, 1, K, 0.5, 1.0, 100)
+        frame = pd.DataFrame(np.column_stack((problem.X, problem.Y))).add_prefix("x")
+        frame = frame.rename(columns={"x20000": "y"})
+        polars = pl.from_numpy(frame.to_numpy(), list(frame.columns), orient="row")
+        tables.append(
+            {
+                "fit on an array": partial(l20.fit, problem.X, problem.Y, families.gaussian, k=K),
+                "Model.fit on pandas": partial(model.fit, frame, k=K),
+                "Model.fit on polars": partial(model.fit, polars, k=K),
+            }
+        )
+    time_calls(tables)
+
+
+def peak_memory() -> None:
+    def show_peak(label: str, X: Any, eta: np.ndarray, k: int) -> None:
+        Y = rng.poisson(np.exp(eta))
+        l20.fit(X, Y, families.poisson, k=1)
+        tracemalloc.start()
+        l20.fit(X, Y, families.poisson, k=k)
+        print(f"{label:56} {tracemalloc.get_traced_memory()[1] / 1e6:6.0f} MB", flush=True)
+        tracemalloc.stop()
+
+    print("\npeak allocation of a Poisson fit; each dense X is 208 MB of float32")
+    rng = np.random.default_rng(100)
+    for n, p, d in (5200, 10_000, 10), (5200, 10_000, 100), (52_000, 1000, 10), (520_000, 100, 1):
+        X = rng.standard_normal((n, p), np.float32)
+        show_peak(
+            f"{n:,} × {p:,}, d = k = {d}", X, X[:, :d] @ rng.normal(0, 0.5, (d, d)) / d**0.5, d
+        )
+    X = sparse.random_array((100_000, 1_000_000), density=1e-4, format="csr", rng=rng)
+    show_peak("sparse 100,000 × 1,000,000, d = 5, k = 10", X, X[:, :10] @ np.full((10, 5), 3), 10)
+
+
 PARTS = {
     "families": time_families,
     "options": lambda: time_calls([option_calls(problem) for problem in poisson_problems()]),
     "interfaces": time_interfaces,
     "scaling": time_scaling,
+    "frames": time_frames,
+    "memory": peak_memory,
 }
 
 if __name__ == "__main__":

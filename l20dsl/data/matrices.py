@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ def column_names(table: Any) -> Names | None:
         return tuple(map(str, table))
     if hasattr(table, "columns"):
         columns = table.columns
-        return tuple(map(str, columns.tolist() if hasattr(columns, "tolist") else columns))
+        names = tuple(np.asarray(columns).tolist() if hasattr(columns, "dtype") else columns)
+        return names if countOf(map(type, names), str) == len(names) else tuple(map(str, columns))
     name = getattr(table, "name", None) if hasattr(table, "to_frame") else None
     return None if name in (None, "") else (str(name),)
 

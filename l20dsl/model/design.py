@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ class Planner:
             if name not in table:
                 table.position(name)  # raises, and suggests a spelling
         left_out = {*self.taken, *terms.rest.excluded}
-        others = [name for name in table.names if name not in left_out]
+        others = filterfalse(left_out.__contains__, table.names)
         used = self.weights > 0
         for name in sorted(self.not_numeric - left_out):
             levels = self._learn(Factor.of_column(name))
@@ -120,9 +121,9 @@ class Planner:
 
     def _margins(self, terms: Sequence[Term], known: Margins, more: Collection = ()) -> Margins:
         """Return `known`, with each term that an interaction here extends by one factor."""
-        interactions = [t for t in terms if type(t) is tuple and len(t) > 1]
-        if not interactions:
+        if _all_plain(terms):
             return known
+        interactions = [t for t in terms if type(t) is tuple and len(t) > 1]
         present = {*map(_key, terms), *more}
         smaller = (frozenset(term) - {factor} for term in interactions for factor in term)
         return known | {margin for margin in smaller if _key(tuple(margin)) in present}
@@ -131,7 +132,7 @@ class Planner:
         self, terms: Sequence[Term], margins: Margins, always_in: bool
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the terms' columns, and the name of each one's term."""
-        if set(map(type, terms)) <= {str} and self.not_numeric.isdisjoint(terms):
+        if _all_plain(terms) and not (self.not_numeric and self.not_numeric.intersection(terms)):
             return (plain := tuple(terms)), plain  # type: ignore[return-value]
         columns: dict[str, str] = {}
         for term in terms:
@@ -168,6 +169,10 @@ class Planner:
             self._learn(Factor.of_column(name))
         recipes.products[twin] = recipes.products.get(name, ((Factor.of_column(name), 0),))
         return twin
+
+
+def _all_plain(terms: Sequence[Term]) -> bool:
+    return countOf(map(type, terms), str) == len(terms)
 
 
 def _key(term: Term) -> str | frozenset[Factor]:

@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from l20dsl.data.matrices import column_names
 from l20dsl.errors import DataError
 from l20dsl.kernels.interface import Bools, Floats, Ints
 
@@ -75,6 +77,10 @@ class Table(ABC):
         """Return where these columns are, or name the first that is absent or repeated."""
         if self._repeated and (twice := self._repeated.intersection(names)):
             raise DataError(f'the data has two columns called "{min(twice)}"')
+        # A long run of the table's own names is recognised without looking each one up.
+        first = self._positions.get(names[0], 0) if names else 0
+        if self.names[first : first + len(names)] == names:
+            return np.arange(first, first + len(names))
         try:
             return np.fromiter(map(self._positions.__getitem__, names), np.int64, len(names))
         except KeyError as absent:
@@ -183,8 +189,9 @@ class _Pandas(Table):
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
-        numeric = [dtype.kind in _NUMERIC_KINDS for dtype in frame.dtypes.tolist()]
-        super().__init__(list(map(str, frame.columns.tolist())), len(frame), numeric)
+        kinds = "".join(map(attrgetter("kind"), frame.dtypes.to_numpy().tolist()))
+        numeric = np.isin(np.frombuffer(kinds.encode(), np.uint8), list(b"fiub"))
+        super().__init__(column_names(frame) or (), len(frame), numeric)
 
     def column(self, position: int) -> NDArray[Any]:
         return self._frame.iloc[:, position].to_numpy()
