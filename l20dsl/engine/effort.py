@@ -101,7 +101,8 @@ class Effort:
             return 0
         work, predictors = self._proposer.kick_work(k), self._working.problem.predictors
         if self.tangled:
-            return max(_IMPATIENT, min(_PATIENT, int(_KICK_BUDGET / work), math.comb(groups, k)))
+            useful = min(_PATIENT, 70 * k, math.comb(groups, k))
+            return max(_IMPATIENT, min(useful, int(_KICK_BUDGET / work)))
         if self.small and self.collinear:
             return min(_STEADY, int(_KICK_BUDGET / work), math.comb(groups, k))
         if (

@@ -92,7 +92,8 @@ def cross_validate(
     """Score a `path` on held-out rows, selecting afresh in each fold.
 
     `folds` is a count, a scikit-learn splitter, or (train, test) pairs of row indices. Counted
-    folds are shuffled by `seed`, and stratified for classes. `n_jobs` goes to joblib.
+    folds are shuffled by `seed`, and stratified for classes. `n_jobs` goes to joblib; without it,
+    large folds run on threads.
     """
     return run_cross_validation(*_read(X, Y, family, options), folds, k_max, n_jobs, _only)
 
