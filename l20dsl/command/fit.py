@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import warnings
 from dataclasses import fields, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from l20dsl.command.arguments import UsageError, family_named, refuse_overwrite
 from l20dsl.command.output import as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import ROW_NAMES, Sheet
+from l20dsl.errors import DataError
 from l20dsl.fitting.options import Options
 from l20dsl.model.fit import ModelFit
 from l20dsl.model.model import Model
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> str:
     excluded = set(model.sparse.rest.excluded if model.sparse and model.sparse.rest else ())
     data = sheet.arranged(hidden - excluded, dict(options.factor))
     if sheet.ends_in_totals():
-        warnings.warn(f"row {sheet.n} is the sum of those above; remove any totals", stacklevel=1)
+        raise DataError(f"row {sheet.n} is the sum of those above; remove the totals")
 
     settings = {name: v for name in _PASSED_ON if (v := getattr(options, name)) is not None}
     if options.cv is None:

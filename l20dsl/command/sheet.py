@@ -122,7 +122,7 @@ class Sheet(Table):
         columns = np.array(plain + marked, np.float64)
         with np.errstate(all="ignore"):
             sums = np.isclose(columns[:, -1], columns[:, :-1].sum(axis=1), rtol=1e-4, atol=0)
-        return bool(np.mean(sums & (columns[:, -1] != 0)) > 0.5)
+        return bool(np.mean(sums & (np.count_nonzero(columns, axis=1) > 2)) > 0.5)
 
     @cached_property
     def _commas(self) -> set[str]:

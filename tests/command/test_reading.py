@@ -123,10 +123,10 @@ def test_typed_files_may_hold_numbers_as_text(fit):
     assert fit(None, file="data.xlsx").json == fit(whole).json
 
 
-def test_a_row_of_totals_is_pointed_out(fit):
+def test_a_row_of_totals_is_refused(fit):
     assert fit(CLEAN).err == ""
-    assert "row 9 is the sum" in fit(CLEAN + "Total,12.75,22851.25,13.125\n").err
-    assert "row 9 is the sum" in fit(GERMAN + "Summe;12,75;22851,25;13,125\n").err
+    assert "row 9 is the sum" in fit(CLEAN + "Total,12.75,22851.25,13.125\n").error
+    assert "row 9 is the sum" in fit(GERMAN + "Summe;12,75;22851,25;13,125\n").error
 
 
 def test_levels_match_however_their_accents_are_composed(fit, run):

@@ -28,14 +28,14 @@ except MemoryError:
 """
 
 ENDLESS = """
-import numpy as np, l20dsl as l20
+import sys, numpy as np, l20dsl as l20
 from l20dsl import families
 rng = np.random.default_rng(0)
 X, y = rng.normal(size=(3000, 3000)), rng.poisson(2, (3000, 8))
 l20.fit(X, y, families.poisson, penalty=1e6)
 try:
     print("fitting", flush=True)
-    l20.fit(X, y, families.poisson, penalty=0.0)
+    getattr(l20, sys.argv[1])(X, y, families.poisson, penalty=0.0)
 except KeyboardInterrupt:
     print("stopped")
 """
@@ -48,11 +48,12 @@ def test_a_memmap_larger_than_the_memory_allowed(tmp_path):
     assert output.splitlines() == ["[  17 3017]", "no room for a copy"]
 
 
-def test_ctrl_c_stops_a_long_fit():
+@pytest.mark.parametrize("call", ["fit", "stability"])  # the second fits on other threads
+def test_ctrl_c_stops_a_long_fit(call):
     def listen():
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background shell job inherits "ignore"
 
-    command = [sys.executable, "-c", ENDLESS]
+    command = [sys.executable, "-c", ENDLESS, call]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         assert process.stdout.readline() == "fitting\n"
         with pytest.raises(subprocess.TimeoutExpired):
