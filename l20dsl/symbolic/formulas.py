@@ -13,7 +13,14 @@ from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, reals
-from l20dsl.language.vocabulary import ARITHMETIC, FUNCTIONS, GROWING, MAX_NUMBER, MAX_ORDER
+from l20dsl.language.vocabulary import (
+    ARITHMETIC,
+    FUNCTIONS,
+    GROWING,
+    MAX_NUMBER,
+    MAX_ORDER,
+    MAX_POLYNOMIAL,
+)
 from l20dsl.symbolic.patience import OutOfPatience, patiently
 
 _MOST_CALLS = 1_500_000  # a catalogue family takes a few thousand
@@ -212,6 +219,11 @@ class _Builder:
                 raise self.error(node, "has a number with too many digits")
             if part.is_Pow and part.exp.is_Number and abs(part.exp) > MAX_ORDER:
                 raise self.error(node, f"has an exponent over {MAX_ORDER}")
+        # exp(999*log(y)) is a power that the parser could not see.
+        terms = result.args if result.is_Add or result.is_Relational else ()
+        powers = (factor.as_base_exp() for term in terms for factor in sp.Mul.make_args(term))
+        if any(base.is_Symbol and n.is_Number and abs(n) > MAX_POLYNOMIAL for base, n in powers):
+            raise self.error(node, f"has a degree over {MAX_POLYNOMIAL}")
         return result
 
     def error(self, node: ast.expr, reason: str) -> DeclarationError:

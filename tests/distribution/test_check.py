@@ -342,3 +342,11 @@ def test_a_quasi_likelihood_is_checked_at_its_given_constants():
     family.given(a=1).check()
     with pytest.raises(l20.DeclarationError, match="not convex"):
         family.given(a=3).check()
+
+
+def test_a_wrong_factor_that_counts_the_components_is_found():
+    phi = "total(loggamma(theta)) - loggamma(total(theta))"
+    h = "gamma(total(1))/product(y)"
+    family = Family("f", support=simplex, h=h, T="log(y)", phi=phi, domain="theta > 0")
+    with pytest.raises(l20.DeclarationError, match="log-normaliser"):
+        family.check()

@@ -34,6 +34,7 @@ REFUSALS = {
     "family('(' * 4000 + 'y' + ')' * 4000)": "cannot read",
     "family('(y + 3 == y**999)')": "degree over 50",
     "family('log(y**49*y**49 - y - 3)')": "degree over 50",
+    "family('Abs(exp(999*log(y)) - y - 3)')": "degree over 50",
     "family('9**9**9')": "over 1000",
     "family('1' + '0' * 4000)": "outside the range",
     "family('Piecewise((1, ' * 30 + 'y > 0' + '), (0, True)) > 0' * 30)": "inside another",
