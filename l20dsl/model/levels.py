@@ -74,7 +74,7 @@ def match_levels(table: Table, name: str, levels: Sequence[str], used: Bools | N
 
 
 def refuse_false_factor(table: Table, name: str) -> None:
-    """Raise if a column that nobody declared a factor is dates, or numbers with a flaw."""
+    """Raise if a column that nobody declared a factor is dates, flawed numbers, or misspelt."""
     if table.categories(name) is not None:
         return
     advice = f"if it is a factor, write C({quoted(name)})"
@@ -83,6 +83,7 @@ def refuse_false_factor(table: Table, name: str) -> None:
     labels, codes = table.labels(name)
     if all(label.isdecimal() for label in labels):
         return
+    _refuse_misspelling(name, labels, codes, advice)
     # Truth values beside a word are a column of 0 and 1 with a flaw, but alone they are two levels.
     truths = _TRUTHS if any(label.lower() not in _TRUTHS for label in labels) else {}
     plain = [normalize("NFKC", label[:80]).lower() for label in labels]
@@ -98,6 +99,20 @@ def refuse_false_factor(table: Table, name: str) -> None:
                 f"numbers; mend it or, {advice}"
             )
     raise DataError(f'"{name}" holds numbers as text; convert them or, {advice}')
+
+
+def _refuse_misspelling(name: str, labels: list[str], codes: Ints, advice: str) -> None:
+    """Raise if a level seen once is a common one in another case or width, or with a full stop."""
+    counts = np.bincount(codes).tolist()
+    keys = [normalize("NFKC", label).casefold().strip(" .") for label in labels]
+    # Short codes, such as the genotypes AA and Aa, differ by case on purpose.
+    common = {key: i for i, key in enumerate(keys) if counts[i] > 2 and len(key) > 2}
+    for i, key in enumerate(keys):
+        if counts[i] == 1 and key in common:
+            raise DataError(
+                f"{cell(int((codes == i).argmax()), name)} = {labels[i]!r:.60} looks like a "
+                f"misspelling of {labels[common[key]]!r:.60}; mend it or, {advice}"
+            )
 
 
 def refuse_identifier(name: str, levels: int, rows: int) -> None:

@@ -123,6 +123,13 @@ def test_typed_files_may_hold_numbers_as_text(fit):
     assert fit(None, file="data.xlsx").json == fit(whole).json
 
 
+@pytest.mark.parametrize("spelling", ["NORTH", "north.", "ｎｏｒｔｈ"])
+def test_a_level_spelt_another_way_once_is_not_a_new_level(fit, spelling):
+    text = f"{CLEAN}{spelling},1,2000,1.5\n"
+    assert f'row 9, column "site" = {spelling!r} looks like' in fit(text).error
+    assert fit(text, "--factor", "site").status == 0
+
+
 def test_a_row_of_totals_is_refused(fit):
     assert fit(CLEAN).err == ""
     assert "row 9 is the sum" in fit(CLEAN + "Total,12.75,22851.25,13.125\n").error
