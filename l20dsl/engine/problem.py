@@ -234,6 +234,10 @@ class Estimate:
         parts = zip(self.scale.tolist(), self.loss.tolist(), self.base.tolist(), strict=True)
         return [-(scale * loss + base) for scale, loss, base in parts]
 
+    def copy(self) -> Estimate:
+        """Return an estimate that shares no array with this one."""
+        return Estimate(*(values.copy() for values in vars(self).values()))
+
     def part(self, at: slice | Ints) -> Estimate:
         """Return some of the responses: a view for a slice, and otherwise a copy."""
         return Estimate(*(values[at] for values in vars(self).values()))

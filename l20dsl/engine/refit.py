@@ -81,7 +81,7 @@ class Refitter:
         """Return the solution with its constants estimated to full precision."""
         if not self.profiles:
             return solution
-        estimates = [Estimate(*(a.copy() for a in vars(e).values())) for e in solution.estimates]
+        estimates = [estimate.copy() for estimate in solution.estimates]
         columns = self._columns(self.matrix(solution.support))
         return self._profiled(solution.support, columns, estimates, _FINE)
 

@@ -18,7 +18,7 @@ from l20dsl.data.matrices import column_names
 from l20dsl.errors import DataError
 from l20dsl.kernels.interface import Bools, Floats, Ints
 
-_NUMERIC_KINDS = frozenset("fiub")
+_NUMERIC_KINDS = "fiub"
 
 
 def cell(row: int, name: str) -> str:
@@ -190,7 +190,7 @@ class _Pandas(Table):
     def __init__(self, frame: Any) -> None:
         self._frame = frame
         kinds = "".join(map(attrgetter("kind"), frame.dtypes.to_numpy().tolist()))
-        numeric = np.isin(np.frombuffer(kinds.encode(), np.uint8), list(b"fiub"))
+        numeric = np.isin(np.frombuffer(kinds.encode(), np.uint8), list(_NUMERIC_KINDS.encode()))
         super().__init__(column_names(frame) or (), len(frame), numeric)
 
     def column(self, position: int) -> NDArray[Any]:

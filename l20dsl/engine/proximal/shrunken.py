@@ -9,7 +9,7 @@ import numpy as np
 
 from l20dsl.engine.coefficients import COLLINEAR, Columns
 from l20dsl.engine.constants import fit_dispersion, profile_constants
-from l20dsl.engine.problem import Estimate, Solution
+from l20dsl.engine.problem import Solution
 from l20dsl.engine.proximal.rules import SoftThreshold
 from l20dsl.engine.proximal.step import ROUNDING, objective
 from l20dsl.engine.proximal.surface import Point
@@ -131,7 +131,7 @@ def with_constants(point: Point) -> Solution:
     weights, total = problem.predictors.weights, problem.predictors.total
     nothing, estimates = Columns(A[:0], weights, False), []
     for block, old in zip(problem.blocks, solution.estimates, strict=True):
-        new = Estimate(*(values.copy() for values in vars(old).values()))
+        new = old.copy()
         if block.unknown:
             eta = np.array([block.eta(r, coef, A) for r, coef in enumerate(old.coef)])
             held = replace(block, offset=eta, enters=block.enters[:, -1:])
