@@ -7,10 +7,10 @@ from types import ModuleType
 # A checkout keeps the catalogue beside this folder, so it is found in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
+from l20dsl.compiler.cache import clear as clear_cache
+from l20dsl.data.terms.predictors import dense, offset, rest, sparse
 from l20dsl.errors import ConvergenceWarning, DataError, DeclarationError, SeparationWarning
 from l20dsl.family import Family
-from l20dsl.fitting.arrays import cross_validate, fit, path, stability
-from l20dsl.kernels.cache import clear as clear_cache
 from l20dsl.language.supports import (
     binary,
     circle,
@@ -23,12 +23,12 @@ from l20dsl.language.supports import (
     reals,
     simplex,
 )
-from l20dsl.model.fit import ModelFit
 from l20dsl.model.model import Model
-from l20dsl.model.terms import dense, offset, rest, sparse
 from l20dsl.results.fit import Fit
+from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
-from l20dsl.storage import load
+from l20dsl.results.storage import load
+from l20dsl.selection.arrays import cross_validate, fit, path, stability
 
 __all__ = [
     "ConvergenceWarning",

@@ -20,14 +20,14 @@ from l20dsl.language.supports import Support
 from l20dsl.progress import progress
 
 if TYPE_CHECKING:
+    from l20dsl.compiler.functions import Cumulant
+    from l20dsl.compiler.kernel import CompiledKernel
+    from l20dsl.compiler.symbolic.bounds import Bound
+    from l20dsl.compiler.symbolic.derivatives import Derivatives
+    from l20dsl.data.observations import Conditional
+    from l20dsl.data.terms.predictors import Predictor
     from l20dsl.distribution.layout import Layout
-    from l20dsl.kernels.functions import Cumulant
-    from l20dsl.kernels.interface import Floats
-    from l20dsl.kernels.kernel import CompiledKernel
-    from l20dsl.model.observations import Conditional
-    from l20dsl.model.terms import Predictor
-    from l20dsl.symbolic.bounds import Bound
-    from l20dsl.symbolic.derivatives import Derivatives
+    from l20dsl.dtypes import Floats
 
 Constants = Mapping[str, ArrayLike] | None
 
@@ -123,7 +123,7 @@ class Family:
 
     def __call__(self, *predictors: Predictor | Sequence[Predictor]) -> Conditional:
         """Put a linear predictor in η's place, or one for each component; see `Model`."""
-        from l20dsl.model.observations import Conditional
+        from l20dsl.data.observations import Conditional
 
         return Conditional.of(self, predictors)
 
@@ -152,7 +152,7 @@ class Family:
     @property
     def symbolic(self) -> Derivatives:
         """The sympy forms `.phi`, `.grad` and `.hessian`."""
-        from l20dsl.symbolic.derivatives import derivatives
+        from l20dsl.compiler.symbolic.derivatives import derivatives
 
         return derivatives(self.declaration)
 
@@ -213,8 +213,8 @@ class Family:
         The result has a `.value`, a `.status` and a `.reason`. An any-length family takes its
         length from `lo` and `hi`. If they are single numbers, the bound holds for every length.
         """
+        from l20dsl.compiler.symbolic.bounds import hessian_bound
         from l20dsl.distribution.layout import box, constant_settings
-        from l20dsl.symbolic.bounds import hessian_bound
 
         settings = constant_settings(self.declaration, self.fixed)
         sides = None if lo is None and hi is None else box(self.declaration, lo, hi)
@@ -249,7 +249,7 @@ class Family:
         return f"{text}.given({values})" if values else text
 
     def _repr_latex_(self) -> str:
-        from l20dsl.symbolic.latex import latex
+        from l20dsl.compiler.symbolic.latex import latex
 
         return latex(self.declaration, self.fixed)
 
@@ -279,7 +279,7 @@ class Family:
 
     @property
     def _cumulant(self) -> Cumulant:
-        from l20dsl.kernels.compiler import cumulant_for
+        from l20dsl.compiler.registry import cumulant_for
 
         return cumulant_for(self.declaration)
 

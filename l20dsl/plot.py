@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from l20dsl.data.matrices import as_design, column_names, select_columns
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Shape
-from l20dsl.model.fit import ModelFit
 from l20dsl.results.fit import Fit
+from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
 from l20dsl.theory.studies import MEASURES, SETTINGS
 

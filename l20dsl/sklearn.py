@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from l20dsl.data.per_row import read_weights
-from l20dsl.data.regression import Observed, regression
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
-from l20dsl.fitting.options import DEFAULT_ALPHA, Options
-from l20dsl.fitting.runs import run_fit
-from l20dsl.kernels.interface import Bools, Floats
 from l20dsl.language.supports import binary, classes
+from l20dsl.selection.options import DEFAULT_ALPHA, Options
+from l20dsl.selection.regression import Observed, regression
+from l20dsl.selection.runs import run_fit
 
 with needs_extra("sklearn", "scikit-learn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -6,8 +6,8 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from l20dsl.kernels.compiler import cumulant_for
-from l20dsl.symbolic.formulas import formulas, product, total
+from l20dsl.compiler.registry import cumulant_for
+from l20dsl.compiler.symbolic.formulas import formulas, product, total
 
 
 def written_out(expression, symbol, components):

@@ -24,11 +24,11 @@ import tomli_w
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.data.terms import expressions
 from l20dsl.language.vocabulary import FUNCTIONS
-from l20dsl.model import expressions
 
 CPU_SECONDS, MEMORY = 10, 3 << 30
-FORMAT1 = Path(__file__).parent / "storage" / "format1"
+FORMAT1 = Path(__file__).parent / "results" / "storage" / "format1"
 NEW_DATA = json.loads((FORMAT1 / "expected.json").read_text())["data"]
 TABLE = {name: np.random.default_rng(ord(name)).uniform(1, 3, 30) for name in "abc"}
 TABLE |= {"g": list("pqr") * 10, "fat (%)": np.arange(30) % 4}

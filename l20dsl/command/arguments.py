@@ -10,9 +10,9 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from l20dsl.family import Family
-from l20dsl.fitting.options import SOLVERS
 from l20dsl.language.declaration import LINKS
-from l20dsl.storage.specification import catalogue, find_family, load_families
+from l20dsl.model.specification import catalogue, find_family, load_families
+from l20dsl.selection.options import SOLVERS
 
 
 class UsageError(ValueError):

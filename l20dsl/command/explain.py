@@ -9,7 +9,7 @@ from typing import Any
 from l20dsl.command.arguments import UsageError, family_named
 from l20dsl.command.output import as_json
 from l20dsl.family import Family
-from l20dsl.storage.specification import load_families
+from l20dsl.model.specification import load_families
 
 
 def run(options: argparse.Namespace) -> str:

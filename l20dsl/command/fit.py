@@ -10,13 +10,13 @@ from l20dsl.command.arguments import UsageError, family_named, refuse_overwrite
 from l20dsl.command.output import as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import ROW_NAMES, Sheet
+from l20dsl.data.terms.predictors import dense, offset, rest, sparse
 from l20dsl.errors import DataError
-from l20dsl.fitting.options import Options
-from l20dsl.model.fit import ModelFit
 from l20dsl.model.model import Model
 from l20dsl.model.simulation import INTERCEPT
-from l20dsl.model.terms import dense, offset, rest, sparse
 from l20dsl.results.fit import Fit
+from l20dsl.results.model_fit import ModelFit
+from l20dsl.selection.options import Options
 
 _STATED_BY_A_MODEL = (
     "response",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from l20dsl.kernels.interface import Floats
+from l20dsl.dtypes import Floats
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 

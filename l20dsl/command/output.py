@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from l20dsl.storage.entries import plain
+from l20dsl.results.storage.entries import plain
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -10,12 +10,12 @@ from l20dsl.command.arguments import refuse_overwrite
 from l20dsl.command.output import as_csv, as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import Sheet
+from l20dsl.data.tables import spell
 from l20dsl.errors import DataError
-from l20dsl.model.fit import ModelFit
-from l20dsl.model.tables import spell
 from l20dsl.results.fit import Fit
-from l20dsl.storage import load
-from l20dsl.storage.files import write_text
+from l20dsl.results.model_fit import ModelFit
+from l20dsl.results.storage import load
+from l20dsl.results.storage.files import write_text
 
 
 def run(options: argparse.Namespace) -> str:

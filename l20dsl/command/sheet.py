@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.command.numerals import Stored, is_numeral, proven_marks, read_marked, read_plain
+from l20dsl.data.tables import Table, cell, spell
+from l20dsl.data.terms.levels import in_order, refuse_false_factor
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.errors import DataError
-from l20dsl.kernels.interface import Floats, Ints
-from l20dsl.model.levels import in_order, refuse_false_factor
-from l20dsl.model.tables import Table, cell, spell
 
 ROW_NAMES = "(row)"
 """What a first column with no name is called. R and pandas write their row names there."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.engine.constants import from_line
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.problem import Unknown
 from l20dsl.errors import DataError
 from l20dsl.family import Family
-from l20dsl.kernels.interface import Floats
 
 
 def filled(shape: Any, value: float) -> Any:

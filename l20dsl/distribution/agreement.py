@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from l20dsl.compiler.symbolic.intervals import lower, upper
 from l20dsl.distribution.density import Density, Integral, components, evaluator
 from l20dsl.distribution.means import integrated_mean
 from l20dsl.distribution.parameters import show
 from l20dsl.distribution.trial import Trial
-from l20dsl.kernels.interface import Bools, Floats
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.language.declaration import Shape
-from l20dsl.symbolic.intervals import lower, upper
 
 _TOLERANCE = 1e-6
 

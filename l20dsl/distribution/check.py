@@ -11,14 +11,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.intervals import arithmetic, lower
 from l20dsl.distribution.agreement import check_convergence, check_mean, check_normaliser
 from l20dsl.distribution.density import components, evaluator, in_domain
 from l20dsl.distribution.parameters import show
 from l20dsl.distribution.probes import interior_points, ordinary_constants
 from l20dsl.distribution.trial import Trial
 from l20dsl.language.declaration import Declaration, Shape
-from l20dsl.symbolic.formulas import formulas
-from l20dsl.symbolic.intervals import arithmetic, lower
 
 _PROBES = 24
 _CHORDS = (1.0, 2.0**-10)

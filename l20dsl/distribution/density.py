@@ -14,7 +14,7 @@ import numpy as np
 from l20dsl.distribution.evaluation import Evaluator
 from l20dsl.distribution.lines import NODES, Line, batches, log_sum
 from l20dsl.distribution.quadrature import Effort, rules
-from l20dsl.kernels.interface import Bools, Floats, Ints
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.supports import Support, interval
 

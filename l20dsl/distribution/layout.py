@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Declaration, Shape
 
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from l20dsl.compiler.kernel import CompiledKernel
+from l20dsl.compiler.registry import kernel_for
 from l20dsl.distribution.density import Density
 from l20dsl.distribution.lines import Line
 from l20dsl.distribution.parameters import density_at, require_density
 from l20dsl.distribution.quadrature import log_integral
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DeclarationError
-from l20dsl.kernels.compiler import kernel_for
-from l20dsl.kernels.interface import Bools, Floats, Ints
-from l20dsl.kernels.kernel import CompiledKernel
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.supports import rounding_tolerance
 

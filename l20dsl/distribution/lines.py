@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.kernels.interface import Bools, Floats, Ints
+from l20dsl.dtypes import Bools, Floats, Ints
 
 LogDensity = Callable[[Ints, Floats], Floats]
 """Maps r row numbers and points y, (r, k) or (1, k), to an unnormalised log-density, (r, k)."""

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from l20dsl.compiler.registry import cumulant_for, function_for
 from l20dsl.distribution.density import Density, components, evaluator, in_domain
 from l20dsl.distribution.parameters import density_at, refuse_outside
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
-from l20dsl.kernels.compiler import cumulant_for, function_for
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.parser import tree
 

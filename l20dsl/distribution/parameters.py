@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from l20dsl.compiler.registry import cumulant_for
 from l20dsl.distribution.density import Density, in_domain
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError, DeclarationError
-from l20dsl.kernels.compiler import cumulant_for
-from l20dsl.kernels.interface import Bools, Floats
 from l20dsl.language.declaration import Declaration
 
 _LARGEST = 1e300

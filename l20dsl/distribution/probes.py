@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from l20dsl.distribution.density import components, evaluator, in_domain
-from l20dsl.kernels.interface import Floats
+from l20dsl.dtypes import Floats
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.supports import Support
 

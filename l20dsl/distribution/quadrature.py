@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.distribution.lines import NODES, Line, batches, ceilings, grid, log_sum
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.dtypes import Floats, Ints
 
 _FEW_VALUES = 64  # a support this small is summed without a search for its mass
 _MOST_TERMS = 1024

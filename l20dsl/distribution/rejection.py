@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.distribution.lines import Line, batches, ceilings, grid, log_sum
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.errors import DataError
-from l20dsl.kernels.interface import Floats, Ints
 
 _LEAST_ACCEPTANCE = 0.25
 _MOST_NODES = 4096

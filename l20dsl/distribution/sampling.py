@@ -7,8 +7,8 @@ import numpy as np
 from l20dsl.distribution.density import Density
 from l20dsl.distribution.parameters import density_at, require_density
 from l20dsl.distribution.rejection import choose, draw
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Declaration, Shape
 
 

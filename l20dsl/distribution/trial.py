@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from l20dsl.compiler.symbolic.enclosure import Undefined, at_theta
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, upper
 from l20dsl.distribution.density import Density
 from l20dsl.distribution.parameters import show
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Declaration
-from l20dsl.symbolic.enclosure import Undefined, at_theta
-from l20dsl.symbolic.formulas import formulas
-from l20dsl.symbolic.intervals import Interval, arithmetic, upper
 
 _INNER_SHARE = 0.4
 

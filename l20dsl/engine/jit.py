@@ -16,7 +16,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from l20dsl.kernels.jit import MachineCode
+from l20dsl.compiler.jit import MachineCode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,7 +32,7 @@ _OPTIONS: dict[str, Any] = {
 def compiled(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = MachineCode(function, "engine")
+    dispatcher._cache = MachineCode(function, "engine", "compiler/special")
     return dispatcher
 
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.kernels.interface import Floats
 
 _CHUNK = 1024  # entries of each row that are kept in cache together
 

@@ -9,11 +9,11 @@ from typing import NoReturn
 
 import numpy as np
 
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.designs.interface import Design
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import dot, weighted_dot
 from l20dsl.errors import DataError
-from l20dsl.kernels.interface import Floats, Ints
 
 _CONSTANT = 1e-14  # a spread this small beside the mean is rounding
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.compiler.interface import Kernel
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.linear import weighted_sums
 from l20dsl.engine.predictors import Predictors
-from l20dsl.kernels.interface import Bools, Floats, Ints, Kernel
 
-Support = tuple[int, ...]  # the groups in use, ascending
+Subset = tuple[int, ...]  # the groups in use, ascending
 MOST_LAYERS = 32  # past this many responses, a block's quadratic model shares their weights
 
 
@@ -129,7 +130,7 @@ class Groups:
     def sizes(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 
-    def columns_of(self, groups: Support | Ints) -> Ints:
+    def columns_of(self, groups: Subset | Ints) -> Ints:
         """Return the columns of these groups, group by group."""
         index = np.asarray(groups, dtype=np.int64)
         if self.single:
@@ -177,12 +178,12 @@ class Problem:
                 return False
         return True
 
-    def columns(self, support: Support) -> Ints:
+    def columns(self, support: Subset) -> Ints:
         """Return X's columns in a fit on this support; the intercept is not among them."""
         columns = self.groups.columns_of(support)
         return np.concatenate((self.kept, columns)) if len(self.kept) else columns
 
-    def matrix(self, support: Support) -> Floats:
+    def matrix(self, support: Subset) -> Floats:
         """Gather all the columns of a fit on this support from X, (s, n)."""
         columns = self.columns(support)
         A = np.ones((self.intercept + len(columns), self.predictors.n))
@@ -252,7 +253,7 @@ class Solution:
     of the weak ridge's cost, which prefers the wider margin among supports that tie.
     """
 
-    support: Support
+    support: Subset
     estimates: tuple[Estimate, ...]
     loglik: float
     objective: float

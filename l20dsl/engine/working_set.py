@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from l20dsl.engine.problem import Problem, Support
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.problem import Problem, Subset
 
 _SMALL, _SMALL_FOR_ONE_MODEL = 1 << 16, 1 << 18  # cells of an X that is gathered whole at once
 _ROOM = 1 << 21  # cells that may always be held, whatever X's size
@@ -51,27 +51,27 @@ class WorkingSet:
             self._reversed = self.version, {row: group for group, row in self.position.items()}
         return self._reversed[1]
 
-    def rows(self, support: Support) -> list[int]:
+    def rows(self, support: Subset) -> list[int]:
         """Return the rows of the fixed columns and then of these groups."""
         firsts = [self.position[group] for group in support]
         if self.widest > 1:
             firsts = [row for first in firsts for row in range(first, first + self.width[first])]
         return [*range(self.problem.fixed), *firsts]
 
-    def matrix(self, support: Support) -> Floats:
+    def matrix(self, support: Subset) -> Floats:
         """`Problem.matrix`, without touching X if the groups are held."""
         try:
             return self.values.take(self.rows(support), axis=0)
         except KeyError:
             return self.problem.matrix(support)
 
-    def hold(self, support: Support) -> None:
+    def hold(self, support: Subset) -> None:
         """Make sure that these groups are held."""
         missing = [group for group in support if group not in self.position]
         if missing:
             self._append(np.array(missing))
 
-    def admit(self, priority: Floats, bar: float, count: int, active: Support, k: int) -> bool:
+    def admit(self, priority: Floats, bar: float, count: int, active: Subset, k: int) -> bool:
         """Take in up to `count` groups, best first, whose priority is over `bar`.
 
         If room is short, held groups of lower priority leave; `active` ones never do. Returns

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.supports import Support, positive, rounding_tolerance, simplex
 from l20dsl.language.supports import classes as one_hot
-
-Floats = NDArray[np.float64]
 
 
 class Responses(NamedTuple):

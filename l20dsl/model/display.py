@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from l20dsl.data.observations import Observation
+from l20dsl.data.terms.predictors import Predictor, only_sparse
 from l20dsl.language.declaration import Shape
 from l20dsl.language.parser import tree
-from l20dsl.model.observations import Observation
-from l20dsl.model.terms import Predictor, only_sparse
 
 
 def _distribution(observation: Observation, eta: str) -> str:
@@ -66,7 +66,7 @@ def as_text(observations: Sequence[Observation]) -> str:
 
 def as_latex(observations: Sequence[Observation]) -> str:
     """Return the same for a notebook, with every name escaped."""
-    from l20dsl.symbolic.latex import text
+    from l20dsl.compiler.symbolic.latex import text
 
     lines = []
     for j, observation in enumerate(observations, 1):

@@ -9,18 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from l20dsl.data.observations import Conditional, Observation
+from l20dsl.data.tables import as_table
+from l20dsl.data.terms.predictors import Predictor, Terms, only_sparse
 from l20dsl.errors import DeclarationError
-from l20dsl.fitting.options import Options
-from l20dsl.fitting.resampling import run_cross_validation, run_stability
-from l20dsl.fitting.runs import run_fit, run_path
 from l20dsl.model import display, simulation
-from l20dsl.model.observations import Conditional, Observation
 from l20dsl.model.posing import ROW_COUNTER, plan, pose
-from l20dsl.model.tables import as_table
-from l20dsl.model.terms import Predictor, Terms, only_sparse
+from l20dsl.selection.options import Options
+from l20dsl.selection.resampling import run_cross_validation, run_stability
+from l20dsl.selection.runs import run_fit, run_path
 
 if TYPE_CHECKING:
-    from l20dsl.model.fit import ModelFit
+    from l20dsl.results.model_fit import ModelFit
     from l20dsl.results.path import CrossValidation, Path, Stability
 
 
@@ -138,14 +138,14 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a TOML specification."""
-        from l20dsl.storage.specification import save_model
+        from l20dsl.model.specification import save_model
 
         save_model(self, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Model:
         """Read a TOML specification."""
-        from l20dsl.storage.specification import load_model
+        from l20dsl.model.specification import load_model
 
         return load_model(path)
 

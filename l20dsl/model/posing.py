@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from l20dsl.data.observations import Observation, Outcomes
 from l20dsl.data.per_row import read_weights
-from l20dsl.data.regression import Observed, Regression, regression
+from l20dsl.data.tables import Table, as_table
+from l20dsl.data.terms.design import Design, Planner
+from l20dsl.data.terms.predictors import column_names, dense
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError, DeclarationError
-from l20dsl.fitting.runs import Wrap
-from l20dsl.kernels.interface import Bools, Floats
 from l20dsl.language.declaration import Shape
-from l20dsl.model.design import Design, Planner
-from l20dsl.model.fit import ModelFit
-from l20dsl.model.observations import Observation, Outcomes
-from l20dsl.model.tables import Table, as_table
-from l20dsl.model.terms import column_names, dense
 from l20dsl.results.fit import Fit
+from l20dsl.results.model_fit import ModelFit
+from l20dsl.selection.regression import Observed, Regression, regression
+from l20dsl.selection.runs import Wrap
 
 if TYPE_CHECKING:
     from l20dsl.model.model import Model

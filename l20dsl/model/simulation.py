@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from l20dsl.data.observations import Observation
 from l20dsl.data.per_row import read_constants, read_offset
+from l20dsl.data.tables import Table
+from l20dsl.data.terms.design import Design
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Shape
-from l20dsl.model.design import Design
-from l20dsl.model.observations import Observation
-from l20dsl.model.tables import Table
 
 INTERCEPT = "(intercept)"
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from l20dsl.data.matrices import Names
 from l20dsl.data.per_row import read_weights
-from l20dsl.data.regression import Layout
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.family import Family
-from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.results import new_rows
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.notebook import html_summary
 from l20dsl.results.selection import Selected, Selection
 from l20dsl.results.summary import summarise
 from l20dsl.results.uncertainty import Uncertainty
+from l20dsl.selection.regression import Layout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -230,7 +230,7 @@ class Fit(Selected):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as versioned JSON, which `l20.load` reads."""
-        from l20dsl.storage import save
+        from l20dsl.results.storage import save
 
         save(self, path)
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from l20dsl.data.matrices import as_array, as_design, column_names, select_columns
 from l20dsl.data.per_row import read_constants, read_offset
-from l20dsl.data.regression import Observed, read_block
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.predictors import refuse_cell
 from l20dsl.engine.problem import Block
 from l20dsl.errors import DataError
 from l20dsl.family import Constants
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.selection.regression import Observed, read_block
 
 if TYPE_CHECKING:
     from l20dsl.results.fit import Fit

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from l20dsl.kernels.interface import Floats
+from l20dsl.dtypes import Floats
 from l20dsl.results.notebook import html_table
 from l20dsl.results.summary import table
 

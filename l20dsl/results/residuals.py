@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from l20dsl import distribution
-from l20dsl.kernels.interface import Floats
+from l20dsl.dtypes import Floats
 from l20dsl.language.declaration import Declaration
 
 _DRAWS = 400

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l20dsl.engine import newton
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm import newton
 from l20dsl.engine.problem import Block, Estimate, Problem
-from l20dsl.kernels.interface import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.compiler.functions import Cumulant
+from l20dsl.compiler.registry import cumulant_for
 from l20dsl.distribution.layout import lay_out
 from l20dsl.distribution.parameters import density_at
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.family import Constants, Family
-from l20dsl.kernels.compiler import cumulant_for
-from l20dsl.kernels.functions import Cumulant
-from l20dsl.kernels.interface import Floats
 from l20dsl.language.declaration import Shape
 
 _CANCELLED = 1e-7  # a difference this small beside its terms is found by integration instead

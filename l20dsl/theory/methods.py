@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from l20dsl.family import Family
-from l20dsl.fitting.arrays import cross_validate, fit, path
 from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
+from l20dsl.selection.arrays import cross_validate, fit, path
 from l20dsl.theory.risk import oracle
 from l20dsl.theory.simulation import Draw
 

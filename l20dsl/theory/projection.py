@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from l20dsl.kernels.functions import Cumulant
-from l20dsl.kernels.interface import Floats
+from l20dsl.compiler.functions import Cumulant
+from l20dsl.dtypes import Floats
 from l20dsl.theory.divergences import bhattacharyya
 
 _ITERATIONS = 200

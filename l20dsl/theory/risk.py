@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from l20dsl.errors import DataError
 from l20dsl.family import Family
-from l20dsl.fitting.arrays import fit
 from l20dsl.results.fit import Fit
+from l20dsl.selection.arrays import fit
 from l20dsl.theory.divergences import hellinger2
 
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.compiler.registry import cumulant_for
 from l20dsl.data.matrices import as_design, column_names
 from l20dsl.distribution.layout import lay_out
 from l20dsl.distribution.parameters import density_at
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.predictors import Predictors
 from l20dsl.errors import DataError
 from l20dsl.family import Family
-from l20dsl.kernels.compiler import cumulant_for
-from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.progress import progress
 from l20dsl.theory.projection import Projection
 from l20dsl.theory.simulation import true_intercept

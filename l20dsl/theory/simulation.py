@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.compiler.registry import cumulant_for
 from l20dsl.distribution.density import in_domain
 from l20dsl.distribution.layout import lay_out
-from l20dsl.engine.constants import from_line
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.problem import Unknown
 from l20dsl.errors import DataError
 from l20dsl.family import Family
-from l20dsl.fitting.options import whole_number
-from l20dsl.kernels.compiler import cumulant_for
-from l20dsl.kernels.interface import Floats, Ints
 from l20dsl.language.declaration import Shape
+from l20dsl.selection.options import whole_number
 
 _SHIFTS = (0, *(sign * size for size in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64) for sign in (1, -1)))
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.family import Family
-from l20dsl.fitting.options import whole_number
-from l20dsl.fitting.parallel import in_parallel
+from l20dsl.selection.options import whole_number
+from l20dsl.selection.parallel import in_parallel
 from l20dsl.theory.methods import METHODS, Method
 from l20dsl.theory.risk import hellinger_risk
 from l20dsl.theory.simulation import simulate

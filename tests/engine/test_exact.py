@@ -18,12 +18,12 @@ from scipy import optimize, sparse, special
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.data.regression import Observed, regression
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.exact import proof, prove
-from l20dsl.engine.swap import Swap
+from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
+from l20dsl.selection.regression import Observed, regression
 
 LEAST_SQUARES = families.gaussian.given(variance=1)
 FAMILIES = {

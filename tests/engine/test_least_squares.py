@@ -6,7 +6,7 @@ from problems import assert_same_fit, draw, least_squares
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.fitting import solvers
+from l20dsl.selection import solvers
 
 OPTIONS = [
     {},

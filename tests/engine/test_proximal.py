@@ -12,12 +12,12 @@ from sklearn.linear_model import MultiTaskLasso
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.data.regression import Observed, regression
 from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.proximal import descent, step
 from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, SoftThreshold
-from l20dsl.fitting.options import Options
-from l20dsl.fitting.runs import solve
+from l20dsl.selection.options import Options
+from l20dsl.selection.regression import Observed, regression
+from l20dsl.selection.runs import solve
 
 SIZES = {"pg": {"penalty": 10.0}, "iiht": {"k": 3}, "l21": {"penalty": 25.0}}
 each_solver = pytest.mark.parametrize("solver", SIZES)

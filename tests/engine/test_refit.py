@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.engine import newton
+from l20dsl.engine.glm import newton
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 6))

@@ -16,11 +16,11 @@ from scipy import integrate, special, stats
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.compiler.registry import cumulant_for
+from l20dsl.compiler.symbolic.formulas import formulas, product, total
 from l20dsl.distribution.density import components, evaluator, in_domain
 from l20dsl.distribution.probes import ordinary_constants
-from l20dsl.kernels.compiler import cumulant_for
 from l20dsl.language.declaration import Shape
-from l20dsl.symbolic.formulas import formulas, product, total
 
 NAMES = sorted(module.name for module in pkgutil.iter_modules(families.__path__))
 LENGTH = 3

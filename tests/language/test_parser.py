@@ -5,10 +5,10 @@ import pytest
 import sympy as sp
 
 import l20dsl as l20
+from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.distribution.evaluation import Evaluator
 from l20dsl.language.parser import parse, parse_inequalities
 from l20dsl.language.vocabulary import FUNCTIONS
-from l20dsl.symbolic.formulas import formulas
 
 
 def text(source):
@@ -122,7 +122,7 @@ def test_numbers_that_only_sympy_would_find_are_refused(h):
 
 
 def test_a_formula_that_sympy_is_slow_over_is_refused(monkeypatch):
-    monkeypatch.setattr("l20dsl.symbolic.formulas._MOST_CALLS", 100)
+    monkeypatch.setattr("l20dsl.compiler.symbolic.formulas._MOST_CALLS", 100)
     with pytest.raises(l20.DeclarationError, match="too intricate"):
         built("Max(Abs(y - 3)**7, erf(y))")
 

@@ -271,8 +271,8 @@ def test_a_selected_row_counter_is_pointed_out(data):
 
 @pytest.mark.skipif(pd.__version__ < "3", reason="earlier pandas copies a slice of columns")
 def test_plain_columns_are_read_in_place():
+    from l20dsl.data.tables import as_table
     from l20dsl.model.posing import plan
-    from l20dsl.model.tables import as_table
 
     X = np.random.default_rng(0).normal(size=(20, 500))
     frame = pd.DataFrame(X, copy=False)

@@ -12,9 +12,9 @@ from scipy import stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.data.regression import Observed, regression
-from l20dsl.engine.refit import Refitter
+from l20dsl.engine.glm.refit import Refitter
 from l20dsl.results.uncertainty import covariances
+from l20dsl.selection.regression import Observed, regression
 
 NAMES = ["T", "beta", "E", "lambda", "fat (%)", "z"]
 problem = draw("poisson", p=6)

@@ -7,7 +7,7 @@ import pytest
 
 import l20dsl as l20
 from l20dsl import families, theory
-from l20dsl.fitting import parallel
+from l20dsl.selection import parallel
 from l20dsl.theory.methods import METHODS
 
 SMALL = {"n": 60, "p": 12, "k": 2}

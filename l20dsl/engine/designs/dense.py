@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import inner, weighted_dot
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
-from l20dsl.kernels.interface import Floats, Ints
 
 _PANEL = 2560  # columns of which eight rows, and their sums, stay in the second-level cache
 _TILE = 1 << 19  # cells converted at a time, where X cannot be read in place

@@ -8,8 +8,8 @@ from typing import Any
 import dask
 import numpy as np
 
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.designs.dense import scan_tile
-from l20dsl.kernels.interface import Floats, Ints
 
 
 def _scan_chunk(chunk: Any, R: Floats, shift: Floats, weights: Floats | None) -> Floats:

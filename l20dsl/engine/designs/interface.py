@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from l20dsl.kernels.interface import Floats, Ints
+from l20dsl.dtypes import Floats, Ints
 
 
 class Design(Protocol):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.threads import cut, spread
-from l20dsl.kernels.interface import Floats, Ints
 
 
 @compiled

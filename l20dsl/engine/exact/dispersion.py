@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import math
 
+from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import subroutine
-from l20dsl.kernels.interface import Floats
 
 _RATIO = 0.7  # of each knot to the last, where a minimum may lie between them
 _CLOSE = 0.02  # a bound this near to a value that is attained is not worth refining

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.compiler.special.elementary import log
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, copy, dot, fill, inner
-from l20dsl.kernels.elementary import log
-from l20dsl.kernels.interface import Floats, Ints
 
 ROUNDING = 1e-27  # a column with less of its variance left is rounding error
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.coefficients import penalised_loss
 from l20dsl.engine.exact.factors import Model
-from l20dsl.engine.expansion import expand
+from l20dsl.engine.glm.coefficients import penalised_loss
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
-from l20dsl.kernels.interface import Bools, Floats
+from l20dsl.engine.swap.expansion import expand
 
 _CHUNK_WORK = 1 << 29  # multiply-adds of one QR factorisation, between looks at the clock
 _FAINTEST = 1e-12  # curvature below this share of the mean is raised to it, in a guide

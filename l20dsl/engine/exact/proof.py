@@ -11,10 +11,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from l20dsl.engine import newton
 from l20dsl.engine.exact import factors, model, relaxation, tree
-from l20dsl.engine.problem import Answer, Problem, Solution, Support
-from l20dsl.engine.swap import Swap
+from l20dsl.engine.glm import newton
+from l20dsl.engine.problem import Answer, Problem, Solution, Subset
+from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.threads import interruptible
 from l20dsl.progress import progress
 
@@ -40,7 +40,7 @@ class _Incumbent:
     def tie(self) -> float:
         return _TIE * max(abs(self.value), 1.0)
 
-    def offer(self, support: Support) -> bool:
+    def offer(self, support: Subset) -> bool:
         """Refit a support, and keep it if it is better. Returns whether its fit converged."""
         trial = self.solution if support == self.solution.support else self._fit(support)
         if trial.merit + self._penalty * len(support) < self.value - self.tie:
@@ -48,7 +48,7 @@ class _Incumbent:
             self._shed()
         return not any((e.status == newton.STALLED).any() for e in trial.estimates)
 
-    def _fit(self, support: Support) -> Solution:
+    def _fit(self, support: Subset) -> Solution:
         return self._refitter.finish(self._refitter.fit(support, self.solution))
 
     def _shed(self) -> None:

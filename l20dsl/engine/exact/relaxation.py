@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.engine import newton
-from l20dsl.engine.coefficients import free_coefficients
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.exact import dispersion, model
 from l20dsl.engine.exact.factors import ROUNDING, profiled
+from l20dsl.engine.glm import newton
+from l20dsl.engine.glm.coefficients import free_coefficients
+from l20dsl.engine.glm.pointwise import Pointwise, evaluate, pointwise
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, copy, dot, fill, weighted_dot
-from l20dsl.engine.pointwise import Pointwise, evaluate, pointwise
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
-from l20dsl.kernels.interface import Bools, Floats, Ints
 
 _MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
 _SWEEP = 3  # what the fits of a sweep cost, beside one fit of another family

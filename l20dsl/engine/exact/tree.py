@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.exact.factors import Factors, branch, enter
 from l20dsl.engine.exact.pairs import best_pair
 from l20dsl.engine.exact.relaxation import Relaxation, cost, relax
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.kernels.interface import Floats, Ints
 
 _LONG_SHOT = 100  # how much cheaper than its subsets a bound must be, if it is expected to fail
 

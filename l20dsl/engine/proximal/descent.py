@@ -15,8 +15,10 @@ import math
 
 import numpy as np
 
-from l20dsl.engine import newton
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.glm import newton
+from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.proximal import shrunken
 from l20dsl.engine.proximal.rules import KeepLargest, Rule, SoftThreshold
@@ -31,8 +33,6 @@ from l20dsl.engine.proximal.step import (
 )
 from l20dsl.engine.proximal.surface import Point, Surface
 from l20dsl.engine.proximal.window import Window
-from l20dsl.engine.refit import Refitter
-from l20dsl.kernels.interface import Bools, Floats, Ints
 
 ITERATIONS = 20_000
 _FEW_CELLS, _FEW_GROUPS = 1 << 16, 128  # of an X that is its own window

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from l20dsl.kernels.interface import Bools, Floats
+from l20dsl.dtypes import Bools, Floats
 
 _GROWTH = 1 / 16  # the share by which a step may add to the ℓ2,1 fit's rows, which can be many
 

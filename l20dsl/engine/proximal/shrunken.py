@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.engine.coefficients import COLLINEAR, Columns
-from l20dsl.engine.constants import fit_dispersion, profile_constants
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.glm.coefficients import COLLINEAR, Columns
+from l20dsl.engine.glm.constants import fit_dispersion, profile_constants
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.proximal.rules import SoftThreshold
 from l20dsl.engine.proximal.step import ROUNDING, objective
 from l20dsl.engine.proximal.surface import Point
-from l20dsl.kernels.interface import Floats, Ints
 
 _DAMPING = 1e-14
 _MOST_CELLS = 3e7  # of the matrices that a Newton step holds

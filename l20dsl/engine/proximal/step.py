@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.dtypes import Floats
 from l20dsl.engine.proximal.rules import Rule, SoftThreshold
 from l20dsl.engine.proximal.surface import Point, Surface
-from l20dsl.kernels.interface import Floats
 
 SHARE = 0.99  # of 1/L, in the safe step
 ROUNDING = 1e-13  # of the objective, relative to its size

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.glm.pointwise import Pointwise, curvature_entry, evaluate, pointwise
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import combine, copy, dot, inner
-from l20dsl.engine.pointwise import Pointwise, curvature_entry, evaluate, pointwise
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.proximal.window import Window
-from l20dsl.kernels.interface import Bools, Floats
 
 
 @compiled

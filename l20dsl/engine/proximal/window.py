@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from l20dsl.engine.coefficients import COLLINEAR
+from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.glm.coefficients import COLLINEAR
 from l20dsl.engine.linear import gram, orthonormalise
-from l20dsl.engine.problem import Problem, Solution, Support
-from l20dsl.kernels.interface import Bools, Floats, Ints
+from l20dsl.engine.problem import Problem, Solution, Subset
 
 
 class Window:
@@ -43,7 +43,7 @@ class Window:
         """Return the places of the fixed columns and of these groups' columns."""
         return self.each(active, True).nonzero()[0]
 
-    def support(self, active: Bools) -> Support:
+    def support(self, active: Bools) -> Subset:
         """Return the problem's numbers for these groups."""
         return tuple(self.groups[active].tolist())
 

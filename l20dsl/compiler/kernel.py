@@ -1,0 +1,150 @@
+"""The compiled likelihood that the engine calls."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from l20dsl.compiler import cache, linking, start
+from l20dsl.compiler.jit import compiled
+from l20dsl.compiler.pointers import invoke, offset
+from l20dsl.compiler.program import Plan
+from l20dsl.compiler.rescue import Rescued
+from l20dsl.dtypes import Floats
+from l20dsl.language.declaration import Declaration, Shape
+
+
+class CompiledKernel:
+    """A `Kernel` that compiles each of its plan's programs when it is first needed."""
+
+    def __init__(self, declaration: Declaration, plan: Plan, barrier: bool = False) -> None:
+        self._declaration, self._plan, self._barrier = declaration, plan, barrier
+        self._objective = plan.barrier if barrier and plan.barrier else plan.objective
+        self._any_length = declaration.shape is Shape.ANY_LENGTH
+        self._terms = (plan.terms[0] + barrier, plan.terms[1])
+        self.rank = self._objective.rank
+        self.convex = plan.convex
+        self.quadratic = plan.quadratic
+        self.dispersion = plan.dispersion
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self._declaration, self._barrier)
+
+    @cached_property
+    def address(self) -> int:
+        """The address of `evaluate` in this process."""
+        return self._evaluate.address
+
+    @property
+    def source(self) -> str:
+        """The Python text that numba compiles."""
+        programs = self._plan.prepare_shared, self._objective.evaluate
+        return "\n\n".join(map(linking.full_source, programs))
+
+    def prepare_address(self, by_row: bool) -> int:
+        """Return the address of `prepare` for constants that differ by row, or are shared."""
+        return self._prepare_by_row if by_row else self._prepare_shared
+
+    def prepare(self, y: Floats, constants: Floats) -> tuple[Floats, Floats]:
+        """Return `terms` (q, t, n) and `base` (q, n). A barrier's weight is left at 0."""
+        q, columns, n = y.shape
+        address = self.prepare_address(by_row=constants.shape[2] > 1)
+        terms, base = np.empty((q, self._height(columns), n)), np.empty((q, n))
+        y, constants = np.ascontiguousarray(y, float), np.ascontiguousarray(constants, float)
+        _each_response(address, y, constants, terms, base)
+        if self._barrier:
+            terms[:, -1] = 0.0
+        return terms, base
+
+    def evaluate(self, eta: ArrayLike, terms: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """Return the loss (n,), gradient (m, n) and curvature (1 + 2·rank, m, n)."""
+        eta, terms = np.ascontiguousarray(eta, float), np.ascontiguousarray(terms, float)
+        m, n = eta.shape
+        if m != self._components(m) or terms.shape != (self._height(m), n):
+            raise ValueError(f"eta {eta.shape} and terms {terms.shape} do not fit this kernel")
+        outputs = np.empty(n), np.empty((m, n)), np.empty((1 + 2 * self.rank, m, n))
+        self._evaluate.run(n, m, eta, terms, *outputs)
+        return outputs
+
+    def start(self, y: Floats, constants: Floats, weights: Floats) -> Floats:
+        """Return for each response an η, (q, m), that is inside the domain for every row."""
+        plan, m = self._plan, self._components(y.shape[1])
+        guess = start.guessed(plan.guess, y, constants, weights) if plan.guess else None
+        if plan.finite_everywhere:
+            if guess is None:
+                return np.zeros((len(y), m))
+            return guess if plan.quadratic else np.where(np.isfinite(guess), guess, 0.0)
+        firsts = [None] * len(y) if guess is None else guess
+        responses = zip(self.prepare(y, constants)[0], firsts, strict=True)
+        return np.array([start.searched(self._loss, terms, m, first) for terms, first in responses])
+
+    def null_space(self, m: int) -> Floats:
+        """Return orthonormal rows (r, m) along which η never changes the likelihood."""
+        return _orthonormal(tuple(map(tuple, self._plan.null_directions)), m)
+
+    def with_barrier(self) -> CompiledKernel | None:
+        """Return this kernel plus a logarithmic barrier, or None if nothing limits η."""
+        return self._barred
+
+    @cached_property
+    def _barred(self) -> CompiledKernel | None:
+        if self._plan.barrier is None:
+            return None
+        return CompiledKernel(self._declaration, self._plan, barrier=True)
+
+    @cached_property
+    def _evaluate(self) -> linking.Function:
+        fast, checked = linking.link(self._objective.evaluate), self._objective.checked
+        return fast if checked is None else Rescued(fast, checked, self.rank, self._terms).function
+
+    @cached_property
+    def _prepare_shared(self) -> int:
+        return linking.link(self._plan.prepare_shared).address
+
+    @cached_property
+    def _prepare_by_row(self) -> int:
+        return linking.link(self._plan.prepare_by_row).address
+
+    def _components(self, columns: int) -> int:
+        return columns if self._any_length else len(self._declaration.T)
+
+    def _height(self, m: int) -> int:
+        return self._terms[0] + self._terms[1] * m
+
+    def _loss(self, eta: Floats, terms: Floats) -> Floats:
+        return self.evaluate(eta, terms)[0]
+
+
+@lru_cache
+def _orthonormal(directions: tuple[tuple[float, ...], ...], m: int) -> Floats:
+    if not directions:
+        return np.empty((0, m))
+    columns = np.broadcast_to(directions, (len(directions), m)).T
+    return np.ascontiguousarray(np.linalg.qr(columns)[0].T)
+
+
+@compiled
+def _each_response(address: int, y: Floats, constants: Floats, terms: Floats, base: Floats) -> None:
+    q, columns, n = y.shape
+    for j in range(q):
+        arrays = offset(y[j], 0), offset(constants[j], 0), offset(terms[j], 0), offset(base[j], 0)
+        invoke(address, n, columns, arrays)
+
+
+def planned(declaration: Declaration) -> Plan:
+    """Return a family's plan. sympy is imported only if the cache does not hold it."""
+
+    def derive() -> Plan:
+        from l20dsl.compiler.planning import plan
+        from l20dsl.compiler.translation import within_limits
+
+        return within_limits(declaration, lambda: plan(declaration))
+
+    return cache.remembered(f"{declaration.key}.plan", derive)
+
+
+def _restored(declaration: Declaration, barrier: bool) -> CompiledKernel:
+    return CompiledKernel(declaration, planned(declaration), barrier)

@@ -1,0 +1,128 @@
+"""Compile a program's source, and bind the functions and routines that it names."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from functools import cache as memoised
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+
+from l20dsl.compiler import cache, moments, pointers, roots
+from l20dsl.compiler.emit import routine_name, source
+from l20dsl.compiler.jit import c_function, compiled, intrinsic, loaded
+from l20dsl.compiler.pointers import POINTER
+from l20dsl.compiler.program import Program, Routine
+from l20dsl.compiler.special import bessel, elementary, gamma, normal
+from l20dsl.compiler.special import compound as special
+from l20dsl.dtypes import Floats
+
+_FROM_MATH = (
+    "inf nan sqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf gamma"
+)
+_SPECIAL = (special, normal, gamma, bessel)
+_NAMES: dict[str, Any] = {
+    "__name__": __name__,
+    **{name: getattr(math, name) for name in _FROM_MATH.split()},
+    **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p")},
+    **{name: getattr(module, name) for module in _SPECIAL for name in module.__all__},
+    "power": math.pow,
+    "floor": np.floor,
+    "sign": np.sign,
+    "allocate": pointers.allocate,
+    "release": pointers.release,
+}
+
+_METHODS = {
+    "finite": moments.finite,
+    "series": moments.series,
+    "line": moments.line,
+    "pieces": moments.pieces,
+    "root": roots.root,
+}
+
+
+class Function:
+    """Machine code for `void f(int64 n, int64 m, double *, …)`, kept alive by this object."""
+
+    def __init__(self, code: Any, address: int, arrays: int) -> None:
+        self._code, self.address = code, address
+        self._call = prototype(arrays)(address)
+
+    def run(self, n: int, m: int, *arrays: Floats) -> None:
+        """Call it on C-ordered float64 arrays."""
+        self._call(n, m, *(array.ctypes.data for array in arrays))
+
+
+def prototype(arrays: int) -> Any:
+    """Return the ctypes type of a compiled program."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * arrays)
+
+
+def full_source(program: Program) -> str:
+    """Return a program's source, after that of the inner programs of its routines."""
+    return "\n\n".join([*(full_source(r.inner) for r in program.routines), source(program)])
+
+
+@memoised
+def link(program: Program) -> Function:
+    """Compile a program, or load it from the cache."""
+    namespace = _NAMES | {routine_name(r): _bound(r) for r in program.routines}
+    exec(source(program), namespace)
+    function = namespace[program.name]
+    # The name keys the cache, and keeps the symbols of different programs apart.
+    function.__qualname__ = f"{program.name}_{cache.digest(program)}"
+    arrays = len(program.arrays)
+    code = c_function(function, types.void(types.int64, types.int64, *[POINTER] * arrays))
+    return Function(code, code.address, arrays)
+
+
+def run_routine(routine: Routine, arguments: Floats) -> Floats:
+    """Return a routine's results, (n, results), for its arguments, (n, arguments)."""
+    results = np.empty((len(arguments), routine.results))
+    method, inner = loaded(_METHODS[routine.method]).address, link(routine.inner).address
+    _each_row(method, inner, np.ascontiguousarray(arguments), results)
+    return results
+
+
+@compiled
+def _each_row(method: int, inner: int, arguments: Floats, results: Floats) -> None:
+    m = arguments.shape[1]
+    for i in range(len(arguments)):
+        row = (pointers.offset(arguments, i * m), pointers.offset(results, i * results.shape[1]))
+        pointers.invoke(method, inner, m, row)
+
+
+def _bound(routine: Routine) -> Any:
+    """Return a compiled-code function from a tuple of arguments to a pointer to the results.
+
+    Addresses differ between processes, so cached code refers to them by names that are set here.
+    """
+    method, inner = _METHODS[routine.method], f"l20dsl_{cache.digest(routine.inner)}"
+    loaded(method)
+    binding.add_symbol(inner, link(routine.inner).address)
+
+    @intrinsic
+    def call(_: Any, row: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            given = cgutils.alloca_once_value(builder, arguments[0])
+            results = cgutils.alloca_once(builder, ir.DoubleType(), routine.results)
+            function = pointers.declared(builder, inner, ir.VoidType(), [])
+            address = builder.ptrtoint(function, ir.IntType(64))
+            values = [
+                address,
+                address.type(len(row)),
+                builder.bitcast(given, results.type),
+                results,
+            ]
+            kinds = [value.type for value in values]
+            builder.call(pointers.declared(builder, method.symbol, ir.VoidType(), kinds), values)
+            return results
+
+        return POINTER(row), generate
+
+    return call

@@ -1,0 +1,183 @@
+"""Plan a fitting kernel: what `prepare` does once, and what `evaluate` does for each η."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+
+import sympy as sp
+
+from l20dsl.compiler.lowering import Lowering, operands
+from l20dsl.compiler.program import Guess, Objective, Plan, Program, Slot
+from l20dsl.compiler.rounding import Rounding
+from l20dsl.compiler.symbolic import properties
+from l20dsl.compiler.symbolic.algebra import size
+from l20dsl.compiler.symbolic.components import per_component
+from l20dsl.compiler.symbolic.likelihood import Likelihood, likelihood, with_barrier
+from l20dsl.compiler.symbolic.links import root
+from l20dsl.compiler.symbolic.normaliser import moment
+from l20dsl.compiler.symbolic.primitives import held
+from l20dsl.compiler.symbolic.saturation import saturated_eta
+from l20dsl.compiler.symbolic.spelling import spelled
+from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.translation import Translator
+from l20dsl.language.declaration import Declaration, Shape
+
+# A row has cancelled if its curvature's error passes 1e-8 of its value plus 1e-14. These are the
+# two tolerances in units of float64's precision.
+_RELATIVE_TOLERANCE = 9e7
+_ABSOLUTE_TOLERANCE = 90
+# An expression this small in terms that are stored anyway costs less to compute than to load.
+_CHEAP = 4
+
+
+def plan(declaration: Declaration) -> Plan:
+    """Derive a family's fitting kernel."""
+    translator, plain = Translator(declaration), likelihood(declaration)
+    weight = sp.Dummy("mu", positive=True)
+    barrier = with_barrier(declaration, weight) if plain.limits else None
+    hoisted = _hoisted(_expressions(plain) + _expressions(barrier or plain), translator, weight)
+    several, single = sp.sift(
+        hoisted, lambda term: translator.any_length and per_component(term), binary=True
+    )
+    slots = [Slot("terms", row) for row in range(len(single))]
+    slots += translator.slots("terms", len(several), len(single))
+    terms = {
+        term: slot._replace(label=term.name if term.is_Symbol else f"term__{number}")
+        for number, (term, slot) in enumerate(zip(single + several, slots, strict=True), start=1)
+    }
+    weighted = terms | {weight: Slot("terms", len(single), len(several), label="barrier__weight")}
+    return Plan(
+        objective=_objective(translator, plain, terms),
+        barrier=_objective(translator, barrier, weighted) if barrier else None,
+        prepare_shared=_prepare(translator, plain, terms, uniform=True),
+        prepare_by_row=_prepare(translator, plain, terms, uniform=False),
+        terms=(len(single), len(several)),
+        guess=_guess(translator),
+        finite_everywhere=not plain.limits and not plain.loss.has(moment, root),
+        convex=properties.is_convex(declaration),
+        quadratic=properties.is_quadratic(declaration),
+        dispersion=properties.dispersion(declaration),
+        null_directions=properties.null_directions(declaration),
+    )
+
+
+def _expressions(derived: Likelihood) -> list[sp.Expr]:
+    curvature = (entry for vector in derived.curvature for entry in vector)
+    return [derived.loss, *derived.gradient, *curvature, *(g.margin for g in derived.limits)]
+
+
+def _hoisted(
+    expressions: Iterable[sp.Expr], translator: Translator, weight: sp.Symbol
+) -> list[sp.Expr]:
+    """Choose the terms: the largest parts that are free of η, less those that follow cheaply."""
+    parts = translator.parts
+    variables, data = (*parts.eta, weight), (*parts.y, *parts.constants)
+    seen: set[sp.Expr] = set()
+
+    def candidates(part: sp.Expr) -> Iterator[sp.Expr]:
+        if part in seen or not part.has(*data):
+            return
+        seen.add(part)
+        arithmetic = part.is_Add or part.is_Mul
+        if arithmetic and part.could_extract_minus_sign():
+            inner = [-part]
+        else:
+            inner = operands(part, variables) if arithmetic else part.args
+        trivial = len(inner) == 1 or any(argument.is_number for argument in inner)
+        if part.has(*variables) or isinstance(part, held) or (arithmetic and trivial):
+            for argument in inner:
+                yield from candidates(argument)
+        else:
+            yield part
+
+    def follows(part: sp.Expr) -> bool:
+        arithmetic = part.is_Add or part.is_Mul or (part.is_Pow and part.exp == 2)
+        return part.is_number or part in chosen or (arithmetic and all(map(follows, part.args)))
+
+    found = [part for expression in expressions for part in candidates(expression)]
+    if any(expression.has(moment) for expression in seen):
+        found += parts.constants
+    chosen: list[sp.Expr] = []
+    for part in sorted(dict.fromkeys(found), key=size):
+        if len(part.args) > _CHEAP or not follows(part):
+            chosen.append(part)
+    return chosen
+
+
+def _objective(
+    translator: Translator, derived: Likelihood, terms: Mapping[sp.Expr, Slot]
+) -> Objective:
+    eta = translator.parts.eta
+    variables = (*eta, *(term for term in terms if term.is_Dummy))
+    to = translator.lowering(translator.variables("eta", eta) | dict(terms), variables)
+    curvature = [entry for vector in derived.curvature for entry in vector]
+    slopes = [
+        *zip(translator.slots("gradient", len(eta)), derived.gradient, strict=True),
+        *zip(translator.slots("curvature", len(curvature)), curvature, strict=True),
+    ]
+    cancels = properties.may_cancel(translator.declaration)
+    outputs = [(Slot("loss"), _guarded_loss(translator, to, derived, cancels))]
+    outputs += [(slot, to.value(entry)) for slot, entry in slopes]
+    notes = [f"loss = {derived.loss}"]
+    evaluate = to.program(
+        "evaluate", ("eta", "terms", "loss", "gradient", "curvature"), outputs, notes
+    )
+    checked = None
+    if cancels:
+        slots = [Slot("value"), *translator.slots("value", len(slopes), first=1)]
+        entries = [derived.loss, *(entry for _, entry in slopes)]
+        checked = translator.checked(to, list(zip(slots, entries, strict=True)), derived.limits)
+    return Objective(evaluate, len(derived.curvature) // 2, checked)
+
+
+def _guarded_loss(translator: Translator, to: Lowering, derived: Likelihood, cancels: bool) -> int:
+    """Return the loss: +inf outside the limits or past overflow, and NaN where it has cancelled."""
+
+    def over_components(values: Sequence[int]) -> int:
+        value = to.fold("add", values)
+        return to.step("total", value) if translator.any_length else value
+
+    loss, diagonal = to.value(derived.loss), derived.curvature[0]
+    entries = dict.fromkeys(chain(derived.gradient, *derived.curvature))
+    slopes = over_components([to.value(entry) for entry in entries if entry != 0])
+    sound = to.step("is_finite", to.step("add", loss, slopes))
+    if cancels:
+        rounding = Rounding(to)
+        error = over_components([rounding.bound(entry) for entry in diagonal])
+        scale = over_components([to.step("abs", to.value(entry)) for entry in diagonal])
+        allowed = to.step("multiply", to.number(_RELATIVE_TOLERANCE), scale)
+        allowed = to.step("add", allowed, to.number(_ABSOLUTE_TOLERANCE))
+        sound = to.step("multiply", sound, to.step("at_least", allowed, error))
+    loss = to.step("choose", sound, loss, to.number("nan" if cancels else "inf"))
+    inside = translator.inside(to, derived.limits)
+    return loss if inside is None else to.step("choose", inside, loss, to.number("inf"))
+
+
+def _prepare(
+    translator: Translator, derived: Likelihood, terms: Mapping[sp.Expr, Slot], uniform: bool
+) -> Program:
+    inputs = translator.variables("y", translator.parts.y) | translator.constants(uniform)
+    to = translator.lowering(inputs, translator.parts.y)
+    outputs = [(slot, to.value(term)) for term, slot in terms.items()]
+    outputs.append((Slot("base"), to.value(derived.base)))
+    notes = [f"{slot.label}_ = {term}" for term, slot in terms.items() if not term.is_Symbol]
+    notes.append(f"base = {derived.base}")
+    return to.program("prepare", ("y", "constants", "terms", "base"), outputs, notes)
+
+
+def _guess(translator: Translator) -> Guess | None:
+    """Match the mean of T, which is the intercept's estimate if the constants are shared."""
+    declaration, (y, *_) = translator.declaration, translator.parts.y
+    if declaration.shape is not Shape.SCALAR:
+        return None
+    scale, statistic = spelled(translator.parts.T[0]).as_independent(y, as_Add=False)
+    mean = sp.Dummy("mean", real=True)
+    if (eta := saturated_eta(declaration, scale * mean)) is None:
+        return None
+
+    def program(value: sp.Expr, x: sp.Symbol) -> Program | None:
+        to = translator.lowering({x: Slot("x")} | translator.constants())
+        return None if value == x else to.program("guess", (), [(Slot("value"), to.value(value))])
+
+    return Guess(program(stable(statistic), y), program(stable(eta), mean))

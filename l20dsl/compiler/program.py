@@ -1,0 +1,110 @@
+"""Straight-line programs: what the symbolic stage hands over, free of sympy.
+
+One program can be compiled by numba, or interpreted on numpy arrays or in mpmath.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+REDUCTIONS = ("total", "largest")
+
+
+class Slot(NamedTuple):
+    """Row `row + blocks·m` of an array, or the m rows from there if `each`.
+
+    A `uniform` array has one value per row of the array, which all observations share.
+    """
+
+    array: str
+    row: int = 0
+    blocks: int = 0
+    each: bool = False
+    uniform: bool = False
+    label: str = ""
+
+    def rows(self, m: int) -> slice:
+        """Return the rows that the slot covers."""
+        first = self.row + self.blocks * m
+        return slice(first, first + (m if self.each else 1))
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A numerical method, named in `l20dsl.compiler.linking`, applied to an inner program."""
+
+    method: str
+    inner: Program
+    results: int
+
+
+Detail = str | Slot | Routine | int | None
+
+
+class Step(NamedTuple):
+    """An operation on the values of earlier steps.
+
+    `detail` is the text of a "number", the slot of an "input", the routine of a "call", or the
+    index that "pick" takes from a call's results.
+    """
+
+    operation: str
+    arguments: tuple[int, ...] = ()
+    detail: Detail = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """Steps in order, and the slot to which each result is written.
+
+    Compiled, it is `void name(int64 n, int64 m, double *array, …)` over `arrays`.
+    """
+
+    name: str
+    arrays: tuple[str, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[tuple[Slot, int], ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def routines(self) -> tuple[Routine, ...]:
+        """The distinct routines that the steps call."""
+        return tuple(dict.fromkeys(s.detail for s in self.steps if isinstance(s.detail, Routine)))
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Programs for a statistic of y, and for the η at which it has a given mean.
+
+    None stands for the identity.
+    """
+
+    statistic: Program | None
+    eta: Program | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A kernel's `evaluate`. If it can mark rows as cancelled, `checked` recomputes them."""
+
+    evaluate: Program
+    rank: int
+    checked: Program | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is derived for a fitting kernel. It has `terms[0] + terms[1]·m` terms."""
+
+    objective: Objective
+    barrier: Objective | None
+    prepare_shared: Program
+    prepare_by_row: Program
+    terms: tuple[int, int]
+    guess: Guess | None
+    finite_everywhere: bool
+    convex: bool
+    quadratic: bool
+    dispersion: tuple[int, float] | None
+    null_directions: list[list[float]]

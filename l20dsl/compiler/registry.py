@@ -1,0 +1,44 @@
+"""The family compiler. Nothing is derived or compiled twice, or before it is needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+from l20dsl.compiler import cache
+from l20dsl.compiler.functions import Cumulant, Function
+from l20dsl.compiler.kernel import CompiledKernel, planned
+from l20dsl.language.declaration import Declaration
+
+_kernels: dict[str, CompiledKernel] = {}
+_accepted: set[str] = set()
+_lock = threading.RLock()
+
+
+def kernel_for(
+    declaration: Declaration, *, on_first_compile: Callable[[], None] | None = None
+) -> CompiledKernel:
+    """Return a family's fitting kernel.
+
+    `on_first_compile` is called unless it has returned before for this declaration, in any process
+    that shares the cache. If it raises, nothing is recorded.
+    """
+    key = declaration.key
+    with _lock:
+        if on_first_compile is not None and key not in _accepted:
+            cache.remembered(f"{key}.accepted", on_first_compile)
+            _accepted.add(key)
+        if key not in _kernels:
+            _kernels[key] = CompiledKernel(declaration, planned(declaration))
+        return _kernels[key]
+
+
+def cumulant_for(declaration: Declaration) -> Cumulant:
+    """Return φ, its gradient and Hessian, and θ(η), as functions of arrays."""
+    return Cumulant(declaration)
+
+
+def function_for(declaration: Declaration, which: Literal["T", "log_h", "mean"]) -> Function:
+    """Return T (m, n) or log h (n,) as a function of y, or the declared mean as one of θ."""
+    return Function(declaration, which)

@@ -1,0 +1,90 @@
+"""Mend the rows that a kernel marks as cancelled, which lie beside a removable singularity.
+
+The function is smooth there, so its values are interpolated from either side, by the same compiled
+code. mpmath takes the few rows for which that fails.
+"""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import math
+import threading
+
+import numpy as np
+
+from l20dsl.compiler import linking
+from l20dsl.compiler.checked import evaluate_checked
+from l20dsl.compiler.program import Program
+from l20dsl.dtypes import Floats
+
+_NODES = np.r_[-8:0, 1:9]
+_SPACINGS = (1 / 4, 1 / 2, 1 / 16, 1.0, 1 / 128, 4.0, 1 / 2048)
+_AGREEMENT = 1e-7
+# Only a wild trial step goes further, and it is cheaper to refuse that than to get it right.
+_FARTHEST_ETA = 1024.0
+_INTERRUPT_DELAY = 0.01
+
+
+def _weights(reach: int) -> Floats:
+    """Return the weights that give the value at 0 of the polynomial through ±1, …, ±reach."""
+    binomials = [-((-1) ** k) * math.comb(2 * reach, reach + k) for k in np.abs(_NODES).tolist()]
+    return np.array(binomials) / math.comb(2 * reach, reach)
+
+
+_FINE, _COARSE = _weights(8), _weights(7)
+
+
+class Rescued:
+    """A C function like the one it wraps, but with no row left marked by a NaN loss."""
+
+    def __init__(self, fast: linking.Function, checked: Program, rank: int, terms: tuple[int, int]):
+        self._fast, self._checked, self._rank, self._terms = fast, checked, rank, terms
+        callback = linking.prototype(5)(self._callback)
+        address = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        self.function = linking.Function(callback, address, 5)
+
+    def _callback(self, *arguments: int) -> None:
+        try:
+            self._evaluate(*arguments)
+        except KeyboardInterrupt:
+            # No exception can cross the compiled caller, so it is raised again a moment later.
+            threading.Timer(_INTERRUPT_DELAY, _thread.interrupt_main).start()
+
+    def _evaluate(self, n: int, m: int, *addresses: int) -> None:
+        heights = (m, self._terms[0] + self._terms[1] * m, 1, m, (1 + 2 * self._rank) * m)
+        eta, terms, *outputs = (
+            np.asarray((ctypes.c_double * (rows * n)).from_address(address)).reshape(rows, n)
+            for rows, address in zip(heights, addresses, strict=True)
+        )
+        self._fast.run(n, m, eta, terms, *outputs)
+        marked = np.isnan(outputs[0][0])
+        outputs[0][0, marked] = np.inf
+        rows = np.flatnonzero(marked & (np.abs(eta) <= _FARTHEST_ETA).all(axis=0))
+        if len(rows):
+            with np.errstate(all="ignore"):
+                mended = self._mended(eta[:, rows], terms[:, rows])
+            mended[0, ~np.isfinite(mended).all(axis=0)] = np.inf
+            for output, values in zip(outputs, np.split(mended, [1, 1 + m]), strict=True):
+                output[:, rows] = values
+
+    def _mended(self, eta: Floats, terms: Floats) -> Floats:
+        """Return the loss, gradient and curvature, stacked."""
+        m, n = eta.shape
+        result, pending = np.empty((1 + (2 + 2 * self._rank) * m, n)), np.arange(n)
+        # Unequal steps leave a singular set such as η₁ = η₂.
+        direction = np.sqrt(np.arange(1.0, m + 1)) * (-1.0) ** np.arange(m)
+        for spacing in _SPACINGS:
+            points = eta[:, pending, None] + spacing * direction[:, None, None] * _NODES
+            repeated = np.repeat(terms[:, pending], len(_NODES), axis=1)
+            values = np.empty((len(result), len(pending), len(_NODES)))
+            inputs = map(np.ascontiguousarray, (points, repeated))
+            self._fast.run(values[0].size, m, *inputs, *np.split(values, [1, 1 + m]))
+            result[:, pending] = fine = values @ _FINE
+            close = np.abs(fine - values @ _COARSE) <= _AGREEMENT * np.abs(values).max(axis=2)
+            pending = pending[~close.all(axis=0)]
+            if not len(pending):
+                return result
+        left = {"eta": eta[:, pending], "terms": terms[:, pending]}
+        result[:, pending] = evaluate_checked(self._checked, left)
+        return result

@@ -1,0 +1,1 @@
+"""Special functions in compiled code, written so that loops over them vectorise."""

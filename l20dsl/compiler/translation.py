@@ -1,0 +1,196 @@
+"""Programs for a family's functions of θ, η or y, and for its numerical routines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import sympy as sp
+
+from l20dsl.compiler.lowering import Lowering
+from l20dsl.compiler.program import Program, Routine, Slot
+from l20dsl.compiler.rounding import Rounding
+from l20dsl.compiler.symbolic import links
+from l20dsl.compiler.symbolic.algebra import tidy
+from l20dsl.compiler.symbolic.calculus import component_jacobian, derivative
+from l20dsl.compiler.symbolic.components import per_component
+from l20dsl.compiler.symbolic.formulas import Formulas, formulas
+from l20dsl.compiler.symbolic.likelihood import gradient_of
+from l20dsl.compiler.symbolic.links import Limit, root
+from l20dsl.compiler.symbolic.normaliser import cumulant, log_h, moment, summation
+from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
+from l20dsl.compiler.symbolic.spelling import spelled
+from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.errors import DeclarationError
+from l20dsl.language.declaration import Declaration, Shape
+
+_Result = TypeVar("_Result")
+
+# Several seconds of work, where a family in the catalogue takes about a tenth of one.
+_MOST_CALLS = 20_000_000
+
+
+def within_limits(declaration: Declaration, work: Callable[[], _Result]) -> _Result:
+    """Return `work()`, or refuse a family whose derivatives grow out of hand."""
+    try:
+        return patiently(work, _MOST_CALLS)
+    except (OutOfPatience, RecursionError):
+        raise DeclarationError(
+            f"{declaration.name}: the formulas are too large or too deeply nested to compile"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Translator:
+    """Lays a family's symbols out in arrays, and lowers expressions in them."""
+
+    declaration: Declaration
+
+    @property
+    def parts(self) -> Formulas:
+        """The family's formulas and symbols."""
+        return formulas(self.declaration)
+
+    @property
+    def any_length(self) -> bool:
+        """Whether one entry of a vector stands for all its components."""
+        return self.declaration.shape is Shape.ANY_LENGTH
+
+    def slots(self, array: str, count: int, first: int = 0) -> list[Slot]:
+        """Return the slots of `count` vector entries, after `first` rows of another kind."""
+        if self.any_length:
+            return [Slot(array, first, block, each=True) for block in range(count)]
+        return [Slot(array, first + row) for row in range(count)]
+
+    def variables(self, array: str, symbols: Sequence[sp.Symbol]) -> dict[sp.Expr, Slot]:
+        """Return the slots of y, θ or η."""
+        slots = zip(symbols, self.slots(array, len(symbols)), strict=True)
+        return {symbol: slot._replace(label=symbol.name) for symbol, slot in slots}
+
+    def constants(self, uniform: bool = False) -> dict[sp.Expr, Slot]:
+        """Return the slots of the constants."""
+        return _rows("constants", self.parts.constants, uniform)
+
+    def lowering(
+        self, inputs: Mapping[sp.Expr, Slot], variables: Sequence[sp.Symbol] = ()
+    ) -> Lowering:
+        """Start a program that reads these inputs."""
+        return Lowering(inputs, self._call, variables)
+
+    def inside(self, to: Lowering, limits: Sequence[Limit]) -> int | None:
+        """Return a value that is 1 where all the limits hold and 0 elsewhere."""
+        tests = []
+        for limit in limits:
+            comparison = "at_least" if limit.closed else "greater"
+            test = to.step(comparison, to.value(limit.margin), to.number(0))
+            if self.any_length and per_component(limit.margin):
+                test = to.step("equal", to.step("total", test), to.step("length"))
+            tests.append(test)
+        return to.fold("multiply", tests) if tests else None
+
+    def checked(
+        self,
+        to: Lowering,
+        outputs: Sequence[tuple[Slot, sp.Expr]],
+        limits: Sequence[Limit] = (),
+    ) -> Program:
+        """Return a program that writes "value", its "error" bound, and whether it is "inside"."""
+        rounding = Rounding(to)
+        results = [(slot, to.value(e)) for slot, e in outputs]
+        results += [(slot._replace(array="error"), rounding.bound(e)) for slot, e in outputs]
+        if (inside := self.inside(to, limits)) is not None:
+            results.append((Slot("inside"), inside))
+        return to.program("checked", (), results)
+
+    def function(self, which: str) -> Program:
+        """Return the checked program for one of the functions in `l20dsl.compiler.functions`."""
+        parts = self.parts
+        symbols = {"T": parts.y, "log_h": parts.y, "theta": parts.eta}.get(which, parts.theta)
+        to = self.lowering(self.variables("x", symbols) | self.constants())
+        entries = self._entries(which)
+        single = which in ("phi", "log_h")
+        slots = [Slot("value")] if single else self.slots("value", len(entries))
+        limits = self._domain if symbols is parts.theta else ()
+        if which == "theta":
+            conditions = links.link(self.declaration).conditions
+            limits = tuple(g for g in links.limits(self.declaration) if conditions)
+        return self.checked(to, list(zip(slots, entries, strict=True)), limits)
+
+    def _entries(self, which: str) -> Sequence[sp.Expr]:
+        declaration, theta = self.declaration, self.parts.theta
+        if which == "log_h":
+            return [log_h(declaration)]
+        if which == "theta":
+            return [stable(value) for value in links.link(declaration).theta]
+        if which in ("T", "mean"):
+            if (declared := getattr(self.parts, which)) is None:
+                raise DeclarationError(f"{declaration.name} declares no {which}")
+            return [stable(spelled(value)) for value in declared]
+        phi = stable(cumulant(declaration))
+        if which == "phi":
+            return [phi]
+        grad = gradient_of(declaration, phi, theta)
+        if which == "grad":
+            return grad
+        if self.any_length:
+            matrix = component_jacobian(grad[0], theta[0])
+            diagonal = tidy(matrix.diagonal + sp.Add(*(u * v for u, v in matrix.pairs)))
+            return [diagonal, *(entry for pair in matrix.pairs for entry in pair)]
+        indices = range(len(theta))
+        return [derivative(grad[min(a, b)], theta[max(a, b)]) for a in indices for b in indices]
+
+    @cached_property
+    def _domain(self) -> tuple[Limit, ...]:
+        return tuple(Limit(stable(g.margin), g.closed) for g in links.domain(self.declaration))
+
+    def _call(self, function: sp.Expr) -> tuple[Routine, Sequence[sp.Expr], int] | None:
+        if isinstance(function, moment):
+            m, index, *parameters = function.args
+            routine, edges = self._normaliser
+            return routine, (m, sp.Integer(len(edges)), *edges, *parameters), int(index)
+        if isinstance(function, root):
+            return self._inverse_mean, function.args[1:], int(function.args[0])
+        return None
+
+    @cached_property
+    def _normaliser(self) -> tuple[Routine, tuple[sp.Expr, ...]]:
+        """The routine's arguments are m, the number of edges, the edges, θ and the constants."""
+        parts, sum_ = self.parts, summation(self.declaration)
+        parameters = _rows(
+            "parameters", (*parts.theta, *parts.constants), True, 2 + len(sum_.edges)
+        )
+        to = self.lowering(
+            {sum_.point: Slot("points", label="y" if sum_.point.name == "y" else "y0")} | parameters
+        )
+        values = map(to.value, (sum_.log_weight, *sum_.T))
+        note = "At each point of the support: log h + theta·T, then T."
+        inner = _inner(to, "summand", list(values), note)
+        m = len(parts.theta)
+        return Routine(sum_.method, inner, 2 + 2 * m + m * m), sum_.edges
+
+    @cached_property
+    def _inverse_mean(self) -> Routine:
+        """The routine's arguments are the target and the constants."""
+        (theta,) = self.parts.theta
+        parameters = _rows("parameters", self.parts.constants, True, 1)
+        to = self.lowering({theta: Slot("points", label="theta")} | parameters)
+        mean, slope = (to.value(self._entries(which)[0]) for which in ("grad", "hessian"))
+        if (inside := self.inside(to, self._domain)) is not None:
+            mean = to.step("choose", inside, mean, to.number("nan"))
+        return Routine("root", _inner(to, "mean", [mean, slope], "phi' and phi''."), 2)
+
+
+def _rows(
+    array: str, symbols: Sequence[sp.Symbol], uniform: bool, first: int = 0
+) -> dict[sp.Expr, Slot]:
+    return {
+        symbol: Slot(array, first + row, uniform=uniform, label=symbol.name)
+        for row, symbol in enumerate(symbols)
+    }
+
+
+def _inner(to: Lowering, name: str, values: Sequence[int], note: str) -> Program:
+    outputs = [(Slot("values", row), value) for row, value in enumerate(values)]
+    return to.program(name, ("points", "parameters", "values"), outputs, [note])

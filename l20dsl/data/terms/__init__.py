@@ -1,0 +1,1 @@
+"""A model's terms on a table: factors, splines and arithmetic, expanded into columns."""

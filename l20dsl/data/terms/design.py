@@ -1,0 +1,182 @@
+"""A model's terms on one table: the columns of X, their groups, and where each enters."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain, compress, filterfalse
+from operator import countOf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l20dsl.data.tables import Table
+from l20dsl.data.terms.codings import learn
+from l20dsl.data.terms.columns import Recipes, products
+from l20dsl.data.terms.factors import Factor
+from l20dsl.data.terms.formulas import Term, factors_of, term_name
+from l20dsl.data.terms.levels import refuse_identifier
+from l20dsl.data.terms.limits import MAX_DERIVED
+from l20dsl.data.terms.predictors import Predictor, Terms, only_sparse
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.errors import DataError
+
+Margins = set[frozenset[Factor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The kept columns, followed by the candidates.
+
+    `labels` has each candidate column's term. `dense` has each predictor's kept columns.
+    """
+
+    kept: tuple[str, ...]
+    candidates: tuple[str, ...]
+    labels: tuple[str, ...]
+    dense: dict[Predictor, tuple[str, ...]]
+    recipes: Recipes
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of all the columns."""
+        return self.kept + self.candidates
+
+    def enters(self, predictors: Sequence[Predictor]) -> Bools:
+        """Return which kept columns, and last whether the candidates, enter each predictor."""
+        own = [set(self.dense[predictor]) for predictor in predictors]
+        return np.array(
+            [
+                [*(name in names for name in self.kept), predictor.sparse is not None]
+                for names, predictor in zip(own, predictors, strict=True)
+            ]
+        )
+
+    def matrix(self, table: Table, used: Bools) -> NDArray[Any]:
+        """Return X. The table's own columns come in one call, and uncopied if they can."""
+        names, derived = self.names, self.recipes.products
+        if not derived:
+            return table.block(table.positions(names))
+        plain = np.array([name not in derived for name in names])
+        columns = np.empty((len(names), table.n))
+        if plain.any():
+            columns[plain] = table.block(table.positions(list(compress(names, plain)))).T
+        values = self.recipes.evaluate(list(compress(names, ~plain)), table, used)
+        for j, column in zip(np.flatnonzero(~plain), values.values(), strict=True):
+            columns[j] = column
+        return columns.T
+
+
+class Planner:
+    """Works out a `Design`. Python's work is done for each derived column, not each plain one."""
+
+    def __init__(self, table: Table, weights: Floats, taken: Collection[str], intercept: bool):
+        """`taken` holds the columns that the model names, which `rest` leaves out."""
+        self.table, self.weights, self.taken, self.intercept = table, weights, taken, intercept
+        self.recipes = Recipes()
+        self.not_numeric = {table.names[j] for j in np.flatnonzero(~table.numeric)}
+
+    def design(self, predictors: Sequence[Predictor]) -> Design:
+        """Return the columns that these predictors need."""
+        dense, margins = {}, {}
+        for predictor in predictors:
+            terms = self._resolve(predictor.dense)
+            margins[predictor] = self._margins(terms, {frozenset()} if self.intercept else set())
+            dense[predictor] = self._columns(terms, margins[predictor], always_in=True)[0]
+
+        candidates: tuple[str, ...] = ()
+        labels: tuple[str, ...] = ()
+        if sparse := only_sparse(predictors):
+            users = [predictor for predictor in predictors if predictor.sparse]
+            everywhere = set.intersection(*({*map(_key, self._resolve(p.dense))} for p in users))
+            terms = self._resolve(sparse)
+            known = self._margins(terms, set.intersection(*(margins[p] for p in users)), everywhere)
+            if everywhere:
+                terms = [term for term in terms if _key(term) not in everywhere]
+            candidates, labels = self._columns(terms, known, always_in=False)
+
+        kept = dict.fromkeys(chain(*dense.values()))
+        # A column that is a candidate in one predictor and always in another is needed twice.
+        twins = {name: self._twin(name) for name in (kept.keys() & candidates if kept else ())}
+        dense = {p: tuple(twins.get(name, name) for name in own) for p, own in dense.items()}
+        names = tuple(twins.get(name, name) for name in kept)
+        return Design(names, candidates, labels, dense, self.recipes)
+
+    def _resolve(self, terms: Terms) -> Sequence[Term]:
+        if terms.rest is None:
+            return terms.named
+        table = self.table
+        for name in terms.rest.excluded:
+            if name not in table:
+                table.position(name)  # raises, and suggests a spelling
+        left_out = {*self.taken, *terms.rest.excluded}
+        others = filterfalse(left_out.__contains__, table.names)
+        used = self.weights > 0
+        for name in sorted(self.not_numeric - left_out):
+            levels = self._learn(Factor.of_column(name))
+            if levels and table.categories(name) is None:
+                refuse_identifier(name, len(levels), int(used.sum()))
+        return [*terms.named, *others]
+
+    def _margins(self, terms: Sequence[Term], known: Margins, more: Collection = ()) -> Margins:
+        """Return `known`, with each term that an interaction here extends by one factor."""
+        if _all_plain(terms):
+            return known
+        interactions = [t for t in terms if type(t) is tuple and len(t) > 1]
+        present = {*map(_key, terms), *more}
+        smaller = (frozenset(term) - {factor} for term in interactions for factor in term)
+        return known | {margin for margin in smaller if _key(tuple(margin)) in present}
+
+    def _columns(
+        self, terms: Sequence[Term], margins: Margins, always_in: bool
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the terms' columns, and the name of each one's term."""
+        if _all_plain(terms) and not (self.not_numeric and self.not_numeric.intersection(terms)):
+            return (plain := tuple(terms)), plain  # type: ignore[return-value]
+        columns: dict[str, str] = {}
+        for term in terms:
+            if isinstance(term, str) and term not in self.not_numeric:
+                columns[term] = term
+                continue
+            factors = factors_of(term)
+            discrete = [self._learn(factor) is not None for factor in factors]
+            made = products(factors, self.recipes.codings, margins)
+            self._record(made)
+            columns |= dict.fromkeys(made, term_name(term))
+            if always_in and all(discrete):
+                margins.add(frozenset())  # these columns span the constant
+        return tuple(columns), tuple(columns.values())
+
+    def _learn(self, factor: Factor) -> tuple[str, ...] | None:
+        """Learn a factor's coding once, and return its levels."""
+        codings = self.recipes.codings
+        if factor not in codings:
+            codings[factor] = learn(factor, self.table, self.weights)
+        return codings[factor].levels
+
+    def _record(self, made: dict[str, Any]) -> None:
+        for name, product in made.items():
+            if name in self.table and product[0][0].column != name:
+                raise DataError(f'"{name}" is both a column of the data and a term; rename it')
+        self.recipes.products.update(made)
+        if len(self.recipes.products) > MAX_DERIVED:
+            raise DataError(f"the terms expand to more than {MAX_DERIVED} columns")
+
+    def _twin(self, name: str) -> str:
+        twin, recipes = f"{name} (dense)", self.recipes
+        if name not in recipes.products:
+            self._learn(Factor.of_column(name))
+        recipes.products[twin] = recipes.products.get(name, ((Factor.of_column(name), 0),))
+        return twin
+
+
+def _all_plain(terms: Sequence[Term]) -> bool:
+    return countOf(map(type, terms), str) == len(terms)
+
+
+def _key(term: Term) -> str | frozenset[Factor]:
+    """Return what identifies a term, whatever the order of its factors."""
+    if isinstance(term, str):
+        return term
+    return term[0].column if len(term) == 1 and term[0].column is not None else frozenset(term)

@@ -1,0 +1,1 @@
+"""The maximum-likelihood fit on one support: Newton's method, constants and information."""

@@ -1,0 +1,50 @@
+"""The swap search at every size up to a limit, each size starting from its neighbours."""
+
+from __future__ import annotations
+
+from l20dsl.engine.problem import Solution
+from l20dsl.engine.swap.local_search import WEAKEST
+from l20dsl.engine.swap.search import TIE, Swap
+
+
+def every_size(search: Swap, k_max: int) -> list[Solution]:
+    """Return the best fit found on at most k groups, for k = 0, …, k_max."""
+    if not search.working.whole:
+        _gather(search, k_max)
+    fits = [search.best(0)]
+    for k in range(1, k_max + 1):
+        fits.append(_step(search, k, fits[-1]))
+        # Dropping the weakest group may beat the size below, and so on downwards.
+        while k > 1 and not {*fits[k - 1].support} <= {*fits[k].support}:
+            bar = fits[k - 1].merit - TIE * fits[k].loss
+            if fits[k].merit + search.effort.state[WEAKEST] >= bar:
+                break
+            pruned, k = _step(search, k - 1, fits[k]), k - 1
+            if not fits[k + 1].merit <= pruned.merit < bar:
+                break
+            fits[k] = pruned
+    return fits
+
+
+def _step(search: Swap, k: int, start: Solution) -> Solution:
+    """Return one size. It gets a single fit's care where that is cheap, or is needed."""
+    if not search.effort.small:
+        start = search.glance(k, start)
+        if not search.effort.distrusts(start):
+            return start
+    return search.best(k, start, alone=False)
+
+
+def _gather(search: Swap, k_max: int) -> None:
+    """Fill the working set: pass over X until a pass gains less than one more group would.
+
+    Among many useless groups there is always one a little better than the weakest in use.
+    """
+    top = search.stride(k_max)
+    while not search.clock.expired():
+        weakest = search.effort.state[WEAKEST]
+        if not search.screen(top, k_max, weakest):
+            return
+        before, top = top, search.stride(k_max, top)
+        if before.merit - top.merit <= weakest:
+            return

@@ -1,0 +1,152 @@
+"""Supports that the quadratic model proposes, for an exact refit to confirm."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.clock import Clock
+from l20dsl.engine.problem import Solution, Subset
+from l20dsl.engine.swap import least_squares, local_search, tableau
+from l20dsl.engine.swap.expansion import Expansion, expand
+from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, Board
+from l20dsl.engine.threads import interruptible
+from l20dsl.engine.working_set import WorkingSet
+
+_SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
+
+
+class _Model(NamedTuple):
+    """A tableau, and what it was loaded from."""
+
+    at: Solution
+    version: int  # of the working set
+    k: int  # the most groups that it has room for
+    t: tableau.Tableau
+    unit: Floats  # the expansion's
+    borrowed: bool  # whether its Gram matrices are those of an earlier solution
+
+
+class Proposer:
+    """Keeps the model at the latest solution, on the current working set, and searches it.
+
+    `price`, if set, charges each group for being active.
+    """
+
+    def __init__(self, working: WorkingSet, null: Solution, seed: int) -> None:
+        self.working, self.problem = working, working.problem
+        self.exact = self.problem.exact
+        self.price: Floats | None = None
+        self._null, self._seed = null, seed % 2**31 << 32
+        self._readable = least_squares.is_readable(self.problem)
+        self._expanded: tuple[Solution, Expansion] | None = None
+        self._model: _Model | None = None
+
+    def expansion(self, solution: Solution) -> Expansion:
+        """Return the model at a solution."""
+        if self._expanded is None or self._expanded[0] is not solution:
+            self._expanded = None  # to free its memory first
+            A = self.working.matrix(solution.support)
+            self._expanded = solution, expand(self.problem, solution, A)
+        return self._expanded[1]
+
+    def descend(
+        self,
+        at: Solution,
+        k: int,
+        swaps: int,
+        size: int = 1,
+        slack: float = 0.0,
+        roughly: bool = False,
+    ) -> Board:
+        """Resize a support to k and make up to `swaps` swaps. The board holds `size` supports."""
+        self.working.hold(at.support)
+        longest = max(k, len(at.support))
+        t, board = (
+            self._tableau(at, longest, roughly),
+            local_search.board(size, longest, self._seed),
+        )
+        start = np.array([self.working.position[group] for group in at.support], np.int64)
+        work = k * t.values.size * len(t.weights) + self.kick_work(k)
+        interruptible(work, local_search.search, t, board, start, k, swaps, slack, 0, 0)
+        return board
+
+    def read(self, support: Subset) -> Solution | None:
+        """Return the fit on a support if an exact model holds it to full precision."""
+        model = self._model
+        if not (self._readable and model and model.version == self.working.version):
+            return None
+        return least_squares.read(self.working, model.t, model.unit, model.at.estimates[0], support)
+
+    def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
+        """Go on from the latest descent, until `patience` kicks in a row have failed."""
+        assert self._model is not None
+        t, nothing = self._model.t, np.empty(0, np.int64)
+        batch = 1 + int(2e8 / (self.kick_work(k) + t.values.size))
+        while board.state[FAILURES] < patience and not clock.expired():
+            local_search.search(t, board, nothing, k, 10 * k, 0.0, batch, patience)
+
+    def kick_work(self, k: int) -> float:
+        """Estimate the multiply-adds of one kick on the latest tableau."""
+        assert self._model is not None
+        t = self._model.t
+        work = len(t.values) * k * (2 * k * len(t.weights) + 8 * len(t.score) + 30)
+        return work if self.working.widest == 1 else work * 10 * self.working.widest
+
+    def supports(self, board: Board) -> list[Subset]:
+        """Return a board's supports, best first."""
+        group_at = self.working.group_at
+        return [
+            tuple(sorted([group_at[first] for first in firsts if first >= 0]))
+            for value, firsts in zip(board.values.tolist(), board.supports.tolist(), strict=False)
+            if value < np.inf
+        ]
+
+    def _tableau(self, at: Solution, k: int, roughly: bool) -> tableau.Tableau:
+        """Return a tableau with room for k groups, on a model that serves `at`."""
+        model, working = self._model, self.working
+        if model and model.version != working.version:
+            model = self._model = None
+        if model and model.k < k:
+            t = tableau.enlarged(model.t, self._capacity(2 * k))
+            model = self._model = model._replace(k=2 * k, t=t)
+        at = self._null if self.exact else at
+        if not (model and model.at is at and (roughly or not model.borrowed)):
+            model = self._load(at, k, roughly)
+        if self.price is not None:
+            tableau.set_prices(model.t, list(working.group_at), self.price[list(working.position)])
+        return model.t
+
+    def _capacity(self, k: int) -> int:
+        working = self.working
+        return min(len(working.values), self.problem.fixed + (k + OVERSHOOT) * working.widest)
+
+    def _load(self, at: Solution, k: int, roughly: bool) -> _Model:
+        working, problem, e = self.working, self.problem, self.expansion(at)
+        if roughly and self._model and _similar(self._model.t, e):
+            model = self._model._replace(at=at, borrowed=True)
+        else:
+            self._model, k = None, k + 8
+            capacity = self._capacity(k)
+            half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
+            t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
+            model = _Model(at, working.version, k, t, e.unit, borrowed=False)
+        weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
+        work = working.values.size * (len(e.score) + len(active) * len(e.weights))
+        given = weights, e.score, e.coef, active, e.uses, int(problem.intercept)
+        interruptible(work, tableau.load, model.t, *given)
+        self._model = model
+        return model
+
+
+def _similar(t: tableau.Tableau, e: Expansion) -> bool:
+    """Return whether a tableau's Gram matrices are within a few percent of an expansion's.
+
+    A column that is unrelated to the change in weights averages it out over the observations.
+    """
+    if t.ridge.any() or e.ridge.any() or not np.array_equal(t.first, e.first):
+        return False
+    change = np.square(e.weights - t.weights).sum(axis=1)
+    return bool((change <= (_SIMILAR * e.weights.sum(axis=1)) ** 2).all())

@@ -1,0 +1,73 @@
+"""One pass over X that says which groups deserve a place in the working set."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm.coefficients import COLLINEAR
+from l20dsl.engine.linear import orthonormalise
+from l20dsl.engine.problem import Problem
+
+_SKETCH = 3  # sums of active columns that stand in for them all
+_BATCH = 24  # rows of one pass, by when arithmetic costs far more than reading X
+
+
+class Prospects(NamedTuple):
+    """What each group could do for a fit.
+
+    A column with gradient g and multiple correlation R with the active columns gains at least
+    g²/2n by entering, and can replace one that is worth up to g²/(2n·(1 − R)²).
+    """
+
+    gain: Floats
+    reach: Floats
+    explained: float  # the mean R²
+
+    def priority(self, weakest: float, count: int, varied: bool) -> Floats:
+        """Return `reach`, but inf for up to `count` groups that gain more than `weakest`.
+
+        Near copies of the active columns would otherwise crowd them out. They are the best ones or,
+        if `varied`, are spread down the ranks, since the best may be copies of each other.
+        """
+        sure = (self.gain > weakest).nonzero()[0]
+        depth = 16 * count if varied else count
+        if len(sure) > depth:
+            sure = sure[np.argpartition(-self.gain[sure], depth)[:depth]]
+        if len(sure) > count:
+            skipped = (len(sure) - count) * (np.arange(count) / count) ** 2
+            sure = sure[np.argsort(-self.gain[sure])[np.arange(count) + skipped.astype(int)]]
+        priority = self.reach.copy()
+        priority[sure] = np.inf
+        return priority
+
+
+def prospects(problem: Problem, score: Floats, active: Floats, thorough: bool) -> Prospects:
+    """Rate every group, from the whitened `score`, (r, n), and the `active` columns.
+
+    Unless `thorough`, R is estimated from a few sums of the active columns, which is enough to
+    notice a column that resembles one of them.
+    """
+    predictors, r, s = problem.predictors, len(score), len(active)
+    rows = s if thorough else min(s, _SKETCH + (r + _SKETCH) % 2)
+    if s:
+        orthonormalise(active, predictors.weights, np.empty((s, s)), COLLINEAR)
+        for lo in range(rows, s, rows):
+            active[: min(rows, s - lo)] += active[lo : lo + rows]
+    # The products of a wide X with many rows would rival X in size, so they come in batches.
+    batch, squares = max(_BATCH, predictors.n // 128), np.zeros((2, predictors.p))
+    for lo in range(0, r + rows, batch):
+        scores, sums = (
+            score[lo : lo + batch],
+            active[:rows][max(lo - r, 0) : max(lo + batch - r, 0)],
+        )
+        products = predictors.correlate(scores, sums)
+        for total, part in zip(squares, np.split(products, [len(scores)]), strict=True):
+            total += np.einsum("rj,rj->j", part, part)
+        del products, part
+    gain, explained = squares[0] / (2 * predictors.total), squares[1] / predictors.total
+    reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
+    groups = problem.groups
+    return Prospects(groups.total(gain), groups.total(reach), float(explained.mean()))

@@ -1,0 +1,253 @@
+"""The default solver: the best k groups by additions, drops and swaps.
+
+The quadratic model proposes supports from a working set and an exact refit confirms them. Passes
+over X bring in the groups that could compete. Where near substitutes make local optima likely,
+random kicks look further; other problems never pay for them.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from l20dsl.engine.clock import Clock
+from l20dsl.engine.glm.coefficients import COLLINEAR
+from l20dsl.engine.glm.refit import Refitter
+from l20dsl.engine.linear import orthonormalise
+from l20dsl.engine.problem import Solution, Subset
+from l20dsl.engine.swap.effort import Effort
+from l20dsl.engine.swap.local_search import WEAKEST, Board
+from l20dsl.engine.swap.proposals import Proposer
+from l20dsl.engine.swap.screening import prospects
+from l20dsl.engine.working_set import WorkingSet
+from l20dsl.errors import DataError
+
+TIE = 1e-12  # of the loss
+_COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place in the working set
+
+
+class Swap:
+    """A search on one problem. It keeps its working set, so later sizes cost less."""
+
+    def __init__(self, working: WorkingSet, clock: Clock, seed: int) -> None:
+        self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
+        self.refitter = Refitter(self.problem, working.matrix)
+        self.origin = self.refitter.null
+        if self.origin.merit == math.inf:
+            self.origin = self._feasible_origin()
+        self.proposer = Proposer(working, self.origin, seed)
+        self.effort = Effort(self.proposer, bool(self.origin.support))
+        self._merits: dict[Subset, float] = {}
+        self._screened: Subset | None = None
+        self._kicked: Subset | None = None
+
+    def glance(self, k: int, start: Solution | None = None) -> Solution:
+        """Return a fit on at most k groups from one descent in the working set, if that will do.
+
+        It is for one size among many. Where columns are tangled, it is the `best`.
+        """
+        current, k = self._begin(start, k)
+        if k:
+            current = self._descend(current, k, roughly=True)
+        return self._improve(current, k, alone=False) if k and self.effort.tangled else current
+
+    def stride(self, k: int, start: Solution | None = None) -> Solution:
+        """Return the fit on the rough model's best k groups, or `start` if that is no better."""
+        current, k = self._begin(start, k)
+        if not k:
+            return current
+        board = self.proposer.descend(current, k, 10 * k, roughly=True)
+        self.effort.state = board.state
+        return self._first_better(current, board, k) or current
+
+    def best(self, k: int, start: Solution | None = None, alone: bool = True) -> Solution:
+        """Return the best fit found on at most k groups. `alone` says no other size is wanted."""
+        current, k = self._begin(start, k)
+        return self._improve(self._descend(current, k), k, alone) if k else current
+
+    def screen(self, at: Solution, k: int, weakest: float = 0.0) -> bool:
+        """Pass over X for groups that could compete with `at`. Returns whether any came in."""
+        working, effort, first = self.working, self.effort, self._screened is None
+        if working.whole or at.support == self._screened:
+            return False
+        self._screened = at.support
+        score = self.proposer.expansion(at).score
+        active = working.matrix(at.support)[int(self.problem.intercept) :]
+        rated = prospects(self.problem, score, active, thorough=effort.severe)
+        effort.explained = rated.explained
+        if effort.tangled:
+            # Kicks need the whole range of columns: all of them, or else an even sample too.
+            room = working.room(k)
+            rated.reach[:: 1 + 2 * len(rated.reach) // room] = np.inf
+            return working.admit(rated.reach, 0.0, room, at.support, k)
+        count = 16 + (2 * k if first else k)
+        if self.proposer.exact and not first:
+            count = max(count, len(rated.gain) // 48)  # one model makes a larger set cheap
+        weakest = weakest if len(at.support) == k else 0.0
+        priority = rated.priority(weakest, count // 2, effort.collinear)
+        return working.admit(priority, _COMPETITIVE * weakest, count, at.support, k)
+
+    def runners_up(self, best: Solution, count: int) -> list[Solution]:
+        """Return up to `count` other fits of the same size, best first."""
+        k, proposer = len(best.support), self.proposer
+        if k == 0:
+            return []
+        board = proposer.descend(best, k, 0, 3 * count + 1, math.inf)
+        self.effort.state = board.state.copy()
+        proposer.kick(board, k, self.effort.patience(best, k), Clock())
+        others = (s for s in proposer.supports(board) if s != best.support)
+        fits = [self.refitter.finish(self.refitter.fit(support, best)) for support in others]
+        return sorted((f for f in fits if f.merit < math.inf), key=lambda f: f.merit)[:count]
+
+    def charge(self, support: Subset) -> float:
+        """Return the summed price of these groups, where the proposer has prices."""
+        price = self.proposer.price
+        return 0.0 if price is None else float(price[list(support)].sum())
+
+    def _begin(self, start: Solution | None, k: int) -> tuple[Solution, int]:
+        """Return where a search starts, and the size that it can reach."""
+        if k < len(self.origin.support):
+            raise DataError(_INFEASIBLE)
+        if not self.problem.ridge:
+            k = min(k, max(self.problem.predictors.n - self.problem.intercept, 0))
+        if self._screened is None:
+            self.screen(start or self.origin, k)
+        return start if start and k else self.origin, k
+
+    def _improve(self, current: Solution, k: int, alone: bool) -> Solution:
+        """Go on from the end of a descent, until nothing that is worth trying helps."""
+        while not self.clock.expired():
+            better = (
+                self._rescreen(current, k)
+                or self._refit_narrow_losers(current, k)
+                or self._kick(current, k, self.effort.patience(current, k, alone))
+            )
+            if better is None:
+                break
+            current = self._descend(better, k)
+        return current
+
+    def _descend(self, current: Solution, k: int, roughly: bool = False) -> Solution:
+        """Resize to k, then accept proposals until none is better.
+
+        `roughly` lets the model borrow its curvature from an earlier solution.
+        """
+        proposer = self.proposer
+        # Far from the point of expansion, only a superset is sure to be better, so swaps wait.
+        wait = len(current.support) not in (0, k) and not (proposer.exact or roughly)
+        while True:
+            board = proposer.descend(current, k, 0 if wait else 10 * k, roughly=roughly)
+            self.effort.state = board.state
+            better = self._first_better(current, board, k)
+            if better is None and roughly and len(current.support) < k:
+                return self._descend(current, k)
+            if proposer.exact or not (better or wait) or self.clock.expired():
+                return better or current
+            current, wait = better or current, False
+
+    def _rescreen(self, current: Solution, k: int) -> Solution | None:
+        """Bring in the groups that could compete, and return a better fit if they give one."""
+        if not self.screen(current, k, self.effort.state[WEAKEST]):
+            return None
+        better = self._descend(current, k)
+        return None if better is current else better
+
+    def _refit_narrow_losers(self, current: Solution, k: int) -> Solution | None:
+        doubts = self.effort.doubts(current)
+        if doubts is None:
+            return None
+        return self._first_better(current, self.proposer.descend(current, k, 0, *doubts), k)
+
+    def _kick(self, current: Solution, k: int, patience: int) -> Solution | None:
+        """Look for a better local optimum: in the model, and then by restarts of the model."""
+        if not patience or current.support == self._kicked:
+            return None
+        restarts = self.effort.restarts(current)
+        board = self.proposer.descend(current, k, 0, 1 + restarts // 2)
+        self.proposer.kick(board, k, patience, self.clock)
+        optima = self.proposer.supports(board)
+        better = self._first_better(current, board, k)
+        if better is None and restarts:
+            better = self._restart(current, k, optima, restarts)
+        # In an exact model the winner has had its own run of failures.
+        self._kicked = (better if better and self.proposer.exact else current).support
+        return better
+
+    def _restart(
+        self, current: Solution, k: int, optima: list[Subset], count: int
+    ) -> Solution | None:
+        """Descend afresh from the model's other optima, and then from random supports.
+
+        A model says little about supports far from its own, so each start gets its own.
+        """
+        rng, state = np.random.default_rng([self._seed, *current.support]), self.effort.state
+        others = [group for group in self.working.position if group not in current.support]
+        starts = [support for support in optima if support != current.support]
+        for entering in np.resize(rng.permutation(others), count - len(starts)).tolist():
+            staying = rng.permutation(current.support)[: rng.integers(k - 1)].tolist()
+            starts.append(tuple(sorted((*staying, entering))))
+        for start in dict.fromkeys(starts):
+            trial = self.refitter.fit(start, current, -math.inf)
+            if trial.merit < math.inf:
+                trial = self._descend(trial, k)
+                bar = self._bar(current, trial.support, k)
+                if trial.support != current.support and trial.merit < bar:
+                    return trial
+            if self.clock.expired():
+                break
+        self.effort.state = state
+        return None
+
+    def _first_better(self, current: Solution, board: Board, k: int) -> Solution | None:
+        """Refit a board's supports in turn, and return the first that beats `current`."""
+        for support in self.proposer.supports(board):
+            bar = self._bar(current, support, k)
+            if support != current.support and self._merits.get(support, -math.inf) < bar:
+                trial = self.proposer.read(support) or self.refitter.fit(support, current, bar)
+                if trial.held and (independent := self._independent(support, current)) != support:
+                    bar = self._bar(current, independent, k)
+                    trial = self.refitter.fit(independent, current, bar)
+                self._merits[support] = trial.merit
+                if trial.merit < bar:
+                    return trial
+                if self.clock.expired():
+                    break
+        return None
+
+    def _bar(self, current: Solution, support: Subset, k: int) -> float:
+        """Return the merit below which a fit on this support replaces `current`.
+
+        With prices, size comes first and the charged merit second, so no search can cycle.
+        """
+        size, bar = len(current.support), current.merit - TIE * current.loss
+        if size > k:
+            return math.inf
+        if self.proposer.price is None or len(support) > size:
+            return bar
+        dearer = self.charge(support) - self.charge(current.support)
+        return bar - dearer if len(support) == size else -math.inf
+
+    def _independent(self, support: Subset, current: Solution) -> Subset:
+        """Drop the groups that only the weak ridge of a separated fit makes estimable."""
+        order = tuple(sorted(support, key=lambda group: group not in current.support))
+        A, factor = self.working.matrix(order), np.empty((len(self.working.rows(order)),) * 2)
+        orthonormalise(A, self.problem.predictors.weights, factor, COLLINEAR)
+        owners = np.repeat(order, self.problem.groups.sizes[list(order)])
+        return tuple(np.unique(owners[factor.diagonal()[self.problem.fixed :] > 0]).tolist())
+
+    def _feasible_origin(self) -> Solution:
+        """Without an intercept, η may need a column to reach the domain: try the flattest."""
+        predictors, groups = self.problem.predictors, self.problem.groups
+        level = groups.total(predictors.correlate(np.ones((1, predictors.n)))[0] ** 2)
+        for group in np.argsort(-level, kind="stable")[:20].tolist():
+            solution = self.refitter.fit((group,))
+            if solution.merit < math.inf:
+                return solution
+        raise DataError(_INFEASIBLE)
+
+
+_INFEASIBLE = (
+    "no coefficients put every row inside the family's domain; "
+    "add an intercept, check the offset, or use a link such as log"
+)

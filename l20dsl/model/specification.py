@@ -1,0 +1,207 @@
+"""A model as plain data, which is a TOML specification and a part of a saved fit."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from l20dsl.data.observations import Observation
+from l20dsl.data.terms.predictors import Predictor, Terms, dense, offset, rest, sparse
+from l20dsl.errors import DeclarationError
+from l20dsl.family import Family
+from l20dsl.language.vocabulary import MAX_DEPTH
+from l20dsl.model.model import Model
+from l20dsl.results.storage.entries import Entry
+from l20dsl.results.storage.files import Location, read_text, write_text
+
+MAX_BYTES = 16 << 20
+"""The largest specification."""
+
+# tomllib's time and memory grow with the square of a dotted key's length.
+_KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
+
+_PREDICTOR = ("sparse", "dense", "offset")
+_OBSERVATION = ("responses", "family", "link", "given", *_PREDICTOR, "components")
+
+
+def catalogue() -> dict[str, Family]:
+    """Return the families that a name alone stands for."""
+    import l20dsl.families as families
+
+    return {name: getattr(families, name) for name in families.__all__}
+
+
+def find_family(name: str, known: dict[str, Family]) -> Family:
+    """Return a family by its name, or list the names."""
+    if name not in known:
+        raise DeclarationError(f"there is no family {name!r:.60}; choose from {', '.join(known)}")
+    return known[name]
+
+
+def to_record(model: Model, *, self_contained: bool = False) -> dict[str, Any]:
+    """Return a model as data. The catalogue's families are only named, unless `self_contained`."""
+    known, observations = {} if self_contained else catalogue(), []
+    declared: dict[str, Any] = {}
+    for observation in model.observations:
+        family, entry = observation.family, {"responses": list(observation.columns)}
+        record = family.to_dict()
+        given = record.pop("given", None)
+        naming = _catalogue_name(family, known) or {"family": _declare(record, declared)}
+        parts = [_predictor_record(predictor) for predictor in observation.predictors]
+        predictors = parts[0] if len(parts) == 1 else {"components": parts}
+        observations.append(entry | naming | ({"given": given} if given else {}) | predictors)
+    candidates = model.sparse and _terms_record(model.sparse)
+    record = {"sparse": candidates, "families": declared, "observe": observations}
+    return {key: value for key, value in record.items() if value}
+
+
+def _catalogue_name(family: Family, known: dict[str, Family]) -> dict[str, Any] | None:
+    if family.name not in known:
+        return None
+    own, original = family.declaration, known[family.name].declaration
+    if own == original:
+        return {"family": family.name}
+    if own.theta is None and own.with_link("canonical") == original.with_link("canonical"):
+        return {"family": family.name, "link": own.link or "canonical"}
+    return None
+
+
+def _declare(record: dict[str, Any], declared: dict[str, Any]) -> str:
+    """Add a family under its name, or under a numbered one if that is taken. Returns the key."""
+    name, number = record["name"], 1
+    while True:
+        key = name if number == 1 and name not in catalogue() else f"{name} {number}"
+        entry = {part: value for part, value in record.items() if (part, value) != ("name", key)}
+        if declared.setdefault(key, entry) == entry:
+            return key
+        number += 1
+
+
+def _predictor_record(predictor: Predictor) -> dict[str, Any]:
+    offsets = [expression.text for expression in predictor.offsets]
+    record = {
+        "sparse": predictor.sparse is not None,
+        "dense": predictor.dense and _terms_record(predictor.dense),
+        "offset": offsets[0] if len(offsets) == 1 else offsets,
+    }
+    return {key: value for key, value in record.items() if value}
+
+
+def _terms_record(terms: Terms) -> Any:
+    parts = {
+        "columns": list(terms.columns),
+        "formula": terms.formulas[0] if len(terms.formulas) == 1 else list(terms.formulas),
+        "rest": terms.rest is not None,
+        "without": terms.rest and list(terms.rest.excluded),
+    }
+    record = {key: value for key, value in parts.items() if value}
+    if len(record) == 1 and not terms.rest and len(terms.formulas) < 2:
+        return record.popitem()[1]
+    return record
+
+
+def families_in(record: Entry) -> dict[str, Family]:
+    """Return the families that a specification declares, by their keys."""
+    declared = {}
+    for key, entry in record.get("families", {}).pairs():
+        with _at(entry):
+            declared[key] = Family.from_dict({"name": key} | entry.of(dict))
+    return declared
+
+
+def from_record(record: Entry) -> Model:
+    """Validate what `to_record` writes, as strictly as a model in Python."""
+    known = catalogue() | families_in(record.only(("sparse", "families", "observe")))
+    with _at(record.get("sparse")):
+        candidates = record.get("sparse").optional(lambda entry: sparse(*_sources(entry)))
+    model = Model(*(_observation(entry, known, candidates) for entry in record["observe"].each()))
+    if candidates is not None and model.sparse is None:
+        raise DeclarationError("no observation uses the sparse terms; add sparse = true to one")
+    return model
+
+
+def _observation(
+    entry: Entry, known: dict[str, Family], candidates: Predictor | None
+) -> Observation:
+    entry.only(_OBSERVATION)
+    parts = [part.only(_PREDICTOR) for part in entry.get("components", []).each()]
+    if parts:
+        entry.only([key for key in _OBSERVATION if key not in _PREDICTOR])
+    with _at(entry):
+        family = find_family(entry["family"].text(), known)
+        if link := entry.get("link").optional(Entry.text):
+            family = family.with_link(link)
+        given = entry.get("given", {}).only(family.declaration.constant_names).value
+        predictors = [_predictor(part, candidates) for part in parts or [entry]]
+        return family.given(**given)(predictors).observe(_one_or_more(entry["responses"]))
+
+
+def _predictor(entry: Entry, candidates: Predictor | None) -> Predictor:
+    predictor = dense(*_sources(entry.get("dense", [])))
+    if entry.get("sparse", False).of(bool):
+        if candidates is None:
+            raise DeclarationError("sparse = true needs the candidates, in a top-level [sparse]")
+        predictor += candidates
+    return sum(map(offset, _one_or_more(entry.get("offset", []))), predictor)
+
+
+def _sources(entry: Entry) -> list[Any]:
+    """Return the arguments of `sparse` or `dense`: a formula, a list of names, or a table."""
+    if isinstance(entry.value, str):
+        return [entry.value]
+    if isinstance(entry.value, list):
+        return [entry.texts()]
+    entry.only(("columns", "formula", "rest", "without"))
+    sources = [entry.get("columns", []).texts(), *_one_or_more(entry.get("formula", []))]
+    if entry.get("rest", False).of(bool):
+        return [*sources, rest.without(_one_or_more(entry.get("without", [])))]
+    entry.get("without").require("without" not in entry.value, "used with rest = true")
+    return sources
+
+
+def _one_or_more(entry: Entry) -> tuple[str, ...]:
+    return (entry.value,) if isinstance(entry.value, str) else entry.texts()
+
+
+@contextmanager
+def _at(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except DeclarationError as error:
+        raise DeclarationError(f"{entry.place}: {error}") from None
+
+
+@contextmanager
+def _opened(path: Location) -> Iterator[Entry]:
+    """Yield a specification, and name its file in any error that it causes."""
+    try:
+        if _DEEP_KEY.search(text := read_text(path, MAX_BYTES)):
+            raise RecursionError
+        yield Entry(tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise DeclarationError(f"{os.fspath(path)}: {cause}") from None
+
+
+def load_model(path: Location) -> Model:
+    """Read the model of a TOML specification."""
+    with _opened(path) as record:
+        return from_record(record)
+
+
+def load_families(path: Location) -> dict[str, Family]:
+    """Read the families that a TOML specification declares. It need not hold a model."""
+    with _opened(path) as record:
+        return families_in(record)
+
+
+def save_model(model: Model, path: Location) -> None:
+    """Write a model as a TOML specification."""
+    import tomli_w
+
+    write_text(path, tomli_w.dumps(to_record(model)))

@@ -1,0 +1,117 @@
+"""Fit one family to arrays X and Y."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+from l20dsl.family import Family
+from l20dsl.results.fit import Fit
+from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.selection.options import DEFAULT_ALPHA, Options
+from l20dsl.selection.regression import Observed, Regression, regression
+from l20dsl.selection.resampling import run_cross_validation, run_stability
+from l20dsl.selection.runs import run_fit, run_path
+
+_only = itemgetter(0)
+
+
+def fit(
+    X: Any,
+    Y: Any,
+    family: Family,
+    *,
+    k: int | None = None,
+    penalty: float | None = None,
+    solver: str = "swap",
+    intercept: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    constants: Mapping[str, Any] | None = None,
+    keep: Sequence[int | str] = (),
+    groups: Any = None,
+    ridge: float = 0.0,
+    alpha: float = DEFAULT_ALPHA,
+    time_limit: float | None = None,
+    seed: int = 0,
+    refit: bool = False,
+) -> Fit:
+    """Choose the few columns of X that serve all of Y's responses, and fit them.
+
+    The objective is −loglik + (ridge/2)·‖B‖² + penalty·(rows in use). For "l21" the last term
+    is penalty·Σ‖Bⱼ‖₂. In both norms B is on standardised columns.
+
+    Args:
+        X: n × p numbers: an array, memmap, frame, dict, scipy sparse matrix or Dask array.
+        Y: n responses, or n rows of them; labels for a family on `classes`.
+        family: the distribution of each response.
+        k: the most rows to select.
+        penalty: the price of a row, in log-likelihood. With neither this nor k, `alpha` decides.
+        solver: "swap", "exact", "iiht" (needs k), "pg" or "l21" (both need a penalty).
+        intercept: whether η has one. It is never counted or penalised.
+        weights: how many times each row was observed; 0 removes it.
+        offset: a known part of η: n values for every response, or n × d.
+        constants: the family's constants that have a value for each row, by name.
+        keep: names or indices of columns that are always in, and never counted.
+        groups: a label for each column. A group enters whole and counts once.
+        ridge: the weight of a quadratic penalty on the standardised coefficients.
+        alpha: the chance of any false row, when the size is chosen from the data.
+        time_limit: seconds after which the best fit so far is returned; compiling is not counted.
+        seed: for the random kicks on collinear data.
+        refit: for "l21", whether to refit the selected rows without shrinkage.
+    """
+    options = Options(k, penalty, solver, alpha, time_limit, seed, refit)
+    observed = [Observed(family, Y, offset, constants)]
+    data = regression(
+        X, observed, intercept=intercept, weights=weights, keep=keep, groups=groups, ridge=ridge
+    )
+    return run_fit(data, options, _only)
+
+
+def path(X: Any, Y: Any, family: Family, *, k_max: int | None = None, **options: Any) -> Path[Fit]:
+    """Fit every size from 0 to k_max, each from the one before. The options are those of `fit`.
+
+    k_max defaults to twice the size that `fit` would choose, and at least 10, within n/2.
+    "pg" and "l21" instead lower their penalty, from the least that selects nothing, until a fit
+    has more than k_max rows; for "l21" the default is five times as many.
+    """
+    return run_path(*_read(X, Y, family, options), k_max, _only)
+
+
+def cross_validate(
+    X: Any,
+    Y: Any,
+    family: Family,
+    *,
+    folds: Any = 5,
+    k_max: int | None = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> CrossValidation[Fit]:
+    """Score a `path` on held-out rows, selecting afresh in each fold.
+
+    `folds` is a count, a scikit-learn splitter, or (train, test) pairs of row indices. Counted
+    folds are shuffled by `seed`, and stratified for classes. `n_jobs` goes to joblib; without it,
+    large folds run on threads.
+    """
+    return run_cross_validation(*_read(X, Y, family, options), folds, k_max, n_jobs, _only)
+
+
+def stability(
+    X: Any,
+    Y: Any,
+    family: Family,
+    *,
+    subsamples: int = 100,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Stability:
+    """Return how often `fit`, with these options, selects each row on random halves of the data."""
+    return run_stability(*_read(X, Y, family, options), subsamples, n_jobs)
+
+
+def _read(X: Any, Y: Any, family: Family, options: dict[str, Any]) -> tuple[Regression, Options]:
+    observed = Observed(family, Y, options.pop("offset", None), options.pop("constants", None))
+    search = Options.taken_from(options)
+    return regression(X, [observed], **options), search

@@ -1,0 +1,96 @@
+"""A single fit and a path, for any regression. `l20.fit` and `Model.fit` both end here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from l20dsl.engine.clock import Clock
+from l20dsl.engine.problem import Answer
+from l20dsl.engine.working_set import WorkingSet
+from l20dsl.errors import DataError
+from l20dsl.progress import progress
+from l20dsl.results.fit import Fit
+from l20dsl.results.path import Path
+from l20dsl.selection import size, solvers
+from l20dsl.selection.options import Options, whole_number
+from l20dsl.selection.proximal import Penalties
+from l20dsl.selection.regression import Layout, Regression
+from l20dsl.selection.report import Reporter, warn
+
+F = TypeVar("F")
+T = TypeVar("T")
+Wrap = Callable[[tuple[Fit, ...]], F]  # makes the result from a fit for each observed family
+
+_SHORTEST_PATH = 10
+_CONVEX_SURPLUS = 5  # the ℓ2,1 fit predicts best with several times the rows that matter
+
+
+def solve(
+    regression: Regression,
+    options: Options,
+    solver: Callable[[Reporter, Options], T],
+    like: tuple[Layout, ...] | None = None,
+) -> tuple[Reporter, T]:
+    """Pose the problem and run a solver against the clock. Returns a reporter too."""
+    with progress("fitting"):
+        problem, layouts = regression.pose(like)
+        with Clock(options.time_limit) as clock:
+            reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
+            return reporter, solver(reporter, options)
+
+
+def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
+    """Fit at the size that the options set."""
+    options.require_size()
+    if options.k is None and options.penalty is None:
+        _check_counts(regression)
+    reporter, answer = solve(regression, options, solvers.answer)
+    fits = reporter.fits(answer, options.solver, options.rule)
+    warn(fits)
+    return wrap(fits)
+
+
+def run_path(regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]) -> Path[F]:
+    """Fit every size up to k_max, which by default is twice the default size, and at least 10."""
+    return path_and_layouts(regression, options, k_max, wrap)[0]
+
+
+def path_and_layouts(
+    regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]
+) -> tuple[Path[F], tuple[Layout, ...]]:
+    """`run_path`, with the responses' layouts, which folds must share."""
+    for name in ("k", "penalty"):
+        if getattr(options, name) is not None:
+            raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
+    reporter, (answers, penalties) = solve(regression, options, partial(_follow, k_max))
+    rules = [f"step {k} of a path" for k in range(len(answers))]
+    if penalties:
+        rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
+    steps = [reporter.fits(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
+    warn(fit for fits in steps for fit in fits)
+    return Path(tuple(map(wrap, steps)), penalties), reporter.layouts
+
+
+def _follow(
+    k_max: int | None, reporter: Reporter, options: Options
+) -> tuple[list[Answer], Penalties]:
+    problem = reporter.working.problem
+    if k_max is None:
+        default = size.by_false_rate(reporter.search, options.alpha)
+        k_max = max(2 * len(default.support), _SHORTEST_PATH)
+        k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
+        k_max = max(min(k_max, problem.predictors.n // 2 - problem.fixed), 0)
+    k_max = min(whole_number("k_max", k_max, 0), len(problem.groups))
+    return solvers.answers(reporter, options, k_max)
+
+
+def _check_counts(regression: Regression) -> None:
+    """Weights scaled to sum to 1 would say that there is too little data to select anything."""
+    total, rows = regression.weights.sum(), (regression.weights > 0).sum()
+    if total < 4 <= rows:
+        raise DataError(
+            f"weights count observations, and these sum to {total:g}, too few to choose a size; "
+            f"scale them to sum to the {rows} rows, or give k"
+        )

@@ -1,0 +1,43 @@
+"""Each rewriting rule fires, so that common formulas never need the slow rescue."""
+
+import pytest
+import sympy as sp
+
+from l20dsl.compiler.symbolic import primitives as p
+from l20dsl.compiler.symbolic.algebra import multiplied_out, one_fraction
+from l20dsl.compiler.symbolic.spelling import spelled
+from l20dsl.compiler.symbolic.stable import stable
+
+x, z = sp.symbols("x z", real=True)
+r = sp.Symbol("r", positive=True)
+exp, log = sp.exp, sp.log
+norm = sp.sqrt(x**2 + z**2)
+
+
+@pytest.mark.parametrize(
+    ("textbook", "expected"),
+    [
+        (log(1 + exp(x)), p.softplus(x)),
+        (log(1 + exp(-x)) + x, p.softplus(x)),
+        (exp(x) / (1 + exp(x)), p.sigmoid(x)),
+        (log(1 - exp(x) / (r + exp(x))), -p.softplus(x - log(r))),
+        (log(1 + (1 - exp(-x)) * exp(x)), x),
+        (r * exp(x) - r, r * p.expm1(x)),
+        (log((1 - exp(x)) ** -r), -r * p.log1mexp(x)),
+        (log(1 - exp(-exp(x))), p.log_gumbel(x)),
+        (log((exp(r * x) - 1) / x), p.log_exprel(r * x) + log(r)),
+        (log((1 + sp.erf(x / sp.sqrt(2))) / 2), p.log_ndtr(x)),
+        (log(sp.besseli(0, norm)), p.log_hyp0f1(1, norm**2 / 4)),
+        (log(sp.sinh(norm) / norm), p.log_hyp0f1(sp.Rational(3, 2), norm**2 / 4)),
+        (log(1 / sp.factorial(r)), -sp.loggamma(r + 1)),
+    ],
+)
+def test_rule(textbook, expected):
+    assert stable(spelled(textbook)) == expected
+
+
+def test_large_expressions_are_left_alone():
+    wide = sp.Mul(*(1 + exp(x + k) for k in range(30)))
+    assert multiplied_out(wide) == wide
+    fractions = sp.Add(*(1 / (k + exp(k * x)) for k in range(1, 30)))
+    assert one_fraction(fractions) == fractions

@@ -1,0 +1,121 @@
+"""The disk cache, as separate processes meet it."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import l20dsl as l20
+from l20dsl.compiler import cache
+from l20dsl.compiler.registry import kernel_for
+from l20dsl.language.declaration import declare
+
+SCRIPT = """
+import sys
+import numpy as np
+from l20dsl import reals
+from l20dsl.compiler.registry import kernel_for
+from l20dsl.language.declaration import declare
+
+declaration = declare("square", support=reals, T="y", phi="theta**2")
+kernel = kernel_for(declaration, on_first_compile=lambda: print("checked"))
+terms, base = kernel.prepare(np.ones((1, 1, 1)), np.empty((1, 0, 1)))
+print((kernel.evaluate([[3.0]], terms[0])[0] + base).item())
+print(*sorted({"sympy", "mpmath", "scipy.special"} & set(sys.modules)))
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("L20DSL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def run_script(_=None):
+    result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.split()
+
+
+def entries(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def test_cold_then_warm_then_damaged(folder):
+    cold = run_script()
+    assert cold[:2] == ["checked", "6.0"]
+    written = {path: path.stat().st_mtime_ns for path in entries(folder)}
+    assert run_script() == ["6.0"]
+    assert {path: path.stat().st_mtime_ns for path in entries(folder)} == written
+
+    for number, path in enumerate(written):
+        contents = path.read_bytes()
+        middle = len(contents) // 2
+        flipped = contents[:middle] + bytes([contents[middle] ^ 1]) + contents[middle + 1 :]
+        path.write_bytes(contents[:middle] if number % 2 else flipped)
+    assert run_script() == cold
+
+
+def test_eight_processes_compile_one_family(folder):
+    with ThreadPoolExecutor(8) as pool:
+        assert all("6.0" in output for output in pool.map(run_script, range(8)))
+    assert run_script() == ["6.0"]
+    assert not list(folder.rglob("*.draft"))
+
+
+def test_a_folder_that_cannot_be_written(folder):
+    # A file in the way stops even the superuser, whom permissions do not.
+    folder.write_text("")
+    assert cache.remembered("entry", lambda: 1) == 1
+    assert cache.remembered("entry", lambda: 2) == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_is_private_and_distrusts_a_folder_that_is_not(folder):
+    cache.write("entry", b"ours")
+    (entry,) = entries(folder)
+    assert not any(path.stat().st_mode & 0o077 for path in (folder, entry.parent, entry))
+    entry.parent.chmod(0o777)
+    assert cache.read("entry") is None
+
+
+def test_an_entry_is_not_served_under_another_name_or_version(folder, monkeypatch):
+    cache.write("entry", b"ours")
+    (entry,) = entries(folder)
+    entry.with_name("other").write_bytes(entry.read_bytes())
+    assert (cache.read("entry"), cache.read("other")) == (b"ours", None)
+    monkeypatch.setattr(cache, "_version", lambda: "0" * 16)
+    assert cache.read("entry") is None
+
+
+def test_clear_leaves_other_files(folder):
+    cache.write("entry", b"ours")
+    (folder / "notes.txt").write_text("theirs")
+    cache.clear()
+    assert cache.directory() == folder
+    assert entries(folder) == [folder / "notes.txt"]
+
+
+def test_a_failed_check_is_not_recorded(folder):
+    declaration, calls = declare("odd", support=l20.reals, T="y", phi="17*theta**2"), []
+
+    def refuse():
+        raise l20.DeclarationError("wrong")
+
+    kernel = kernel_for(declaration)
+    with pytest.raises(l20.DeclarationError):
+        kernel_for(declaration, on_first_compile=refuse)
+    for _ in range(2):
+        assert kernel_for(declaration, on_first_compile=lambda: calls.append(1)) is kernel
+    assert calls == [1]
+
+
+def test_threads_share_one_kernel_and_a_name_is_not_a_key():
+    def kernel(phi):
+        return kernel_for(declare("same name", support=l20.reals, T="y", phi=phi))
+
+    with ThreadPoolExecutor(4) as pool:
+        kernels = list(pool.map(kernel, ["5*theta**2", "7*theta**2"] * 4))
+    assert len(set(map(id, kernels))) == len({kernel.source for kernel in kernels}) == 2

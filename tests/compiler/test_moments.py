@@ -1,0 +1,111 @@
+"""A derived φ against the closed form that it should reproduce."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+import l20dsl as l20
+from l20dsl import families
+from l20dsl.compiler.registry import cumulant_for, kernel_for
+from l20dsl.language.declaration import declare
+
+NONE = np.empty((0, 1))
+
+
+def values(declaration, theta, constants=NONE):
+    cumulant, theta = cumulant_for(declaration), np.array(theta, float).reshape(len(theta), -1).T
+    return [f(theta, constants) for f in (cumulant.phi, cumulant.grad, cumulant.hessian)]
+
+
+@pytest.mark.parametrize(
+    ("support", "h", "T", "phi", "points"),
+    [
+        (l20.binary, "1", "y", "log(1 + exp(theta))", [-700, -40, 0, 40, 800]),
+        (l20.integers(0, 90), "binomial(90, y)", "y", "90*log(1 + exp(theta))", [-3, 0.5, 30]),
+        (l20.counts, "1/factorial(y)", "y", "exp(theta)", [-20, 0, 4, 8.3, 11]),
+        (l20.integers(-l20.inf, 0), "1", "-y", "-log(1 - exp(theta))", [-50, -1, -1e-3, -1e-9]),
+        (
+            l20.integers(-l20.inf, l20.inf),
+            "exp(-Abs(y))",
+            "y",
+            "log(sinh(1)/(cosh(1) - cosh(theta)))",
+            [0.2, -0.999],
+        ),
+        (l20.interval(0, 1), "1", "y", "log((exp(theta) - 1)/theta)", [-800, 1e-3, 2, 800]),
+        (l20.positive, "exp(-y)/y", "log(y)", "loggamma(theta)", [0.01, 0.5, 3, 1e4]),
+        (l20.reals, "exp(-y**2/2)", "y", "theta**2/2 + log(2*pi)/2", [0.1, -5, 800]),
+        (l20.reals, "1", "Abs(y - 2)", "log(-2/theta)", [-1e-3, -1, -1e3]),
+        (l20.circle, "1/(2*pi)", "cos(y)", "log(besseli(0, theta))", [0.5, -30, 1e4, -1e4]),
+        (
+            l20.interval(0, 1),
+            "1/(y*(1 - y))",
+            ("log(y)", "log(1 - y)"),
+            "log(beta(theta1, theta2))",
+            [(0.05, 0.05), (2, 3), (900, 40)],
+        ),
+    ],
+)
+def test_matches_the_closed_form(support, h, T, phi, points):
+    derived, closed = (declare("test", support=support, h=h, T=T, phi=p) for p in (None, phi))
+    for ours, expected in zip(values(derived, points), values(closed, points), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-9, equal_nan=False)
+
+
+def test_a_power_law_tail():
+    zeta = declare("zeta", support=l20.integers(1, l20.inf), h="1", T="-log(y)")
+    phi = cumulant_for(zeta).phi([[1.2, 2.5, 9, 1, 0.5]], NONE)
+    np.testing.assert_allclose(phi, [*np.log(special.zeta([1.2, 2.5, 9])), np.inf, np.inf], 1e-10)
+
+
+def test_com_poisson_reaches_the_geometric_and_diverges_beyond_it():
+    cumulant = cumulant_for(declare("com", support=l20.counts, h="1", T=("y", "-loggamma(y + 1)")))
+    phi = cumulant.phi([[-0.01, -0.01, 0, 0.1, -1], [0, 1e-14, 0, 0, -0.1]], NONE)
+    np.testing.assert_allclose(phi, [-np.log(-np.expm1(-0.01))] * 2 + [np.inf] * 3, rtol=1e-10)
+
+
+def test_a_bimodal_exponential_polynomial():
+    quartic = declare("quartic", support=l20.reals, h="1", T=("y", "y**2", "y**4"))
+    phi = cumulant_for(quartic).phi([[0.3, 0, 0], [50, -1, 1], [-1, 0.1, 0]], NONE)
+    area, _ = integrate.quad(
+        lambda y: np.exp(0.3 * y + 50 * y**2 - y**4 - 625), -7, 7, points=[-5, 5]
+    )
+    np.testing.assert_allclose(phi, [625 + np.log(area), np.inf, np.inf], rtol=1e-11)
+
+
+def test_an_ising_model():
+    pairs = list(combinations(range(4), 2))
+    T = [f"y{a + 1}" for a in range(4)] + [f"y{a + 1}*y{b + 1}" for a, b in pairs]
+    theta = np.random.default_rng(0).normal(size=len(T))
+    table = np.array([[*y, *(y[a] * y[b] for a, b in pairs)] for y in product((0, 1), repeat=4)])
+    phi, mean, covariance = values(declare("ising", support=(l20.binary,) * 4, h="1", T=T), [theta])
+    weights = special.softmax(table @ theta)
+    np.testing.assert_allclose(phi, special.logsumexp(table @ theta))
+    np.testing.assert_allclose(mean[:, 0], weights @ table)
+    np.testing.assert_allclose(covariance[..., 0], np.cov(table.T, aweights=weights, bias=True))
+
+
+def test_a_bound_set_by_a_constant():
+    declaration = declare("binomial", support=l20.integers(0, "m"), h="binomial(m, y)", T="y")
+    phi = cumulant_for(declaration).phi(np.zeros((1, 3)), [[0, 3, 100]])
+    np.testing.assert_allclose(phi, np.log(2) * np.array([0, 3, 100]), atol=1e-12)
+
+
+def test_classes_derive_the_softmax():
+    derived = kernel_for(declare("classes", support=l20.classes, h="1", T="y"))
+    assert derived.source == kernel_for(families.multinomial.declaration).source
+
+
+@pytest.mark.parametrize(
+    ("support", "T", "message"),
+    [
+        ((l20.binary,) * 40, "y1", "1,099,511,627,776 points"),
+        ((l20.counts, l20.reals), ("y1", "y2"), "finitely many"),
+        (l20.simplex, "log(y)", "any number of components"),
+        (l20.reals, "floor(y)", "breaks"),
+    ],
+)
+def test_what_cannot_be_derived_is_refused(support, T, message):
+    with pytest.raises(l20.DeclarationError, match=message):
+        kernel_for(declare("test", support=support, h="1", T=T))

@@ -1,0 +1,106 @@
+"""The default size."""
+
+import numpy as np
+import pytest
+import tables
+import workloads
+from problems import FAMILIES, draw, least_squares
+from scipy import stats
+
+import l20dsl as l20
+from l20dsl import families
+from l20dsl.selection.size import quadratic_form_quantile
+
+pytestmark = pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
+
+
+@pytest.mark.parametrize("tail", [0.3, 0.05, 1e-4, 1e-9])
+@pytest.mark.parametrize(("d", "copies"), [(1, 1), (4, 1), (3, 5)])
+def test_quantile_of_equal_weights_is_chi_squared(d, copies, tail):
+    quantile = quadratic_form_quantile(np.full(d, 2.5), copies, stats.norm.isf(tail))
+    assert quantile == pytest.approx(2.5 * stats.chi2.isf(tail, d * copies), rel=0.03)
+
+
+def test_quantile_of_unequal_weights_matches_simulation():
+    weights = np.array([0.1, 0.5, 1.0, 4.0])
+    draws = np.random.default_rng(0).chisquare(1, (400_000, 4)) @ weights
+    quantile = quadratic_form_quantile(weights, 1, stats.norm.isf(0.01))
+    assert quantile == pytest.approx(np.quantile(draws, 0.99), rel=0.02)
+
+
+def test_recovers_the_true_rows_of_the_workloads():
+    exact = []
+    for name in (name for name in workloads.SHAPES if "correlated" not in name):
+        for seed in (20, 21):
+            problem = workloads.make(name, seed)
+            fit = l20.fit(problem.X, problem.Y, FAMILIES[problem.family])
+            exact.append(np.array_equal(fit.support, problem.support))
+    assert np.mean(exact) >= 0.85
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_pure_noise_selects_nothing(family):
+    problems = (draw(family, n=30, p=1000, k=0, seed=seed) for seed in range(50))
+    assert np.mean([l20.fit(p.X, p.Y, FAMILIES[family]).k == 0 for p in problems]) >= 0.88
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, entry in tables.MANIFEST.items() if "weights" not in entry]
+)
+def test_a_table_with_permuted_rows_selects_nothing(name):
+    (X, Y), rng = tables.arrays(name), np.random.default_rng(0)
+    family = getattr(families, tables.MANIFEST[name]["family"])
+    sizes = [l20.fit(rng.permutation(X.to_numpy()), Y, family).k for _ in range(25)]
+    assert sizes.count(0) >= 22
+
+
+def test_groups_of_unequal_size_pay_for_their_columns():
+    groups, exact = np.repeat(np.arange(40), np.tile([1, 1, 3, 10], 10)), 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, len(groups)))
+        Y = (
+            0.3 * X[:, [0]]
+            + 0.25 * X[:, 2:5].sum(axis=1, keepdims=True)
+            + rng.normal(size=(300, 2))
+        )
+        exact += l20.fit(X, Y, families.gaussian, groups=groups).support.tolist() == [0, 2, 3, 4]
+    assert exact >= 17
+
+
+def test_a_larger_alpha_admits_more_noise():
+    problems = [draw("gaussian", k=0, seed=seed) for seed in range(40)]
+    rate = np.mean([l20.fit(p.X, p.Y, families.gaussian, alpha=0.5).k > 0 for p in problems])
+    assert 0.2 < rate < 0.65
+
+
+@pytest.mark.parametrize("family", [families.gaussian, least_squares])
+def test_an_exact_fit_stops_at_its_columns(family):
+    X = draw("gaussian", p=300).X
+    fit = l20.fit(X, 3 + X[:, [4, 9]] @ [[1, 2], [-3, 0.5]], family)
+    assert fit.support.tolist() == [4, 9]
+    assert fit.converged
+    assert np.isfinite(fit.loglik)
+
+
+def test_repeated_rows_are_not_fitted_exactly():
+    problem = draw("gaussian", n=8, p=100, k=0)
+    fit = l20.fit(problem.X.repeat(50, axis=0), problem.Y.repeat(50, axis=0), families.gaussian)
+    assert fit.k <= 5
+
+
+def test_weights_that_sum_to_one_are_refused():
+    problem = draw("gaussian")
+    with pytest.raises(l20.DataError, match="weights count observations"):
+        l20.fit(problem.X, problem.Y, families.gaussian, weights=np.full(200, 1 / 200))
+
+
+@pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore::l20dsl.ConvergenceWarning")
+@pytest.mark.parametrize("size", [{}, {"penalty": 15.0}])
+@pytest.mark.parametrize("name", ["hurdle_poisson", "bernoulli", "poisson"])
+def test_the_walk_ends_where_groups_outnumber_the_rows(name, size):
+    for seed in range(6):
+        data = l20.theory.simulate(getattr(families, name), n=12, p=600, k=3, seed=seed)
+        groups = np.random.default_rng(seed).integers(300, size=600)
+        fit = l20.fit(data.X, data.Y, data.family, groups=groups, time_limit=60, **size)
+        assert fit.selection.stopped is None
