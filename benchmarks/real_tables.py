@@ -1,6 +1,6 @@
 """Real tables and the records of their answers, for benchmarks and tests.
 
-Tecator and wine ship with the project. Where `../shared/data` lies beside the checkout, it
+Tecator, wine and pbc ship with the project. Where `../shared/data` lies beside the checkout, it
 supplies those and more.
 """
 
@@ -21,7 +21,7 @@ DATA = _FULL if _FULL.is_dir() else ROOT / "examples" / "data"
 
 
 def records(name: str) -> dict[str, Any]:
-    """Return "manifest", "reference" or "best_subsets"."""
+    """Return "manifest", "reference", "reference_more" or "best_subsets"."""
     return json.loads((DATA / f"{name}.json").read_text())
 
 

@@ -32,7 +32,7 @@ def powers(age):
 
 
 fit = l20.fit(
-    powers(table["age"]), table[["breathless", "wheeze"]], symptoms, weights=table["count"]
+    powers(table["age"]), table[["breathless", "wheeze"]], symptoms, repeats=table["count"]
 )
 print(fit.summary())
 

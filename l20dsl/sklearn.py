@@ -81,7 +81,7 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
             observed,
             names=names,
             intercept=self.fit_intercept,
-            weights=weights,
+            repeats=read_weights(weights, X.shape[0]),
             keep=self.keep,
             groups=self.groups,
             ridge=self.ridge,

@@ -108,7 +108,8 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         "--keep": "always in, and never counted",
     }
     _add_lists(columns, helps.items())
-    columns.add_argument("--weights", metavar="COLUMN", help="how many times each row was observed")
+    columns.add_argument("--weights", metavar="COLUMN", help="relative weights of the rows")
+    columns.add_argument("--repeats", metavar="COLUMN", help="how many times each row was observed")
     columns.add_argument(
         "--factor",
         type=setting,

@@ -28,7 +28,14 @@ _STATED_BY_A_MODEL = (
     "dense",
     "offset",
 )
-_PASSED_ON = (*(f.name for f in fields(Options)), "intercept", "weights", "keep", "ridge")
+_PASSED_ON = (
+    *(f.name for f in fields(Options)),
+    "intercept",
+    "weights",
+    "repeats",
+    "keep",
+    "ridge",
+)
 
 
 def run(options: argparse.Namespace) -> str:
@@ -39,7 +46,11 @@ def run(options: argparse.Namespace) -> str:
     model = model or _model(options, sheet)
     sheet.positions([*options.id, *options.drop])
     ids = tuple(options.id or ([ROW_NAMES] if ROW_NAMES in sheet else []))
-    hidden = {*options.id, *options.drop, ROW_NAMES} - model.variables - {options.weights}
+    hidden = (
+        {*options.id, *options.drop, ROW_NAMES}
+        - model.variables
+        - {options.weights, options.repeats}
+    )
     excluded = set(model.sparse.rest.excluded if model.sparse and model.sparse.rest else ())
     data = sheet.arranged(hidden - excluded, dict(options.factor))
     if sheet.ends_in_totals():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.problem import Unknown
 from l20dsl.errors import DataError
@@ -39,18 +39,28 @@ def _refuse(wrong: Any, array: Floats, what: str, cause: str) -> None:
         raise DataError(f"{what}{place.tolist()} = {array[tuple(place)]:g} {cause}")
 
 
-def read_weights(weights: Any, n: int) -> Floats:
-    """Return the count of each row, (n,)."""
+def read_weights(weights: Any, n: int, what: str = "weights") -> Floats:
+    """Return a weight or a number of repeats for each row, (n,)."""
     if weights is None:
-        return filled(n, 1.0)
-    array = _finite(weights, "weights", n)
+        return np.ones(n)
+    array = _finite(weights, what, n)
     if array.size != n:
-        raise DataError(f"weights has shape {array.shape}, but a row has one weight")
+        raise DataError(f"{what} has shape {array.shape}, but a row has one value")
     array = array.ravel()
-    _refuse(array < 0, array, "weights", "is negative")
+    _refuse(array < 0, array, what, "is negative")
     if not array.any():
-        raise DataError("the weights are all zero")
+        raise DataError(f"the {what} are all zero")
     return array
+
+
+def read_clusters(clusters: Any, n: int) -> Ints | None:
+    """Return the number of each row's cluster, (n,), or None if there are no clusters."""
+    if clusters is None:
+        return None
+    labels = np.asarray(clusters)
+    if labels.shape != (n,):
+        raise DataError(f"clusters has shape {labels.shape}, but X has {n} rows")
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def read_offset(offset: Any, n: int, q: int, m: int) -> Floats:

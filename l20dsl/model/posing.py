@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from l20dsl.data.observations import Observation, Outcomes
-from l20dsl.data.per_row import read_weights
+from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table, as_table
 from l20dsl.data.terms.design import Design, Planner
 from l20dsl.data.terms.predictors import column_names, dense
@@ -47,6 +47,8 @@ def pose(
     data: Any,
     *,
     weights: Any = None,
+    repeats: Any = None,
+    clusters: Any = None,
     intercept: bool = True,
     ridge: float = 0.0,
     keep: Any = (),
@@ -65,8 +67,10 @@ def pose(
         )
     model, table = _keeping(model, column_names(keep, "keep")), as_table(data)
     table.positions(model.responses)
-    taken = [weights] if isinstance(weights, str) else []
-    counts = read_weights(table.numbers(weights) if taken else weights, table.n)
+    taken = [name for name in (weights, repeats, clusters) if isinstance(name, str)]
+    weights, repeats = (table.numbers(v) if isinstance(v, str) else v for v in (weights, repeats))
+    clusters = table.classes(clusters) if isinstance(clusters, str) else clusters
+    counts = Sampling.read(table.n, weights, repeats).mass
     used = counts > 0
 
     design = plan(model, table, counts, taken, intercept)
@@ -80,7 +84,9 @@ def pose(
         [_observed(o, design, table, outcomes, used) for o in model.observations],
         names=design.names,
         intercept=intercept,
-        weights=counts,
+        weights=weights,
+        repeats=repeats,
+        clusters=clusters,
         keep=np.arange(len(design.kept)).tolist(),
         groups=_groups(design, groups),
         ridge=ridge,

@@ -27,6 +27,8 @@ def fit(
     solver: str = "swap",
     intercept: bool = True,
     weights: Any = None,
+    repeats: Any = None,
+    clusters: Any = None,
     offset: Any = None,
     constants: Mapping[str, Any] | None = None,
     keep: Sequence[int | str] = (),
@@ -50,7 +52,9 @@ def fit(
         penalty: the price of a row, in log-likelihood. With neither this nor k, `alpha` decides.
         solver: "swap", "exact", "iiht" (needs k), "pg" or "l21" (both need a penalty).
         intercept: whether η has one. It is never counted or penalised.
-        weights: how many times each row was observed; 0 removes it.
+        weights: relative weights, such as a survey's, whose scale changes nothing.
+        repeats: how many times each row was observed.
+        clusters: a label for each row. Rows of one cluster may be dependent.
         offset: a known part of η: n values for every response, or n × d.
         constants: the family's constants that have a value for each row, by name.
         keep: names or indices of columns that are always in, and never counted.
@@ -64,7 +68,15 @@ def fit(
     options = Options(k, penalty, solver, alpha, time_limit, seed, refit)
     observed = [Observed(family, Y, offset, constants)]
     data = regression(
-        X, observed, intercept=intercept, weights=weights, keep=keep, groups=groups, ridge=ridge
+        X,
+        observed,
+        intercept=intercept,
+        weights=weights,
+        repeats=repeats,
+        clusters=clusters,
+        keep=keep,
+        groups=groups,
+        ridge=ridge,
     )
     return run_fit(data, options, _only)
 

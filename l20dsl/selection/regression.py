@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l20dsl.data.matrices import Names, as_array, as_design, column_names
-from l20dsl.data.per_row import filled, read_constants, read_offset, read_weights
+from l20dsl.data.per_row import filled, read_constants, read_offset
+from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.designs.interface import Design
 from l20dsl.engine.predictors import Predictors
@@ -56,7 +57,7 @@ class Regression:
     design: Design
     names: Names | None
     observed: tuple[Observed, ...]
-    weights: Floats
+    sampling: Sampling
     kept: Ints
     groups: Groups
     labels: tuple[Any, ...] | None
@@ -65,11 +66,10 @@ class Regression:
 
     def pose(self, like: tuple[Layout, ...] | None = None) -> tuple[Problem, tuple[Layout, ...]]:
         """Return the engine's problem on the rows of nonzero weight. `like` fixes the classes."""
-        weights, n = self.weights, len(self.weights)
-        rows = None if weights.item(weights.argmin()) > 0 else weights.nonzero()[0]
+        n, rows = self.design.shape[0], self.sampling.rows
         predictors = Predictors(
             self.design,
-            weights if rows is None else weights[rows],
+            self.sampling.in_use.mass,
             rows,
             self.intercept,
             self.names,
@@ -93,12 +93,9 @@ class Regression:
         columns = map(self.groups.columns.item, groups)
         return tuple([self.names[j] if self.names else f"x{j}" for j in columns])
 
-    def reweighted(self, factor: Floats) -> Regression:
-        """Return this regression with its weights multiplied; folds are zero weights."""
-        weights = self.weights * factor
-        if not weights.any():
-            raise DataError("there are too few rows to leave some out")
-        return replace(self, weights=weights)
+    def restricted(self, counts: Floats) -> Regression:
+        """Return this regression on a fold that holds each row this many times."""
+        return replace(self, sampling=self.sampling.restricted(counts))
 
 
 def read_block(
@@ -151,6 +148,8 @@ def regression(
     names: Names | None = None,
     intercept: bool = True,
     weights: Any = None,
+    repeats: Any = None,
+    clusters: Any = None,
     keep: Any = (),
     groups: Any = None,
     ridge: float = 0.0,
@@ -169,9 +168,9 @@ def regression(
     n, p = design.shape
     kept = _read_keep(keep, names, p)
     selectable, labels = _read_groups(groups, kept, p)
-    weights = read_weights(weights, n)
+    sampling = Sampling.read(n, weights, repeats, clusters)
     return Regression(
-        design, names, observed, weights, kept, selectable, labels, bool(intercept), float(ridge)
+        design, names, observed, sampling, kept, selectable, labels, bool(intercept), float(ridge)
     )
 
 

@@ -38,7 +38,7 @@ def run_cross_validation(
     work = math.prod(regression.design.shape) * len(path)
     scores = np.array(in_parallel(_fold_losses, tasks, n_jobs, "folds", work))
     return CrossValidation(
-        path, scores, np.array([test @ regression.weights for _, test in splits])
+        path, scores, np.array([test @ regression.sampling.mass for _, test in splits])
     )
 
 
@@ -61,7 +61,7 @@ def run_stability(
 def _selection(
     regression: Regression, options: Options, layouts: tuple[Layout, ...], half: Floats
 ) -> Subset:
-    _, found = solve(regression.reweighted(half), options, solvers.answer, layouts)
+    _, found = solve(regression.restricted(half), options, solvers.answer, layouts)
     return found.solution.support
 
 
@@ -76,8 +76,8 @@ def _fold_losses(
 ) -> Floats:
     """Return the mean held-out −loglik at each step of the path."""
     follow = partial(solvers.answers, k_max=k_max, penalties=penalties)
-    reporter, (answers, _) = solve(regression.reweighted(train), options, follow, layouts)
-    held_out, _ = regression.reweighted(test).pose(layouts)
+    reporter, (answers, _) = solve(regression.restricted(train), options, follow, layouts)
+    held_out, _ = regression.restricted(test).pose(layouts)
     return held_out_losses(
         reporter.working.problem, [found.solution for found in answers], held_out
     )
@@ -86,7 +86,7 @@ def _fold_losses(
 def _strata(regression: Regression) -> tuple[Ints, tuple[Layout, ...]]:
     """Return each row's class, if some response has classes or is binary; −1 for weight zero."""
     problem, layouts = regression.pose()
-    strata = np.where(regression.weights > 0, 0, -1)
+    strata = np.where(regression.sampling.mass > 0, 0, -1)
     for block, observed in zip(problem.blocks, regression.observed, strict=True):
         support, y = observed.family.declaration.supports[0], block.y[0]
         if support.kind == "classes":
@@ -108,7 +108,7 @@ def _deal(strata: Ints, hands: int, rng: np.random.Generator) -> Ints:
 
 def _splits(regression: Regression, folds: Any, seed: int) -> list[tuple[Floats, Floats]]:
     """Return how often each row is in each fold's training set and test set."""
-    n, (strata, _) = len(regression.weights), _strata(regression)
+    n, (strata, _) = len(regression.sampling.mass), _strata(regression)
     if isinstance(folds, numbers.Number | str) or folds is None:
         count = whole_number("folds", folds, 2)
         if count > (strata >= 0).sum():
@@ -122,7 +122,9 @@ def _splits(regression: Regression, folds: Any, seed: int) -> list[tuple[Floats,
             raise ValueError(
                 "folds must be a count, a splitter, or (train, test) pairs of row indices"
             )
-        train, test = (_membership(rows, regression.weights, f"fold {number}") for rows in pair)
+        train, test = (
+            _membership(rows, regression.sampling.mass, f"fold {number}") for rows in pair
+        )
         if (train * test).any():
             raise DataError(
                 f"folds: fold {number} both trains and tests on row {(train * test).argmax()}"

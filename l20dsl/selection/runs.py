@@ -87,10 +87,10 @@ def _follow(
 
 
 def _check_counts(regression: Regression) -> None:
-    """Weights scaled to sum to 1 would say that there is too little data to select anything."""
-    total, rows = regression.weights.sum(), (regression.weights > 0).sum()
+    """Repeats scaled to sum to 1 would say that there is too little data to select anything."""
+    total, rows = regression.sampling.repeats.sum(), (regression.sampling.repeats > 0).sum()
     if total < 4 <= rows:
         raise DataError(
-            f"weights count observations, and these sum to {total:g}, too few to choose a size; "
-            f"scale them to sum to the {rows} rows, or give k"
+            f"repeats count observations, and these sum to {total:g}, too few to choose a size; "
+            "pass relative weights as weights=, or give k"
         )

@@ -34,7 +34,7 @@ def test_matches_r(run, name):
     if record["offset"]:
         words += ["--offset", "{transform}({column})".format(**record["offset"])]
     if record["weights"]:
-        words += ["--weights", record["weights"]]
+        words += ["--repeats", record["weights"]]
     (fit,) = run("fit", "data.csv", *words, "--json").json["responses"].values()
     assert_allclose(fit["coef"], record["coef"], rtol=1e-5, atol=1e-7)
     assert fit["loglik"] == pytest.approx(record["loglik"], rel=1e-9)

@@ -136,7 +136,7 @@ def test_a_path_agrees_with_single_fits(via):
 
 def test_weights_delete_and_repeat_rows(via, counts):
     w = np.arange(len(counts)) % 3
-    fit = via.fit(COUNTS, counts.assign(w=w), weights="w")
+    fit = via.fit(COUNTS, counts.assign(w=w), repeats="w")
     expected = COUNTS.fit(counts.loc[counts.index.repeat(w)])
     assert (fit.selected, fit.loglik) == (expected.selected, pytest.approx(expected.loglik))
     assert_allclose(fit["y"].coef, expected["y"].coef, rtol=1e-6)
@@ -214,7 +214,7 @@ def test_a_bad_cell_is_named(via, counts, column, value):
     counts = counts.assign(w=1).astype(float)
     counts.loc[7, column] = value
     with pytest.raises(l20.DataError, match=rf'\[7, "{column}"\]|row 8, column "{column}"'):
-        via.fit(COUNTS, counts, weights="w")
+        via.fit(COUNTS, counts, repeats="w")
 
 
 def test_rounded_compositions_are_closed_and_percentages_explained(via, data, rng):

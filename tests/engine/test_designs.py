@@ -60,8 +60,8 @@ def test_fit_is_the_dense_one(form, p):
     problem = draw("poisson", p=p)
     X, weights = np.round(2 * problem.X), np.arange(200) % 3
     held = FORMS[form](X)
-    fit = l20.fit(held, problem.Y, FAMILIES["poisson"], k=3, weights=weights)
-    plain = l20.fit(X, problem.Y, FAMILIES["poisson"], k=3, weights=weights)
+    fit = l20.fit(held, problem.Y, FAMILIES["poisson"], k=3, repeats=weights)
+    plain = l20.fit(X, problem.Y, FAMILIES["poisson"], k=3, repeats=weights)
     np.testing.assert_array_equal(fit.support, problem.support)
     assert_same_fit(fit, plain)
     np.testing.assert_allclose(fit.predict(held), plain.predict(X))
@@ -88,7 +88,7 @@ def test_a_missing_cell_is_named(form, p, row, value):
             problem.Y,
             FAMILIES["gaussian"],
             k=0,
-            weights=np.arange(200) != 18,
+            repeats=np.arange(200) != 18,
         )
 
 

@@ -42,7 +42,7 @@ class Case(NamedTuple):
     kind: str
     X: np.ndarray
     Y: np.ndarray
-    weights: np.ndarray
+    repeats: np.ndarray
     offset: np.ndarray
     groups: np.ndarray
     keep: tuple[int, ...] = ()
@@ -55,14 +55,14 @@ class Case(NamedTuple):
 
     def search(self, clock=None, observed=None):
         observed = observed or [Observed(FAMILIES[self.kind], self.Y, self.offset)]
-        options = ("weights", "groups", "keep", "intercept", "ridge")
+        options = ("repeats", "groups", "keep", "intercept", "ridge")
         data = regression(self.X, observed, **{name: getattr(self, name) for name in options})
         return Swap(WorkingSet(data.pose()[0]), clock or Clock(), 0)
 
     def design(self, support):
         X = self.X[:, np.isin(self.groups, [*support, *self.groups[list(self.keep)]])]
-        X = X - self.intercept * np.average(X, axis=0, weights=self.weights)
-        spread = np.sqrt(np.average(X**2, axis=0, weights=self.weights))
+        X = X - self.intercept * np.average(X, axis=0, weights=self.repeats)
+        spread = np.sqrt(np.average(X**2, axis=0, weights=self.repeats))
         X = X / np.where(spread > 1e-12, spread, np.inf)
         return np.column_stack((np.ones((len(X), int(self.intercept))), X))
 
@@ -70,9 +70,9 @@ class Case(NamedTuple):
         A = self.design(support)
         ridge = self.ridge * (np.arange(A.shape[1]) >= self.intercept)
         if self.kind not in ("least squares", "gaussian"):
-            return glm(self.kind, A, self.Y, self.weights, self.offset, ridge)
+            return glm(self.kind, A, self.Y, self.repeats, self.offset, ridge)
         targets = (self.Y - self.offset).T
-        return sum(gaussian(A, y, self.weights, ridge, self.kind == "gaussian") for y in targets)
+        return sum(gaussian(A, y, self.repeats, ridge, self.kind == "gaussian") for y in targets)
 
 
 def gaussian(A, y, weights, ridge, estimated):
@@ -146,7 +146,7 @@ def with_options(case, seed):
     if on[2]:
         case = case._replace(keep=(p - 1,))
     if on[3]:
-        case = case._replace(weights=rng.choice([0, 0.5, 1, 3], n, p=[0.1, 0.3, 0.3, 0.3]))
+        case = case._replace(repeats=rng.choice([0, 0.5, 1, 3], n, p=[0.1, 0.3, 0.3, 0.3]))
     if on[4]:
         case = case._replace(offset=rng.normal(0, 0.3, case.offset.shape))
     return case._replace(intercept=not on[5])
@@ -267,7 +267,7 @@ def test_a_variance_for_each_row():
     case, variance = draw("least squares", 17), np.random.default_rng(0).uniform(0.2, 5, 70)
     observed = [Observed(families.gaussian, case.Y, constants={"variance": variance})]
     shift = (np.log(2 * np.pi * variance) - np.log(2 * np.pi) / variance).sum()
-    values = every_subset(7, lambda s: case._replace(weights=1 / variance).objective(s) + shift)
+    values = every_subset(7, lambda s: case._replace(repeats=1 / variance).objective(s) + shift)
     assert_proves(case.search(observed=observed), values, range(8), (0.5,))
 
 

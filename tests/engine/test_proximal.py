@@ -57,7 +57,7 @@ class Case:
 
     def gradient(self, fit, constants):
         """Return the log-likelihood, B, and the smooth part's gradient in B and the intercept."""
-        w, centred = self.options.get("weights", np.ones(len(self.X))), self.centred
+        w, centred = self.options.get("repeats", np.ones(len(self.X))), self.centred
         X = self.X - centred * np.average(self.X, axis=0, weights=w)
         scale = np.sqrt(np.average(X**2, axis=0, weights=w))
         eta = self.X @ fit.coef + fit.intercept + np.reshape(self.options.get("offset", 0), (-1, 1))
@@ -105,7 +105,7 @@ class Case:
         assert (np.diff(fit.history) <= 0).all()
         assert fit.converged
         # At a short enough step anything is fixed, so the step must not have collapsed.
-        assert t * self.options.get("weights", np.ones(len(self.X))).sum() > 1e-4
+        assert t * self.options.get("repeats", np.ones(len(self.X))).sum() > 1e-4
 
 
 def case(name="poisson", p=30, seed=0):
@@ -149,7 +149,7 @@ def test_results_are_fixed_points_reached_by_descent(name, p, solver):
 def option(name, p):
     rng = np.random.default_rng(1)
     every = {
-        "weights": rng.integers(0, 4, 200),
+        "repeats": rng.integers(0, 4, 200),
         "offset": rng.normal(0, 0.3, 200),
         "keep": [0, 7],
         "groups": np.arange(p) // 3 + 1000 * np.isin(np.arange(p), [0, 7]),
@@ -163,7 +163,7 @@ def option(name, p):
 @each_width
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 @pytest.mark.parametrize(
-    "name", ["weights", "offset", "keep", "groups", "ridge", "intercept", "all"]
+    "name", ["repeats", "offset", "keep", "groups", "ridge", "intercept", "all"]
 )
 def test_options(name, family, p, solver):
     data = case(family, p).given(**option(name, p))
@@ -211,7 +211,10 @@ def test_a_fold_scores_the_fit_on_its_training_rows(name, solver):
 
     def per_row(rows):
         constants = {key: values[rows] for key, values in given.get("constants", {}).items()}
-        return {key: given[key][rows] for key in ("weights", "offset")} | {"constants": constants}
+        return {key: given[key][rows] for key in ("offset",)} | {
+            "weights": given["repeats"][rows],
+            "constants": constants,
+        }
 
     training = replace(data, X=data.X[train], Y=data.Y[train]).given(**per_row(train))
     fits = [training.fit(solver, **size) for size in sizes_along(cv.path)]
@@ -310,7 +313,7 @@ def test_the_wrong_kind_of_size_is_named(solver, size, needed):
 def test_the_bounds_step_never_needs_backtracking(name, bound, rule):
     problem, rng = draw(name, p=12, rho=0.95), np.random.default_rng(0)
     family, weights = family_of(problem), rng.integers(1, 4, 200)
-    data = regression(problem.X, [Observed(family, problem.Y)], weights=weights, ridge=2.0)
+    data = regression(problem.X, [Observed(family, problem.Y)], repeats=weights, ridge=2.0)
     _, search = solve(data, Options(), lambda reporter, _: reporter.search)
     surface = descent.Descent(search.refitter, search.origin, bound, search.clock).point.surface
     covariance = np.cov(problem.X.T, fweights=weights)

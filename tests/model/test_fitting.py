@@ -52,7 +52,7 @@ def test_matches_r(name):
         predictor += l20.offset("{transform}({column})".format(**record["offset"]))
     family = getattr(families, record["family"])
     fit = l20.Model(family(predictor).observe(record["responses"])).fit(
-        frame, weights=record["weights"]
+        frame, repeats=record["weights"]
     )
     own = fit[record["responses"][0]]
     assert [c.replace("[", "").replace("]", "") for c in own.columns] == record["terms"][1:]
@@ -150,7 +150,7 @@ def test_weights_count_rows_for_levels_and_knots_too(data):
         families.gaussian(terms).observe("y"), families.bernoulli(terms).observe("died")
     )
     repeated = data.loc[data.index.repeat(data.w)].drop(columns="w")
-    weighted, plain = model.fit(data, weights="w"), model.fit(repeated)
+    weighted, plain = model.fit(data, repeats="w"), model.fit(repeated)
     assert weighted.selected == plain.selected
     assert weighted["y"].columns == plain["y"].columns
     assert_allclose(weighted["y"].coef, plain["y"].coef, atol=1e-8)

@@ -33,7 +33,7 @@ def test_weights_are_repetition(case, options):
     counts = np.random.default_rng(1).integers(3, size=len(X))
     repeated = l20.fit(X.repeat(counts, axis=0), Y.repeat(counts, axis=0), family, **options)
     assert repeated.k > 0
-    assert_same_fit(l20.fit(X, Y, family, weights=counts, **options), repeated, rtol=1e-6)
+    assert_same_fit(l20.fit(X, Y, family, repeats=counts, **options), repeated, rtol=1e-6)
 
 
 def test_permuting_rows_columns_and_responses(case, options):

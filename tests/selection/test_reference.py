@@ -42,7 +42,7 @@ def fit_record(record):
         np.radians(Y) if record["family"] == "von_mises" else Y,
         family_of(record),
         k=X.shape[1],
-        weights=table[record["weights"]] if record["weights"] else None,
+        repeats=table[record["weights"]] if record["weights"] else None,
         offset=np.log(table[record["offset"]["column"]]) if record["offset"] else None,
     )
 

@@ -39,7 +39,7 @@ def test_criteria_count_free_parameters(name, parameters):
 
 def test_weights_are_repetition_on_a_path():
     counts = np.arange(200) % 3
-    weighted = l20.path(X, Y, families.poisson, weights=counts)
+    weighted = l20.path(X, Y, families.poisson, repeats=counts)
     repeated = l20.path(X.repeat(counts, axis=0), Y.repeat(counts, axis=0), families.poisson)
     np.testing.assert_allclose(weighted.criterion("ebic"), repeated.criterion("ebic"))
 
@@ -52,12 +52,12 @@ def test_fold_scores_are_those_of_fits_on_the_training_rows(family):
     weights, offset = rng.integers(3, size=200), rng.normal(size=200) / 3
     options = {"keep": [0], "ridge": 0.5}
     cv = l20.cross_validate(
-        X, Y, family, folds=KFold(3), k_max=3, weights=weights, offset=offset, **options
+        X, Y, family, folds=KFold(3), k_max=3, repeats=weights, offset=offset, **options
     )
     assert all(0 in fit.support for fit in cv.path)
     for scores, (a, b) in zip(cv.scores, KFold(3).split(X), strict=True):
         for k in (0, 3):
-            fit = l20.fit(X[a], Y[a], family, k=k, weights=weights[a], offset=offset[a], **options)
+            fit = l20.fit(X[a], Y[a], family, k=k, repeats=weights[a], offset=offset[a], **options)
             held_out = fit.score(X[b], Y[b], weights=weights[b], offset=offset[b])
             assert scores[k] == pytest.approx(-held_out, rel=1e-6)
 

@@ -91,8 +91,8 @@ def test_repeated_rows_are_not_fitted_exactly():
 
 def test_weights_that_sum_to_one_are_refused():
     problem = draw("gaussian")
-    with pytest.raises(l20.DataError, match="weights count observations"):
-        l20.fit(problem.X, problem.Y, families.gaussian, weights=np.full(200, 1 / 200))
+    with pytest.raises(l20.DataError, match="repeats count observations"):
+        l20.fit(problem.X, problem.Y, families.gaussian, repeats=np.full(200, 1 / 200))
 
 
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore::l20dsl.ConvergenceWarning")
