@@ -61,6 +61,19 @@ class Sampling:
             clusters = np.unique(clusters[rows], return_inverse=True)[1]
         return Sampling(self.weights[rows], self.repeats[rows], clusters)
 
+    @cached_property
+    def effective(self) -> float:
+        """Kish's effective number of observations, (Σw)²/Σw². It ignores the clusters."""
+        return float(self.mass.sum() ** 2 / (self.mass @ self.weights))
+
+    @cached_property
+    def units(self) -> float:
+        """The effective number of independent units: of clusters, or else of observations."""
+        if self.clusters is None:
+            return self.effective
+        sizes = np.bincount(self.clusters, self.mass)
+        return float(sizes.sum() ** 2 / (sizes @ sizes))
+
     def restricted(self, counts: Floats) -> Sampling:
         """Return the sampling of a fold that holds each row this many times."""
         if not (self.repeats * counts).any():

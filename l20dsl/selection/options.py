@@ -29,6 +29,11 @@ def _check_range(name: str, value: Any, lo: float, hi: float, wanted: str) -> No
         raise ValueError(f"{name} must be {wanted}, not {value!r}")
 
 
+def check_share(name: str, value: Any) -> None:
+    """Raise unless an option is a probability or a share, other than 0 and 1."""
+    _check_range(name, value, 1e-300, 1, "a probability between 0 and 1")
+
+
 @dataclass(frozen=True)
 class Options:
     """The search options of `fit`; see there."""
@@ -40,6 +45,7 @@ class Options:
     time_limit: float | None = None
     seed: int = 0
     refit: bool = False
+    fdr: float | None = None
 
     def __post_init__(self) -> None:
         if self.solver not in SOLVERS:
@@ -49,13 +55,13 @@ class Options:
         object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
         if self.penalty is not None:
             _check_range("penalty", self.penalty, 0, math.inf, "a finite number, 0 or more")
-            if self.k is not None:
-                raise ValueError("k and penalty both set the size; give one, or neither")
-        if self.alpha != DEFAULT_ALPHA:
-            _check_range("alpha", self.alpha, 1e-300, 1, "a probability between 0 and 1")
-            if self.k is not None or self.penalty is not None:
-                given = "penalty" if self.k is None else "k"
-                raise ValueError(f"alpha and {given} both set the size; give one, or neither")
+        check_share("alpha", self.alpha)
+        if self.fdr is not None:
+            check_share("fdr", self.fdr)
+        given = [name for name in ("k", "penalty", "fdr") if getattr(self, name) is not None]
+        given = ["alpha"] * (self.alpha != DEFAULT_ALPHA) + given
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} both set the size; give one, or neither")
         if self.time_limit not in (None, math.inf):
             _check_range(
                 "time_limit", self.time_limit, 1e-300, math.inf, "a positive number of seconds"
@@ -88,4 +94,6 @@ class Options:
             return f"k = {self.k} given"
         if self.penalty is not None:
             return f"penalty = {self.penalty:g} given"
-        return f"chosen so that the chance of any false row is about {self.alpha:g}"
+        if self.fdr is not None:
+            return f"chosen to keep the expected share of false rows near or below {self.fdr:g}"
+        return f"chosen so that columns unrelated to Y get in with a chance of about {self.alpha:g}"

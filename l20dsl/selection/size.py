@@ -10,11 +10,13 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import gram
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
+from l20dsl.selection.options import Options
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
 _SPARE_OBSERVATIONS = 3
@@ -51,6 +53,11 @@ def quadratic_form_quantile(eigenvalues: Floats, copies: int, z: float) -> float
 def by_penalty(search: Swap, penalty: float) -> Solution:
     """Minimise the objective plus `penalty` for each group."""
     return _walk(search, lambda best, last: lambda size: penalty, lambda last: True)
+
+
+def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solution:
+    """Choose the size by the options' `alpha`."""
+    return by_false_rate(search, options.alpha)
 
 
 def by_false_rate(search: Swap, alpha: float) -> Solution:
