@@ -24,7 +24,7 @@ import tomli_w
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.data.terms import expressions
+from l20dsl.language.terms import expressions
 from l20dsl.language.vocabulary import FUNCTIONS
 
 CPU_SECONDS, MEMORY = 10, 3 << 30

@@ -10,8 +10,8 @@ from l20dsl.command.arguments import UsageError, family_named, refuse_overwrite
 from l20dsl.command.output import as_json
 from l20dsl.command.reading import read_sheet
 from l20dsl.command.sheet import ROW_NAMES, Sheet
-from l20dsl.data.terms.predictors import dense, offset, rest, sparse
 from l20dsl.errors import DataError
+from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.model import Model
 from l20dsl.model.simulation import INTERCEPT
 from l20dsl.results.fit import Fit

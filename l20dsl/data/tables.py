@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from l20dsl.data.matrices import column_names
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
+from l20dsl.language.terms.factors import spell
 
 _NUMERIC_KINDS = "fiub"
 
@@ -24,11 +25,6 @@ _NUMERIC_KINDS = "fiub"
 def cell(row: int, name: str) -> str:
     """Name a place in the data, for a message."""
     return f'data[{row}, "{name}"]'
-
-
-def spell(value: object) -> str:
-    """Return a value as a level's name. A whole number is spelt the same in any type."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def require_finite(values: Floats, name: str) -> Floats:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from l20dsl.data.observations import Observation
-from l20dsl.data.terms.predictors import Predictor, only_sparse
 from l20dsl.language.declaration import Shape
+from l20dsl.language.model import Observation
 from l20dsl.language.parser import tree
+from l20dsl.language.terms.predictors import Predictor, only_sparse
 
 
 def _distribution(observation: Observation, eta: str) -> str:

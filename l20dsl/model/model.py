@@ -4,28 +4,21 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from l20dsl.data.observations import Conditional, Observation
 from l20dsl.data.tables import as_table
-from l20dsl.data.terms.predictors import Predictor, Terms, only_sparse
-from l20dsl.errors import DeclarationError
+from l20dsl.language.model import Specification
 from l20dsl.model import display, simulation
 from l20dsl.model.posing import ROW_COUNTER, plan, pose
+from l20dsl.results.model_fit import ModelFit
+from l20dsl.results.path import CrossValidation, Path, Stability
 from l20dsl.selection.options import Options
 from l20dsl.selection.resampling import run_cross_validation, run_stability
 from l20dsl.selection.runs import run_fit, run_path
 
-if TYPE_CHECKING:
-    from l20dsl.results.model_fit import ModelFit
-    from l20dsl.results.path import CrossValidation, Path, Stability
 
-
-@dataclass(frozen=True, init=False, repr=False)
-class Model:
+class Model(Specification):
     """Observations that share the rows which one `sparse` term selects, whatever their families.
 
     A model is a value and holds no data. Its methods take a data frame or a dict of columns.
@@ -36,49 +29,6 @@ class Model:
             families.bernoulli(genes + l20.dense("age + sex")).observe("died"),
         )
     """
-
-    observations: tuple[Observation, ...]
-
-    def __init__(self, *observations: Observation) -> None:
-        for entry in observations or [None]:
-            if not isinstance(entry, Observation):
-                fault = (
-                    "it lacks .observe" if isinstance(entry, Conditional) else f"got {entry!r:.60}"
-                )
-                raise DeclarationError(
-                    f'a model is made of observations, such as family(terms).observe("y"); {fault}'
-                )
-        vars(self).update(observations=observations)
-        name, count = Counter(self.responses).most_common(1)[0]
-        if count > 1:
-            raise DeclarationError(f'"{name}" is observed twice')
-        for observation in observations:
-            candidates = only_sparse(observation.predictors) or Terms()
-            for name in observation.columns:
-                if name in observation.variables or name in candidates.variables:
-                    raise DeclarationError(f'"{name}" is both a response and its own predictor')
-        only_sparse(self.predictors)
-
-    @property
-    def responses(self) -> tuple[str, ...]:
-        """The observed columns."""
-        return tuple(name for observation in self.observations for name in observation.columns)
-
-    @property
-    def predictors(self) -> tuple[Predictor, ...]:
-        """Every observation's predictors."""
-        return tuple(p for observation in self.observations for p in observation.predictors)
-
-    @property
-    def sparse(self) -> Terms | None:
-        """The candidates, if there are any."""
-        return only_sparse(self.predictors)
-
-    @property
-    def variables(self) -> set[str]:
-        """The columns that the model names, and that `rest` therefore leaves out."""
-        named = (observation.variables for observation in self.observations)
-        return set(self.responses).union(*named, (self.sparse or Terms()).variables)
 
     def fit(self, data: Any, **options: Any) -> ModelFit:
         """Select the shared rows and fit every response. The options are those of `l20.fit`.
@@ -147,7 +97,7 @@ class Model:
         """Read a TOML specification."""
         from l20dsl.model.specification import load_model
 
-        return load_model(path)
+        return Model(*load_model(path).observations)
 
     def __repr__(self) -> str:
         return display.as_text(self.observations)

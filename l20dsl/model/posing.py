@@ -5,32 +5,30 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from l20dsl.data.observations import Observation, Outcomes
+from l20dsl.data.observations import Outcomes, outcomes_of
 from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table, as_table
 from l20dsl.data.terms.design import Design, Planner
-from l20dsl.data.terms.predictors import column_names, dense
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Shape
+from l20dsl.language.model import Observation, Specification
+from l20dsl.language.terms.predictors import column_names, dense
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.selection.regression import Observed, Regression, regression
 from l20dsl.selection.runs import Wrap
-
-if TYPE_CHECKING:
-    from l20dsl.model.model import Model
 
 ROW_COUNTER = "row counter"
 _FILLER = "(no terms)"  # the engine needs a column, so a model of intercepts gets one of zeros
 
 
 def plan(
-    model: Model,
+    model: Specification,
     table: Table,
     weights: Floats | None = None,
     taken: Collection[str] = (),
@@ -43,7 +41,7 @@ def plan(
 
 
 def pose(
-    model: Model,
+    model: Specification,
     data: Any,
     *,
     weights: Any = None,
@@ -78,7 +76,7 @@ def pose(
         X = design.matrix(table, used)
     else:
         design, X = replace(design, kept=(_FILLER,)), np.zeros((table.n, 1))
-    outcomes = {k: v for o in model.observations for k, v in o.outcomes(table, used).items()}
+    outcomes = {k: v for o in model.observations for k, v in outcomes_of(o, table, used).items()}
     posed = regression(
         X,
         [_observed(o, design, table, outcomes, used) for o in model.observations],
@@ -94,7 +92,7 @@ def pose(
     return posed, partial(_wrap, model, design, table, outcomes)
 
 
-def _keeping(model: Model, names: tuple[str, ...]) -> Model:
+def _keeping(model: Specification, names: tuple[str, ...]) -> Specification:
     """Return the model with these columns dense in every predictor."""
     if not names:
         return model
@@ -131,7 +129,7 @@ def _groups(design: Design, merged: Mapping[str, Any] | None) -> list[Any] | Non
 
 
 def _wrap(
-    model: Model, design: Design, table: Table, outcomes: Outcomes, fits: tuple[Fit, ...]
+    model: Specification, design: Design, table: Table, outcomes: Outcomes, fits: tuple[Fit, ...]
 ) -> ModelFit:
     selection = fits[0].selection
     notes = {f"P({name})": f"of {one!r}, not {zero!r}" for name, (zero, one) in outcomes.items()}

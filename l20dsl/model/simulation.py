@@ -7,25 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.data.observations import Observation
 from l20dsl.data.per_row import read_constants, read_offset
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.design import Design
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Shape
+from l20dsl.language.model import Observation
 
 INTERCEPT = "(intercept)"
 
 
-def by_column(observation: Observation, draws: Any) -> dict[str, Any]:
-    """Name the draws of one response, (n,) or (n, columns). One-hot columns come as labels."""
-    columns = observation.columns
-    if observation.labelled:
-        return {columns[0]: draws}
-    if draws.dtype.kind == "U":
-        return {name: (draws == name).astype(np.float64) for name in columns}
-    return dict(zip(columns, draws.reshape(len(draws), -1).T, strict=True))
+by_column = Observation.by_column
 
 
 def simulate(

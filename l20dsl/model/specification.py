@@ -1,4 +1,4 @@
-"""A model as plain data, which is a TOML specification and a part of a saved fit."""
+"""TOML specifications, and the model in a saved fit: read as strictly as a model in Python."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from l20dsl.data.observations import Observation
-from l20dsl.data.terms.predictors import Predictor, Terms, dense, offset, rest, sparse
 from l20dsl.errors import DeclarationError
 from l20dsl.family import Family
+from l20dsl.language import model_records
+from l20dsl.language.model import Observation, Specification
+from l20dsl.language.terms.predictors import Predictor, dense, offset, rest, sparse
 from l20dsl.language.vocabulary import MAX_DEPTH
-from l20dsl.model.model import Model
 from l20dsl.results.storage.entries import Entry
 from l20dsl.results.storage.files import Location, read_text, write_text
 
@@ -26,7 +26,7 @@ _KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
 
 _PREDICTOR = ("sparse", "dense", "offset")
-_OBSERVATION = ("responses", "family", "link", "given", *_PREDICTOR, "components")
+_OBSERVATION = ("responses", "event", "family", "link", "given", *_PREDICTOR, "components")
 
 
 def catalogue() -> dict[str, Family]:
@@ -43,66 +43,8 @@ def find_family(name: str, known: dict[str, Family]) -> Family:
     return known[name]
 
 
-def to_record(model: Model, *, self_contained: bool = False) -> dict[str, Any]:
-    """Return a model as data. The catalogue's families are only named, unless `self_contained`."""
-    known, observations = {} if self_contained else catalogue(), []
-    declared: dict[str, Any] = {}
-    for observation in model.observations:
-        family, entry = observation.family, {"responses": list(observation.columns)}
-        record = family.to_dict()
-        given = record.pop("given", None)
-        naming = _catalogue_name(family, known) or {"family": _declare(record, declared)}
-        parts = [_predictor_record(predictor) for predictor in observation.predictors]
-        predictors = parts[0] if len(parts) == 1 else {"components": parts}
-        observations.append(entry | naming | ({"given": given} if given else {}) | predictors)
-    candidates = model.sparse and _terms_record(model.sparse)
-    record = {"sparse": candidates, "families": declared, "observe": observations}
-    return {key: value for key, value in record.items() if value}
-
-
-def _catalogue_name(family: Family, known: dict[str, Family]) -> dict[str, Any] | None:
-    if family.name not in known:
-        return None
-    own, original = family.declaration, known[family.name].declaration
-    if own == original:
-        return {"family": family.name}
-    if own.theta is None and own.with_link("canonical") == original.with_link("canonical"):
-        return {"family": family.name, "link": own.link or "canonical"}
-    return None
-
-
-def _declare(record: dict[str, Any], declared: dict[str, Any]) -> str:
-    """Add a family under its name, or under a numbered one if that is taken. Returns the key."""
-    name, number = record["name"], 1
-    while True:
-        key = name if number == 1 and name not in catalogue() else f"{name} {number}"
-        entry = {part: value for part, value in record.items() if (part, value) != ("name", key)}
-        if declared.setdefault(key, entry) == entry:
-            return key
-        number += 1
-
-
-def _predictor_record(predictor: Predictor) -> dict[str, Any]:
-    offsets = [expression.text for expression in predictor.offsets]
-    record = {
-        "sparse": predictor.sparse is not None,
-        "dense": predictor.dense and _terms_record(predictor.dense),
-        "offset": offsets[0] if len(offsets) == 1 else offsets,
-    }
-    return {key: value for key, value in record.items() if value}
-
-
-def _terms_record(terms: Terms) -> Any:
-    parts = {
-        "columns": list(terms.columns),
-        "formula": terms.formulas[0] if len(terms.formulas) == 1 else list(terms.formulas),
-        "rest": terms.rest is not None,
-        "without": terms.rest and list(terms.rest.excluded),
-    }
-    record = {key: value for key, value in parts.items() if value}
-    if len(record) == 1 and not terms.rest and len(terms.formulas) < 2:
-        return record.popitem()[1]
-    return record
+def to_record(model: Specification, *, self_contained: bool = False) -> dict[str, Any]:
+    return model_records.to_record(model, {} if self_contained else catalogue())
 
 
 def families_in(record: Entry) -> dict[str, Family]:
@@ -114,12 +56,14 @@ def families_in(record: Entry) -> dict[str, Family]:
     return declared
 
 
-def from_record(record: Entry) -> Model:
+def from_record(record: Entry) -> Specification:
     """Validate what `to_record` writes, as strictly as a model in Python."""
     known = catalogue() | families_in(record.only(("sparse", "families", "observe")))
     with _at(record.get("sparse")):
         candidates = record.get("sparse").optional(lambda entry: sparse(*_sources(entry)))
-    model = Model(*(_observation(entry, known, candidates) for entry in record["observe"].each()))
+    model = Specification(
+        *(_observation(entry, known, candidates) for entry in record["observe"].each())
+    )
     if candidates is not None and model.sparse is None:
         raise DeclarationError("no observation uses the sparse terms; add sparse = true to one")
     return model
@@ -138,7 +82,8 @@ def _observation(
             family = family.with_link(link)
         given = entry.get("given", {}).only(family.declaration.constant_names).value
         predictors = [_predictor(part, candidates) for part in parts or [entry]]
-        return family.given(**given)(predictors).observe(_one_or_more(entry["responses"]))
+        responses, event = entry["responses"], entry.get("event").optional(_one_or_more)
+        return family.given(**given)(predictors).observe(_one_or_more(responses), event=event)
 
 
 def _predictor(entry: Entry, candidates: Predictor | None) -> Predictor:
@@ -188,7 +133,7 @@ def _opened(path: Location) -> Iterator[Entry]:
         raise DeclarationError(f"{os.fspath(path)}: {cause}") from None
 
 
-def load_model(path: Location) -> Model:
+def load_model(path: Location) -> Specification:
     """Read the model of a TOML specification."""
     with _opened(path) as record:
         return from_record(record)
@@ -200,7 +145,7 @@ def load_families(path: Location) -> dict[str, Family]:
         return families_in(record)
 
 
-def save_model(model: Model, path: Location) -> None:
+def save_model(model: Specification, path: Location) -> None:
     """Write a model as a TOML specification."""
     import tomli_w
 

@@ -29,7 +29,6 @@ def fit_of(formula, data):
         "g*C(h)",
         "g:C(h)",
         "g/a",
-        "a %in% g",
         "a:g + b",
         "np.log(a) + I(b**2) + {a/c} + I(a > 2)",
         "I(g == 'q') + a",

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from l20dsl.data.tables import Table, spell
-from l20dsl.data.terms.factors import Factor
+from l20dsl.data.tables import Table, require_finite, spell
 from l20dsl.data.terms.levels import find_levels, match_levels, refuse_false_factor
-from l20dsl.data.terms.limits import MAX_DF
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError
+from l20dsl.language.terms.expressions import Expression
+from l20dsl.language.terms.factors import Factor
+from l20dsl.language.terms.limits import MAX_DF
 
 _SPLINES = ("bs", "cr", "ns", "cc")
 
@@ -58,7 +59,7 @@ class Coding:
         if self.levels is not None:
             places = match_levels(table, str(factor.expression.column), self.levels, used)
             return places == np.arange(len(self.levels))[:, None]
-        x = factor.expression.evaluate(table)
+        x = evaluate(factor.expression, table)
         with np.errstate(all="ignore"):
             if factor.transform in _SPLINES:
                 return self._spline(x)
@@ -110,15 +111,28 @@ class Coding:
         return not numbers
 
 
+def evaluate(expression: Expression, table: Table) -> Floats:
+    """Return an expression's value in each row, or name the first in which it is not finite."""
+
+    def is_level(name: str, level: str) -> Bools:
+        labels, codes = table.labels(name)
+        return np.array([label == level for label in labels])[codes]
+
+    values = np.broadcast_to(expression.value(table.numbers, is_level), table.n)
+    return require_finite(values, expression.column or expression.text)
+
+
 def learn(factor: Factor, table: Table, weights: Floats) -> Coding:
     """Return a factor's coding. A row counts as often as its weight says."""
     used, column = weights > 0, factor.column
-    factor.expression.require_levels(table)
+    for name, level in factor.expression.level_tests:
+        if level not in table.labels(name)[0]:
+            raise DataError(f'{factor.name}: the level {level!r} does not occur in "{name}"')
     if factor.transform == "C" or (column is not None and not table.holds_numbers(column)):
         return Coding(factor, _levels(factor, table, used))
     if factor.transform is None or factor.options.get("raw"):
         return Coding(factor)
-    x, weights = factor.expression.evaluate(table)[used], weights[used]
+    x, weights = evaluate(factor.expression, table)[used], weights[used]
     weights = weights * max(len(x) / weights.sum(), 1)
     with np.errstate(all="ignore"):
         if factor.transform in _SPLINES:

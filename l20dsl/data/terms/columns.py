@@ -11,10 +11,10 @@ import numpy as np
 
 from l20dsl.data.tables import Table, require_finite
 from l20dsl.data.terms.codings import Coding
-from l20dsl.data.terms.factors import Factor
-from l20dsl.data.terms.limits import MAX_TERM_WIDTH
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError
+from l20dsl.language.terms.factors import Factor
+from l20dsl.language.terms.limits import MAX_TERM_WIDTH
 
 Product = tuple[tuple[Factor, int], ...]
 """A derived column: the product of one column from each of some factors' bases."""

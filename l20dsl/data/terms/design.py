@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.codings import learn
 from l20dsl.data.terms.columns import Recipes, products
-from l20dsl.data.terms.factors import Factor
-from l20dsl.data.terms.formulas import Term, factors_of, term_name
 from l20dsl.data.terms.levels import refuse_identifier
-from l20dsl.data.terms.limits import MAX_DERIVED
-from l20dsl.data.terms.predictors import Predictor, Terms, only_sparse
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError
+from l20dsl.language.terms.factors import Factor
+from l20dsl.language.terms.formulas import Term, factors_of, term_name
+from l20dsl.language.terms.limits import MAX_DERIVED
+from l20dsl.language.terms.predictors import Predictor, Terms, only_sparse
 
 Margins = set[frozenset[Factor]]
 

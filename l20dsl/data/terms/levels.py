@@ -10,9 +10,9 @@ from unicodedata import normalize
 import numpy as np
 
 from l20dsl.data.tables import Table, cell
-from l20dsl.data.terms.expressions import quoted
 from l20dsl.dtypes import Bools, Ints
 from l20dsl.errors import DataError
+from l20dsl.language.terms.expressions import quoted
 
 _MEASUREMENT = re.compile(r"[-+−(<>~$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-\s%$€£¥)*]*")
 _GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "?"})

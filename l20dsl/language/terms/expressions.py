@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.data.tables import Table, require_finite
-from l20dsl.dtypes import Floats
-from l20dsl.errors import DataError, DeclarationError
+from l20dsl.errors import DeclarationError
 from l20dsl.language import parser
 from l20dsl.language.vocabulary import ARITHMETIC, MAX_LENGTH
 
@@ -142,17 +140,35 @@ class Expression:
         """The columns that it reads."""
         return tuple(self._columns.values())
 
-    def evaluate(self, table: Table) -> Floats:
-        """Return its value in each row, or name the first row in which that is not finite."""
-        with np.errstate(all="ignore"):
-            values = np.broadcast_to(self._value(self._tree, table), table.n)
-        return require_finite(values, self.column or self.text)
+    @property
+    def level_tests(self) -> list[tuple[str, str]]:
+        """The column and the level of each comparison such as `site == "north"`."""
+        return [test[:2] for test in map(self._level_test, ast.walk(self._tree)) if test]
 
-    def require_levels(self, table: Table) -> None:
-        """Raise if it tests for a level that the table lacks: that is likely a misspelling."""
-        for name, level, _ in filter(None, map(self._level_test, ast.walk(self._tree))):
-            if level not in table.labels(name)[0]:
-                raise DataError(f'{self.text}: the level {level!r} does not occur in "{name}"')
+    def value(self, numbers: Callable[[str], Any], is_level: Callable[[str, str], Any]) -> Any:
+        """Return its value, given a column's numbers and whether its cells are some level."""
+
+        def of(node: ast.expr) -> Any:
+            if test := self._level_test(node):
+                name, level, equal = test
+                return 1.0 * (is_level(name, level) == equal)
+            match node:
+                case ast.Name(mask):
+                    return numbers(self._columns[mask])
+                case ast.Constant(int() | float() as value):
+                    return np.float64(value)
+                case ast.UnaryOp(op, operand):
+                    function, arguments = ARITHMETIC[type(op)], [operand]
+                case ast.BinOp(left, op, right):
+                    function, arguments = ARITHMETIC[type(op)], [left, right]
+                case ast.Compare(left, [comparison], [right]):
+                    function, arguments = _COMPARISONS[type(comparison)], [left, right]
+                case ast.Call(ast.Name(name), arguments):
+                    function = FUNCTIONS[name]
+            return np.asarray(function(*map(of, arguments)), np.float64)
+
+        with np.errstate(all="ignore"):
+            return of(self._tree)
 
     def _level_test(self, node: ast.AST) -> tuple[str, str, bool] | None:
         """Recognise `column == "level"`, and `!=`."""
@@ -177,26 +193,6 @@ class Expression:
                 children = [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
         for child in children:
             self._check(child, masked)
-
-    def _value(self, node: ast.expr, table: Table) -> Any:
-        if test := self._level_test(node):
-            name, level, equal = test
-            labels, codes = table.labels(name)
-            return np.array([(label == level) == equal for label in labels], np.float64)[codes]
-        match node:
-            case ast.Name(mask):
-                return table.numbers(self._columns[mask])
-            case ast.Constant(int() | float() as value):
-                return np.float64(value)
-            case ast.UnaryOp(op, operand):
-                function, arguments = ARITHMETIC[type(op)], [operand]
-            case ast.BinOp(left, op, right):
-                function, arguments = ARITHMETIC[type(op)], [left, right]
-            case ast.Compare(left, [comparison], [right]):
-                function, arguments = _COMPARISONS[type(comparison)], [left, right]
-            case ast.Call(ast.Name(name), arguments):
-                function = FUNCTIONS[name]
-        return np.asarray(function(*(self._value(a, table) for a in arguments)), np.float64)
 
 
 def _symbols(text: str) -> list[str]:

@@ -10,15 +10,15 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from l20dsl.data.terms.expressions import NAME, Masked, quoted
-from l20dsl.data.terms.factors import Factor
-from l20dsl.data.terms.limits import MAX_INTERACTION, MAX_TERMS
 from l20dsl.errors import DeclarationError
+from l20dsl.language.terms.expressions import NAME, Masked, quoted
+from l20dsl.language.terms.factors import Factor
+from l20dsl.language.terms.limits import MAX_INTERACTION, MAX_TERMS
 
 Term = str | tuple[Factor, ...]
 """A column's name, or a product of factors."""
 
-_OPERATORS = re.compile(r"[-+:*/^()]|\*\*|%?in%?")
+_OPERATORS = re.compile(r"[-+:*/^()]|\*\*")
 _NAME = re.compile(NAME)
 
 
@@ -81,8 +81,10 @@ def _skeleton(masked: Masked) -> tuple[str, dict[str, Factor]]:
             parts.append(text)
         elif text == ".":
             raise masked.error("for all other columns, use l20.rest")
+        elif text.strip("%") == "in":
+            raise masked.error("%in% is not read; write a:b for a within b, or b/a for b + a:b")
         elif text == "1" or (kind != "value" and _OPERATORS.fullmatch(text)):
-            parts.append("%in%" if "in" in text else text)
+            parts.append(text)
         else:
             raise masked.error(
                 f"cannot read {text[:40]!r}; put arithmetic inside I(...) and odd names in "
