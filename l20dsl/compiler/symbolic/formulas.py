@@ -2,44 +2,19 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import sympy as sp
 
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
+from l20dsl.compiler.symbolic.spelling import Builder, product, total  # noqa: F401
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, reals
-from l20dsl.language.vocabulary import (
-    ARITHMETIC,
-    FUNCTIONS,
-    GROWING,
-    MAX_NUMBER,
-    MAX_ORDER,
-    MAX_POLYNOMIAL,
-)
 
 _MOST_CALLS = 1_500_000  # a catalogue family takes a few thousand
-_MOST_BITS = 2000
-_HIGHEST_POLYGAMMA = 20
-
-
-class total(sp.Function):
-    """The sum of an expression over the components of an any-length family."""
-
-    nargs = 1
-    is_real = True
-
-
-class product(sp.Function):
-    """The product of an expression over the components of an any-length family."""
-
-    nargs = 1
-    is_real = True
 
 
 @dataclass(frozen=True)
@@ -87,7 +62,7 @@ def _build(declaration: Declaration) -> Formulas:
     symbols = {symbol.name: symbol for symbol in (*y, *theta, *eta, *constants)}
 
     def build(part: str, texts: tuple[str, ...]) -> tuple[sp.Expr, ...]:
-        return tuple(_Builder(part, symbols).expression(tree(text)) for text in texts)
+        return tuple(Builder(part, symbols).expression(tree(text)) for text in texts)
 
     return Formulas(
         y=y,
@@ -99,7 +74,7 @@ def _build(declaration: Declaration) -> Formulas:
         phi=build("phi", (declaration.phi,))[0] if declaration.phi else None,
         theta_of_eta=build("theta", declaration.theta) if declaration.theta else None,
         domain=tuple(
-            _Builder("domain", symbols).relation(tree(text), evaluate=False)
+            Builder("domain", symbols).relation(tree(text), evaluate=False)
             for text in declaration.domain
         ),
         mean=build("mean", declaration.mean) if declaration.mean else None,
@@ -114,117 +89,3 @@ def _symbol(name: str, support: Support) -> sp.Symbol:
     if support.lo == 0:
         return sp.Symbol(name, nonnegative=True)
     return sp.Symbol(name, real=True)
-
-
-def _is_large(value: sp.Expr) -> bool:
-    # sympy takes total(1) for a number, but cannot compare it.
-    return value.is_number and not value.has(total, product) and bool(abs(value) > MAX_ORDER)
-
-
-def _binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr:
-    # At an irrational n, sympy would multiply out a polynomial of degree k.
-    if n.is_number and not n.is_Rational:
-        return sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1))
-    return sp.binomial(n, k)
-
-
-# Shorthands are written out, so that later stages meet one spelling of each function.
-_SPELLED_OUT: Mapping[str, Callable[..., sp.Expr]] = {
-    "expm1": lambda x: sp.exp(x) - 1,
-    "log1p": lambda x: sp.log(1 + x),
-    "log2": lambda x: sp.log(x, 2),
-    "log10": lambda x: sp.log(x, 10),
-    "digamma": lambda x: sp.polygamma(0, x),
-    "trigamma": lambda x: sp.polygamma(1, x),
-    "binomial": _binomial,
-    "beta": lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
-    "total": total,
-    "product": product,
-}
-_FUNCTIONS = {name: _SPELLED_OUT.get(name) or getattr(sp, name) for name in FUNCTIONS}
-_RELATIONS = {
-    ast.Lt: sp.Lt,
-    ast.LtE: sp.Le,
-    ast.Gt: sp.Gt,
-    ast.GtE: sp.Ge,
-    ast.Eq: sp.Eq,
-    ast.NotEq: sp.Ne,
-}
-
-
-@dataclass(frozen=True)
-class _Builder:
-    """Builds from the leaves up, and keeps each step small enough for sympy's exact arithmetic.
-
-    The parser limits the numbers that it can see. Others appear only once terms cancel, as in
-    `(y - y + 9)**(y - y + 9)**9`.
-    """
-
-    part: str
-    symbols: Mapping[str, sp.Symbol]
-
-    def expression(self, node: ast.expr) -> sp.Expr:
-        match node:
-            case ast.Constant(value=value):
-                return sp.Rational(repr(value))
-            case ast.Name(id=name):
-                return self.symbols[name] if name in self.symbols else getattr(sp, name)
-            case ast.UnaryOp(op=op, operand=operand):
-                return ARITHMETIC[type(op)](self.expression(operand))
-            case ast.BinOp(left=left, op=op, right=right):
-                a, b = self.expression(left), self.expression(right)
-                b = self.exponent(node, b) if isinstance(op, ast.Pow) else b
-                return self.apply(node, ARITHMETIC[type(op)], a, b)
-            case ast.Call(func=ast.Name(id=name), args=nodes):
-                arguments = [self.expression(argument) for argument in nodes]
-                if name in GROWING and any(map(_is_large, arguments)):
-                    raise self.error(node, f"passes a number over {MAX_ORDER}")
-                if name == "polygamma" and arguments[0] not in range(_HIGHEST_POLYGAMMA + 1):
-                    raise self.error(node, f"needs a whole order from 0 to {_HIGHEST_POLYGAMMA}")
-                if name in ("exp", "expm1") and arguments[0].has(sp.log):
-                    arguments = [self.exponent(node, arguments[0])]
-                return self.apply(node, _FUNCTIONS[name], *arguments)
-        return self.apply(node, sp.Piecewise, (1, self.relation(node)), (0, True))
-
-    def relation(self, node: ast.expr, evaluate: bool = True) -> sp.Rel:
-        assert isinstance(node, ast.Compare)
-        left, right = self.expression(node.left), self.expression(node.comparators[0])
-        return self.apply(
-            node, partial(_RELATIONS[type(node.ops[0])], evaluate=evaluate), left, right
-        )
-
-    def exponent(self, node: ast.expr, power: sp.Expr) -> sp.Expr:
-        """Check a power, and round a long fraction in it: sympy would take the root exactly."""
-        for term in sp.Add.make_args(power):
-            factor, rest = term.as_coeff_Mul()
-            if abs(factor) > MAX_ORDER and (rest.is_number or isinstance(rest, sp.log)):
-                raise self.error(node, f"has an exponent over {MAX_ORDER}")
-        long = {r: sp.Float(r, 40) for r in power.atoms(sp.Rational) if r.q > MAX_ORDER}
-        return power.xreplace(long)
-
-    def apply(
-        self, node: ast.expr, function: Callable[..., sp.Basic], *arguments: object
-    ) -> sp.Expr:
-        try:
-            result = function(*arguments)
-            value = result.evalf(5) if result.is_number else sp.S.Zero
-        except (TypeError, ValueError, ArithmeticError, NotImplementedError, RecursionError):
-            raise self.error(node, "has no real value") from None
-        if result.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo) or value.has(sp.I, sp.nan):
-            raise self.error(node, "has no real value")
-        if value.is_Number and abs(value) > MAX_NUMBER:
-            raise self.error(node, f"is over {MAX_NUMBER:g}")
-        for part in result.atoms(sp.Rational, sp.Pow):
-            if part.is_Rational and max(abs(part.p), part.q).bit_length() > _MOST_BITS:
-                raise self.error(node, "has a number with too many digits")
-            if part.is_Pow and part.exp.is_Number and abs(part.exp) > MAX_ORDER:
-                raise self.error(node, f"has an exponent over {MAX_ORDER}")
-        # exp(999*log(y)) is a power that the parser could not see.
-        terms = result.args if result.is_Add or result.is_Relational else ()
-        powers = (factor.as_base_exp() for term in terms for factor in sp.Mul.make_args(term))
-        if any(base.is_Symbol and n.is_Number and abs(n) > MAX_POLYNOMIAL for base, n in powers):
-            raise self.error(node, f"has a degree over {MAX_POLYNOMIAL}")
-        return result
-
-    def error(self, node: ast.expr, reason: str) -> DeclarationError:
-        return DeclarationError(f"{self.part}: {ast.unparse(node):.80} {reason}")
