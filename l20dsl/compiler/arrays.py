@@ -35,7 +35,7 @@ def _mapped(name: str) -> Callable[..., Floats]:
 
 
 @cache
-def _loop(name: str, arity: int) -> linking.Function:
+def _loop(name: str, arity: int) -> linking.CFunction:
     inputs = [Step("input", (), Slot("x", row, label=f"x{row}")) for row in range(arity)]
     steps = (*inputs, Step(name, tuple(range(arity))))
     return linking.link(Program("apply", ("x", "value"), steps, ((Slot("value"), arity),)))

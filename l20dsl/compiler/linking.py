@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 
-from l20dsl.compiler import cache, moments, pointers, roots
+from l20dsl import cache
+from l20dsl.compiler import moments, pointers, roots
 from l20dsl.compiler.emit import routine_name, source
-from l20dsl.compiler.jit import c_function, compiled, intrinsic, loaded
-from l20dsl.compiler.pointers import POINTER
+from l20dsl.compiler.pointers import POINTER, loaded
 from l20dsl.compiler.program import Program, Routine
 from l20dsl.compiler.special import bessel, elementary, gamma, normal
 from l20dsl.compiler.special import compound as special
 from l20dsl.dtypes import Floats
+from l20dsl.jit import c_function, compiled, intrinsic
 
 _FROM_MATH = (
     "inf nan sqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf gamma"
@@ -46,7 +46,7 @@ _METHODS = {
 }
 
 
-class Function:
+class CFunction:
     """Machine code for `void f(int64 n, int64 m, double *, …)`, kept alive by this object."""
 
     def __init__(self, code: Any, address: int, arrays: int) -> None:
@@ -56,6 +56,9 @@ class Function:
     def run(self, n: int, m: int, *arrays: Floats) -> None:
         """Call it on C-ordered float64 arrays."""
         self._call(n, m, *(array.ctypes.data for array in arrays))
+
+
+Function = CFunction
 
 
 def prototype(arrays: int) -> Any:
@@ -69,7 +72,7 @@ def full_source(program: Program) -> str:
 
 
 @memoised
-def link(program: Program) -> Function:
+def link(program: Program) -> CFunction:
     """Compile a program, or load it from the cache."""
     namespace = _NAMES | {routine_name(r): _bound(r) for r in program.routines}
     exec(source(program), namespace)
@@ -78,7 +81,7 @@ def link(program: Program) -> Function:
     function.__qualname__ = f"{program.name}_{cache.digest(program)}"
     arrays = len(program.arrays)
     code = c_function(function, types.void(types.int64, types.int64, *[POINTER] * arrays))
-    return Function(code, code.address, arrays)
+    return CFunction(code, code.address, arrays)
 
 
 def run_routine(routine: Routine, arguments: Floats) -> Floats:
@@ -93,8 +96,7 @@ def run_routine(routine: Routine, arguments: Floats) -> Floats:
 def _each_row(method: int, inner: int, arguments: Floats, results: Floats) -> None:
     m = arguments.shape[1]
     for i in range(len(arguments)):
-        row = (pointers.offset(arguments, i * m), pointers.offset(results, i * results.shape[1]))
-        pointers.invoke(method, inner, m, row)
+        pointers.invoke(method, inner, m, (arguments[i].ctypes, results[i].ctypes))
 
 
 def _bound(routine: Routine) -> Any:
@@ -109,8 +111,10 @@ def _bound(routine: Routine) -> Any:
     @intrinsic
     def call(_: Any, row: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            given = cgutils.alloca_once_value(builder, arguments[0])
-            results = cgutils.alloca_once(builder, ir.DoubleType(), routine.results)
+            with builder.goto_entry_block():
+                given = builder.alloca(arguments[0].type)
+                results = builder.alloca(ir.DoubleType(), routine.results)
+            builder.store(arguments[0], given)
             function = pointers.declared(builder, inner, ir.VoidType(), [])
             address = builder.ptrtoint(function, ir.IntType(64))
             values = [

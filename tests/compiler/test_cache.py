@@ -1,6 +1,7 @@
 """The disk cache, as separate processes meet it."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import l20dsl as l20
-from l20dsl.compiler import cache
+from l20dsl import cache
 from l20dsl.compiler.registry import kernel_for
+from l20dsl.engine import linear
 from l20dsl.language.declaration import declare
 
 SCRIPT = """
@@ -17,6 +19,7 @@ import sys
 import numpy as np
 from l20dsl import reals
 from l20dsl.compiler.registry import kernel_for
+from l20dsl.engine import linear
 from l20dsl.language.declaration import declare
 
 declaration = declare("square", support=reals, T="y", phi="theta**2")
@@ -96,6 +99,59 @@ def test_clear_leaves_other_files(folder):
     cache.clear()
     assert cache.directory() == folder
     assert entries(folder) == [folder / "notes.txt"]
+
+
+def test_entries_that_nothing_reads_expire(folder):
+    for name in "read", "unread":
+        cache.write(name, b"ours")
+    abandoned = folder / f"kernels-{'0' * 16}"
+    abandoned.mkdir()
+    for path in abandoned / "entry", folder / "notes.txt":
+        path.write_text("old")
+    for path in *entries(folder), abandoned:
+        os.utime(path, (0, 0))
+    assert cache.read("read") == b"ours"
+    cache._prune.cache_clear()
+    cache.write("new", b"ours")
+    assert [path.name for path in entries(folder)] == ["new", "read", "notes.txt"]
+    assert not abandoned.exists()
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Point the cache at a copy of the source, and return a function that changes one file."""
+    memoised = cache._analysis_digest, cache._scanned, cache.source_digest
+
+    def change(name=None):
+        if name:
+            (copy / name).write_bytes((copy / name).read_bytes() + b"# changed\n")
+        for function in memoised:
+            function.cache_clear()
+
+    copy = shutil.copytree(cache._PACKAGE, tmp_path / "l20dsl")
+    monkeypatch.setattr(cache, "_PACKAGE", copy)
+    change()
+    yield change
+    change()
+
+
+@pytest.mark.parametrize("cause", ["sympy", "mpmath", "distribution/check.py"])
+def test_an_analysis_is_redone_when_what_made_it_changes(folder, edit, monkeypatch, cause):
+    assert cache.remembered("entry", lambda: 1) == 1
+    edit("plot.py")
+    assert cache.remembered("entry", lambda: 2) == 1
+    version = cache.metadata.version
+    monkeypatch.setattr(cache.metadata, "version", lambda n: "99" if n == cause else version(n))
+    edit(cause if cause.endswith(".py") else None)
+    assert cache.remembered("entry", lambda: 3) == 3
+
+
+def test_machine_code_depends_on_what_its_module_imports(edit):
+    before = cache.source_digest(linear.__name__)
+    edit("language/parser.py")
+    assert cache.source_digest(linear.__name__) == before
+    edit("jit.py")
+    assert cache.source_digest(linear.__name__) != before
 
 
 def test_a_failed_check_is_not_recorded(folder):

@@ -11,9 +11,9 @@ from typing import Any
 
 from numba import types
 
-from l20dsl.compiler.jit import compiled, inlined, intrinsic
 from l20dsl.compiler.special.elementary import log, log1p, where
 from l20dsl.compiler.special.gamma import loggamma
+from l20dsl.jit import compiled, inlined, intrinsic
 
 __all__ = ["hyp0f1_slope", "log_hyp0f1"]
 

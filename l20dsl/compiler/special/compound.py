@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from l20dsl.compiler.jit import inlined
 from l20dsl.compiler.special.elementary import exp, expm1, log, log1p, polynomial, where
 from l20dsl.compiler.special.gamma import BERNOULLI
+from l20dsl.jit import inlined
 
 __all__ = [
     "at_least", "choose", "equal", "exprel_bend", "exprel_slope", "finite_or_zero", "greater",

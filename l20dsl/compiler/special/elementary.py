@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
-from l20dsl.compiler.jit import inlined, intrinsic
+from l20dsl.jit import inlined, intrinsic
 
 # log 2 in two parts: the first has 32 bits, so its product with an exponent is exact.
 _LOG2_HIGH = 0.6931471803691238
@@ -51,12 +52,12 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
 @intrinsic
 def _reinterpret(_: Any, x: Any) -> Any:
     """Read a float's bits as an integer, or an integer's as a float."""
-    result = types.int64 if x == types.float64 else types.float64
+    floating = x == types.float64
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(result))
+        return builder.bitcast(arguments[0], ir.IntType(64) if floating else ir.DoubleType())
 
-    return result(x), generate
+    return (types.int64 if floating else types.float64)(x), generate
 
 
 @inlined

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 
-from l20dsl.compiler.jit import compiled, inlined
 from l20dsl.compiler.special.elementary import log, polynomial, where
+from l20dsl.jit import compiled, inlined
 
 __all__ = ["digamma", "loggamma", "polygamma", "stirling", "trigamma"]
 

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from l20dsl.compiler.jit import inlined
 from l20dsl.compiler.special.elementary import exp, log, log1p, polynomial, where
+from l20dsl.jit import inlined
 
 __all__ = ["log_ndtr", "mills", "ndtr"]
 
