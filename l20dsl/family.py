@@ -6,7 +6,7 @@ Each stage is imported when it is first needed, so declaring a family does not l
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.errors import DeclarationError
 from l20dsl.language import givens, records
-from l20dsl.language.declaration import Declaration, Shape, declare
+from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.language.declaring import declare
+from l20dsl.language.model import Conditional
 from l20dsl.language.supports import Support
+from l20dsl.language.terms.predictors import Predictor
 from l20dsl.progress import progress
 
 if TYPE_CHECKING:
@@ -24,8 +28,6 @@ if TYPE_CHECKING:
     from l20dsl.compiler.kernel import CompiledKernel
     from l20dsl.compiler.symbolic.bounds import Bound
     from l20dsl.compiler.symbolic.derivatives import Derivatives
-    from l20dsl.data.observations import Conditional
-    from l20dsl.data.terms.predictors import Predictor
     from l20dsl.distribution.layout import Layout
     from l20dsl.dtypes import Floats
 
@@ -34,13 +36,13 @@ Constants = Mapping[str, ArrayLike] | None
 
 @dataclass(frozen=True, init=False, repr=False)
 class Family:
-    """An exponential family, with density h(y)·exp(θ·T(y) − φ(θ)) on its support.
+    """A likelihood: the density h(y)·exp(θ·T(y) − φ(θ)), any `logpdf`, or a `loss`.
 
     A formula is text or a sympy expression. Its symbols set the family's shape:
 
     - scalar: `y` and `theta`. Several responses are independent copies.
-    - fixed vector: `T` is a tuple, with `theta1, theta2, …`, and `y` or, on a tuple of
-      supports, `y1, y2, …`.
+    - fixed vector: `T` is a tuple, with `theta1, theta2, …`, or there are several `parameters`.
+      The response is `y` or, on a tuple of supports, `y1, y2, …`.
     - any length: `y` and `theta` stand for each component, and `total` and `product` run over them.
 
     Args:
@@ -49,10 +51,15 @@ class Family:
         T: The sufficient statistic.
         h: The base measure. Without it the family is a quasi-likelihood, with no density.
         phi: The log-normaliser. Without it, that is derived from h and T.
-        domain: An inequality in θ, or a tuple of them, outside which φ is not finite.
+        logpdf: In place of h, T and φ, the log-density in y and the parameters.
+        loss: In place of `logpdf`, what a fit minimises. It gives a quasi-likelihood.
+        parameters: The range of each parameter of `logpdf` or `loss`, which sets its link.
+            They are the components of η, in order, and stand for θ in the other arguments.
+        domain: An inequality in θ, or a tuple of them, outside which there is no likelihood.
         constants: The range of each nuisance parameter, by name. Any formula may use them.
         theta: θ as a function of the linear predictor, `eta` or `eta1, eta2, …`.
         mean: E[y] as a function of θ. Without it, that is derived.
+        cdf: P(Y ≤ y) as a function of y and θ. Without it, that is summed or integrated.
         sampler: A function `(theta, rng, **constants)` that returns a draw for each row of θ.
             θ is (n,) for a scalar family and otherwise (n, m), and each constant is (n,).
 
@@ -68,13 +75,17 @@ class Family:
         name: str,
         *,
         support: Support | Sequence[Support],
-        T: object,
+        T: object = None,
         h: object = None,
         phi: object = None,
+        logpdf: object = None,
+        loss: object = None,
+        parameters: Mapping[str, Support] | None = None,
         domain: object = None,
         constants: Mapping[str, Support] | None = None,
         theta: object = None,
         mean: object = None,
+        cdf: object = None,
         sampler: Callable[..., Any] | None = None,
     ) -> None:
         declaration = declare(
@@ -83,10 +94,14 @@ class Family:
             T=T,
             h=h,
             phi=phi,
+            logpdf=logpdf,
+            loss=loss,
+            parameters=parameters,
             domain=domain,
             constants=constants,
             theta=theta,
             mean=mean,
+            cdf=cdf,
             sampler=sampler,
         )
         vars(self).update(declaration=declaration, _given=())
@@ -121,11 +136,59 @@ class Family:
         """
         return self._of(self.declaration.with_link(link), self.fixed)
 
-    def __call__(self, *predictors: Predictor | Sequence[Predictor]) -> Conditional:
-        """Put a linear predictor in η's place, or one for each component; see `Model`."""
-        from l20dsl.data.observations import Conditional
+    def modelling(self, constant: str) -> Family:
+        """Make a constant one more component of η, the last, with the link of its range."""
+        declaration = self.declaration.modelling(constant)
+        if constant in self.fixed:
+            raise DeclarationError(f"{constant} is fixed by given, so it cannot be modelled")
+        return self._of(declaration, self.fixed)
 
-        return Conditional.of(self, predictors)
+    def sharing(self, constant: str) -> Family:
+        """Estimate one value of a constant for all the responses."""
+        declaration = self.declaration.sharing(constant)
+        if constant in self.fixed:
+            raise DeclarationError(f"{constant} is fixed by given, so it has no estimate to share")
+        return self._of(declaration, self.fixed)
+
+    def truncated(self, lo: float | str | None = None, hi: float | str | None = None) -> Family:
+        """Return the family in which only values from lo to hi, both included, occur.
+
+        A bound is a number, or the name of a new constant, which can then differ by row.
+        """
+        return self._of(self.declaration.truncated(lo, hi), self.fixed)
+
+    def censored(self, lo: float | str | None = None, hi: float | str | None = None) -> Family:
+        """Return the family in which a value at or past a limit is only known to lie there.
+
+        A limit is a number, or the name of a new constant, which can then differ by row.
+        """
+        return self._of(self.declaration.censored(lo, hi), self.fixed)
+
+    def inflated(self, *points: float) -> Family:
+        """Give a point extra mass, the constant `inflation`; several have `inflation1`, …."""
+        return self._of(self.declaration.inflated(*points), self.fixed)
+
+    def hurdle(self) -> Family:
+        """Make y 0 with probability `inflation`, and otherwise a draw that is not 0."""
+        return self._of(self.declaration.hurdle(), self.fixed)
+
+    def with_event(self) -> Family:
+        """Right-censor each row in which the new constant `event` is 0. `event=` does this."""
+        return self._of(self.declaration.with_event(), self.fixed)
+
+    def __call__(
+        self, /, *predictors: Predictor | Sequence[Predictor], **named: Predictor
+    ) -> Conditional:
+        """Put a linear predictor in η's place, or one for each component; see `Model`.
+
+        A keyword gives a parameter or a constant a predictor of its own.
+        """
+        family = self
+        for name in named:
+            if name not in family.declaration.components:
+                family = family.modelling(name)
+        places = family.declaration.components
+        return Conditional.of(family, predictors, {places[name]: p for name, p in named.items()})
 
     def check(self) -> None:
         """Raise a `DeclarationError` unless φ is convex and is the log-normaliser of h and T.
@@ -154,6 +217,7 @@ class Family:
         """The sympy forms `.phi`, `.grad` and `.hessian`."""
         from l20dsl.compiler.symbolic.derivatives import derivatives
 
+        self.declaration.require_exponential("phi")
         return derivatives(self.declaration)
 
     def phi(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
@@ -216,6 +280,7 @@ class Family:
         from l20dsl.compiler.symbolic.bounds import hessian_bound
         from l20dsl.distribution.layout import box, constant_settings
 
+        self.declaration.require_exponential("bound on the Hessian of phi")
         settings = constant_settings(self.declaration, self.fixed)
         sides = None if lo is None and hi is None else box(self.declaration, lo, hi)
         self._require_check()
@@ -229,20 +294,15 @@ class Family:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Family:
         """Rebuild a family from `to_dict`. One from the catalogue gets its sampler back."""
-        import l20dsl.families as families
-
-        declaration, fixed = records.from_record(data)
-        if declaration.name in families.__all__:
-            original = getattr(families, declaration.name).declaration
-            if original.with_link("canonical") == declaration.with_link("canonical"):
-                declaration = replace(declaration, sampler=original.sampler)
-        return cls._of(declaration, fixed)
+        return cls._of(*records.from_record(data))
 
     def __repr__(self) -> str:
-        stated = (f"{key}={value!r}" for key, value in records.arguments(self.declaration).items())
-        text = f"Family({self.name!r}, {', '.join(stated)})"
-        if self.declaration.link:
-            text += f".with_link({self.declaration.link!r})"
+        declaration, root = self.declaration, self.declaration.root
+        stated = (f"{key}={value!r}" for key, value in records.arguments(root).items())
+        calls = [f"with_link({root.link!r})"] if root.link else []
+        calls += map(str, declaration.combinators)
+        calls += (f"sharing({constant!r})" for constant in declaration.shared)
+        text = ".".join([f"Family({root.name!r}, {', '.join(stated)})", *calls])
         if "lambda" in self.fixed:
             return f"{text}.given(**{dict(self.fixed)!r})"
         values = ", ".join(f"{name}={value!r}" for name, value in self._given)
@@ -254,14 +314,7 @@ class Family:
         return latex(self.declaration, self.fixed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        declaration = self.declaration
-        if "<" in getattr(declaration.sampler, "__qualname__", ""):
-            # pickle stores a function by its name, which a lambda or a nested function lacks.
-            from joblib import wrap_non_picklable_objects
-
-            sampler = wrap_non_picklable_objects(declaration.sampler, keep_wrapper=False)
-            declaration = replace(declaration, sampler=sampler)
-        return self._of, (declaration, dict(self._given))
+        return self._of, (self.declaration, dict(self._given))
 
     @property
     def _is_scalar(self) -> bool:
@@ -281,6 +334,7 @@ class Family:
     def _cumulant(self) -> Cumulant:
         from l20dsl.compiler.registry import cumulant_for
 
+        self.declaration.require_exponential("phi")
         return cumulant_for(self.declaration)
 
     def _require_check(self) -> None:

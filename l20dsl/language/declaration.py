@@ -5,27 +5,41 @@ from __future__ import annotations
 import enum
 import hashlib
 import keyword
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import count, islice
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.parser import Formula, parse, parse_inequalities
-from l20dsl.language.supports import Support, inf, integers, reals
+from l20dsl.language.combinators import (
+    Bound,
+    Bounded,
+    Censored,
+    Combinator,
+    Event,
+    Hurdle,
+    Inflated,
+    Modelling,
+    Truncated,
+    number,
+)
+from l20dsl.language.supports import Support, inf
 
 LINKS = ("canonical", "identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog")
 
-MAX_COMPONENTS = 256
-"""The most statistics, response columns, inequalities or constants in one declaration."""
+MAX_COMBINATORS = 16
+"""The most combinators on one family, and the most points that one of them inflates."""
 
 _RESERVED = re.compile(r"(y|theta|eta)\d*|rng|self|.*__.*")
+_NOT_COMPILED = ("name", "shared", "sampler", "base")
 
 
 class Shape(enum.Enum):
-    """How the components of y, T and θ are laid out."""
+    """How the components of y, θ and η are laid out."""
 
     SCALAR = "scalar"
     VECTOR = "fixed vector"
@@ -34,46 +48,111 @@ class Shape(enum.Enum):
 
 @dataclass(frozen=True)
 class Declaration:
-    """The density h(y)·exp(θ·T(y) − φ(θ)), with each formula in canonical text.
+    """A likelihood, with each formula in canonical text. Make one with `declaring.declare`.
 
-    Make one with `declare`. `supports` has an entry for each of `y_names`. `T`, and `theta` if
-    there is one, have an entry for each of `theta_names`. In an any-length family one entry
-    stands for every component. At most one of `theta` and `link` is set.
+    It is stated in one of three ways:
+
+    - `T`, `h` and `phi`: the density h(y)·exp(θ·T(y) − φ(θ)). At most one of `theta` and `link`
+      is set.
+    - `logpdf` or `loss`, in the `parameters`. These are θ, and `theta` holds their links.
+    - a `combinator` applied to a `base`, with no formula of its own.
+
+    `supports` has an entry for each of `y_names`, and `theta` one for each of `theta_names`.
+    `width` is the length of η. In an any-length family one entry stands for every component.
     """
 
     name: str
     shape: Shape
     supports: tuple[Support, ...]
-    T: tuple[str, ...]
-    h: str | None
-    phi: str | None
-    domain: tuple[str, ...]
     constants: tuple[tuple[str, Support], ...]
-    theta: tuple[str, ...] | None
-    mean: tuple[str, ...] | None
+    width: int
+    T: tuple[str, ...] = ()
+    h: str | None = None
+    phi: str | None = None
+    logpdf: str | None = None
+    loss: str | None = None
+    parameters: tuple[tuple[str, Support], ...] = ()
+    domain: tuple[str, ...] = ()
+    theta: tuple[str, ...] | None = None
     link: str | None = None
+    mean: tuple[str, ...] | None = None
+    cdf: str | None = None
+    base: Declaration | None = None
+    combinator: Combinator | None = None
+    shared: tuple[str, ...] = ()
     sampler: Callable[..., Any] | None = field(default=None, compare=False)
 
     @cached_property
     def key(self) -> str:
         """A digest of all that affects compilation, the same in every process."""
-        anonymous = replace(self, name="", sampler=None)
-        return hashlib.sha256(repr(anonymous).encode()).hexdigest()[:32]
+        parts = [getattr(self, f.name) for f in fields(self) if f.name not in _NOT_COMPILED]
+        return hashlib.sha256(repr([*parts, self.base and self.base.key]).encode()).hexdigest()[:32]
+
+    @property
+    def root(self) -> Declaration:
+        """The declaration under all the combinators."""
+        return self.base.root if self.base else self
+
+    @property
+    def combinators(self) -> tuple[Combinator, ...]:
+        """The combinators, in the order in which they were applied to the root."""
+        return (*self.base.combinators, self.combinator) if self.base and self.combinator else ()
+
+    @property
+    def exponential(self) -> bool:
+        """Whether it is stated by h, T and φ alone."""
+        return bool(self.T)
+
+    @property
+    def canonical(self) -> bool:
+        """Whether η is the natural parameter of an exponential family."""
+        return self.exponential and self.theta is None and self.link is None
+
+    @property
+    def has_density(self) -> bool:
+        """Whether it is a distribution, and not a quasi-likelihood."""
+        return self.root.h is not None or self.root.logpdf is not None
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether y and η are each one number for an observation."""
+        curved = self.width == len(self.supports) == 1 < len(self.root.T)
+        return self.shape is Shape.SCALAR or curved
+
+    @property
+    def body(self) -> Support:
+        """On a line, the range of the values that are not among the `atoms`."""
+        if self.base is None:
+            return replace(self.supports[0], atoms=())
+        step = self.combinator
+        return step.within(self.base.body) if isinstance(step, Bounded) else self.base.body
+
+    @property
+    def atoms(self) -> tuple[Bound, ...]:
+        """The points with a probability of their own, such as limits and inflated points."""
+        if self.base is None or self.combinator is None:
+            return self.supports[0].atoms
+        return tuple(dict.fromkeys(self.combinator.atoms(self.base.atoms)))
 
     @property
     def y_names(self) -> tuple[str, ...]:
         """The symbols of the response: `y`, or `y1, y2, …` on a tuple of supports."""
-        return _names("y", len(self.supports), len(self.supports) > 1)
+        return numbered("y", len(self.supports), len(self.supports) > 1)
+
+    @property
+    def theta_symbols(self) -> tuple[str, ...]:
+        """`theta`, or `theta1, theta2, …` for a fixed vector."""
+        return numbered("theta", len(self.T or self.parameters), self.shape is Shape.VECTOR)
 
     @property
     def theta_names(self) -> tuple[str, ...]:
-        """The symbols of θ: `theta`, or `theta1, theta2, …` for a fixed vector."""
-        return _names("theta", len(self.T), self.shape is Shape.VECTOR)
+        """What the formulas call θ: the parameters' names, or else `theta_symbols`."""
+        return tuple(name for name, _ in self.parameters) or self.theta_symbols
 
     @property
     def eta_names(self) -> tuple[str, ...]:
         """The symbols of η: `eta`, or `eta1, eta2, …` for a fixed vector."""
-        return _names("eta", len(self.T), self.shape is Shape.VECTOR)
+        return numbered("eta", self.width, self.shape is Shape.VECTOR)
 
     @cached_property
     def constant_names(self) -> tuple[str, ...]:
@@ -82,148 +161,174 @@ class Declaration:
 
     @cached_property
     def required(self) -> tuple[str, ...]:
-        """The constants that must be given: bounds, whole numbers, or all if there is no h."""
-        bounds = {name for support in self.supports for name in support.constants}
+        """The constants that must be given: bounds, whole numbers, or all without a density."""
+        bounds = {name for support in self.root.supports for name in support.constants}
+        bounds |= {end for c in self.combinators if isinstance(c, Bounded) for end in c.added}
         return tuple(
             name
             for name, support in self.constants
-            if self.h is None or support.discrete or name in bounds
+            if not self.has_density or support.discrete or name in bounds
         )
 
+    @cached_property
+    def components(self) -> Mapping[str, int]:
+        """The place in η of each parameter, and of each constant that is modelled."""
+        modelled = [c.constant for c in self.combinators if isinstance(c, Modelling)]
+        places = {name: j for j, (name, _) in enumerate(self.root.parameters)}
+        return places | dict(zip(modelled, count(self.root.width)))
+
     @property
-    def canonical(self) -> bool:
-        """Whether η is θ itself."""
-        return self.theta is None and self.link is None
+    def link_text(self) -> str:
+        """What η is, in a few words."""
+        if self.base:
+            step, ranges = self.combinator, dict(self.base.constants)
+            added = [step.constant] if isinstance(step, Modelling) else []
+            return ", ".join([self.base.link_text, *(_linked(c, ranges[c]) for c in added)])
+        if self.parameters:
+            return ", ".join(_linked(*parameter) for parameter in self.parameters)
+        return f"theta = {', '.join(self.theta)}" if self.theta else self.link or "canonical"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {f.name: getattr(self, f.name) for f in fields(self)}
+        if "<" in getattr(self.sampler, "__qualname__", ""):
+            # pickle stores a function by its name, which a lambda or a nested function lacks.
+            from joblib import wrap_non_picklable_objects
+
+            state["sampler"] = wrap_non_picklable_objects(self.sampler, keep_wrapper=False)
+        return state
+
+    def require_exponential(self, wanted: str) -> None:
+        """Refuse a family that is not stated by h, T and φ, naming what was `wanted` of it."""
+        if not self.exponential:
+            raise DeclarationError(
+                f"{self.name} is not declared by h, T and phi, so it has no {wanted}"
+            )
 
     def with_link(self, link: str) -> Declaration:
-        """Return this declaration with a named link in place of its own."""
+        """Return this declaration with a named link in place of its root's own."""
         if not isinstance(link, str) or link not in LINKS:
             raise DeclarationError(f"unknown link {link!r}; choose from {', '.join(LINKS)}")
-        if link != "canonical" and self.shape is not Shape.SCALAR:
+        if self.base and self.combinator:
+            return replace(self.base.with_link(link)._under(self.combinator), shared=self.shared)
+        if link == "canonical":
+            return replace(self, theta=None, link=None, width=len(self.T)) if self.T else self
+        if not self.exponential:
+            raise DeclarationError(f"the ranges of the parameters of {self.name} set its links")
+        if self.shape is not Shape.SCALAR:
             raise DeclarationError(
                 f"the {link} link needs a scalar family; give {self.name} a theta= formula instead"
             )
-        return replace(self, theta=None, link=None if link == "canonical" else link)
+        return replace(self, theta=None, link=link)
 
+    def sharing(self, constant: str) -> Declaration:
+        """Return this declaration with one estimate of a constant for all the responses."""
+        self._require_estimated(constant, "shared")
+        shared = (name for name in self.constant_names if name in (*self.shared, constant))
+        return replace(self, shared=tuple(shared))
 
-def declare(
-    name: str,
-    *,
-    support: Support | Sequence[Support],
-    T: object,
-    h: object = None,
-    phi: object = None,
-    domain: object = None,
-    constants: Mapping[str, Support] | None = None,
-    theta: object = None,
-    mean: object = None,
-    sampler: Callable[..., Any] | None = None,
-) -> Declaration:
-    """Validate the arguments of `Family`, and work out the family's shape from them."""
-    if not isinstance(name, str) or not name.strip():
-        raise DeclarationError(f"a family's name is text that is not empty, not {name!r}")
-    if sampler is not None and not callable(sampler):
-        raise DeclarationError("sampler: expected a function sampler(theta, rng, **constants)")
-    if h is None and (phi is None or sampler is not None):
-        need = "to derive phi" if phi is None else "for a sampler: a quasi-likelihood has none"
-        raise DeclarationError(f'h is needed {need}; write h="1" if that is meant')
-    supports = _supports(support)
-    declared = _constants(constants, supports)
-    statistics = _several(T, "T")
-    vector = _is_sequence(T) or len(supports) > 1
-
-    ys = _names("y", len(supports), len(supports) > 1)
-    thetas, etas = _names("theta", len(statistics), vector), _names("eta", len(statistics), vector)
-    aliases = {"y1": "y"} if _is_sequence(support) and len(supports) == 1 else {}
-    if vector and len(statistics) == 1:
-        aliases |= {"theta": "theta1", "eta": "eta1"}
-
-    def read(part: str, sources: Sequence[object], variables: tuple[str, ...]) -> list[Formula]:
-        symbols = (*variables, *declared)
-        if part == "domain":
-            return [f for s in sources for f in parse_inequalities(s, part, symbols, aliases)]
-        return [parse(source, part, symbols, aliases) for source in sources]
-
-    parts = {
-        "T": read("T", statistics, ys),
-        "h": read("h", [] if h is None else [h], ys),
-        "phi": read("phi", [] if phi is None else [phi], thetas),
-        "domain": read("domain", _several(domain, "domain"), thetas),
-        "theta": read("theta", _several(theta, "theta"), etas),
-        "mean": read("mean", _several(mean, "mean"), thetas),
-    }
-    for part, variables in ("T", ys), ("phi", thetas), ("domain", thetas):
-        for formula in parts[part]:
-            if formula.symbols.isdisjoint(variables):
-                raise DeclarationError(f"{part}: {formula.text} must depend on {variables[0]}")
-    _check_counts(parts, etas, len(ys))
-
-    texts = {part: tuple(f.text for f in formulas) for part, formulas in parts.items()}
-    return Declaration(
-        name=name,
-        shape=_shape(parts, supports, vector),
-        supports=supports,
-        T=texts["T"],
-        h=texts["h"][0] if texts["h"] else None,
-        phi=texts["phi"][0] if texts["phi"] else None,
-        domain=texts["domain"],
-        constants=tuple(declared.items()),
-        theta=texts["theta"] if texts["theta"] not in ((), etas) else None,
-        mean=texts["mean"] or None,
-        sampler=sampler,
-    )
-
-
-def _names(stem: str, count: int, numbered: bool) -> tuple[str, ...]:
-    return tuple(f"{stem}{i + 1}" for i in range(count)) if numbered else (stem,)
-
-
-def _is_sequence(value: object) -> bool:
-    return isinstance(value, tuple | list)
-
-
-def _several(value: Any, part: str) -> tuple[Any, ...]:
-    values = tuple(value) if _is_sequence(value) else () if value is None else (value,)
-    if len(values) > MAX_COMPONENTS:
-        raise DeclarationError(f"{part}: {len(values)} entries are over {MAX_COMPONENTS}")
-    if not values and part in ("T", "support"):
-        raise DeclarationError(f"{part} is missing")
-    return values
-
-
-def _supports(support: object) -> tuple[Support, ...]:
-    supports = _several(support, "support")
-    for entry in supports:
-        if not isinstance(entry, Support):
+    def modelling(self, constant: str) -> Declaration:
+        """Return this declaration with a constant as the last component of η."""
+        self._require_estimated(constant, "modelled")
+        if constant in self.shared:
+            raise DeclarationError(f"{constant} is shared, so it cannot be modelled")
+        if self.shape is Shape.ANY_LENGTH:
             raise DeclarationError(
-                f"support: expected one such as l20.counts or l20.interval(0, 1), not {entry!r}"
+                f"{self.name} has a component of eta for each column, so {constant} cannot be one "
+                "more; declare the family on a tuple of supports"
             )
-        if entry.joint and len(supports) > 1:
-            raise DeclarationError(f"support: {entry!r} is a whole row, so it cannot be in a tuple")
-    return supports
+        return self._under(Modelling(constant))
 
+    def truncated(self, lo: object = None, hi: object = None) -> Declaration:
+        """Return this declaration given that lo ≤ y ≤ hi."""
+        return self._under(Truncated.between(lo, hi))
 
-def _constants(constants: object, supports: tuple[Support, ...]) -> dict[str, Support]:
-    """Return the declared constants, followed by any that only a support's bound names."""
-    if constants is not None and not isinstance(constants, Mapping):
-        raise DeclarationError('constants: expected a dict, such as {"r": l20.positive}')
-    declared = dict(constants or {})
-    for support in supports:
-        for name in support.constants:
-            declared.setdefault(name, integers(-inf, inf) if support.discrete else reals)
-    for name, support in _several(list(declared.items()), "constants"):
-        if not _is_free_name(name):
-            raise DeclarationError(f"constants: {name!r} cannot be the name of a constant")
-        ranged = isinstance(support, Support) and support.kind in ("interval", "integers")
-        if not ranged or support.constants:
+    def censored(self, lo: object = None, hi: object = None) -> Declaration:
+        """Return this declaration with y known only to lie at or past a limit, where it does."""
+        return self._under(Censored.between(lo, hi))
+
+    def inflated(self, *points: object) -> Declaration:
+        """Return this declaration with extra mass at some points."""
+        places = tuple(number(point, "inflated") for point in points)
+        distinct = len(set(filter(math.isfinite, places)))
+        if not 0 < len(places) == distinct <= MAX_COMBINATORS:
             raise DeclarationError(
-                f"constants: {name} needs a range with numeric bounds, such as l20.positive, "
-                f"not {support!r}"
+                f"inflated takes 1 to {MAX_COMBINATORS} different finite points, as in inflated(0)"
             )
-    return declared
+        return self._under(Inflated(places, self._inflations(len(places))))
+
+    def hurdle(self) -> Declaration:
+        """Return this declaration with a probability of its own for y = 0."""
+        return self._under(Hurdle(*self._inflations(1)))
+
+    def with_event(self) -> Declaration:
+        """Return this declaration right-censored in each row where the constant `event` is 0."""
+        if "event" in self.constant_names:
+            raise DeclarationError(f"{self.name} has a constant called event already")
+        return self._under(Event())
+
+    def _require_estimated(self, constant: object, wanted: str) -> None:
+        if constant not in self.constant_names:
+            raise self.no_constant(constant)
+        if constant in self.required:
+            raise DeclarationError(f"{constant} must be given, so it cannot be {wanted}")
+
+    def no_constant(self, name: object) -> DeclarationError:
+        """Return the error for a name that is not among the constants."""
+        names = ", ".join(self.constant_names)
+        known = f"its constants are {names}" if names else "it has none"
+        if isinstance(name, str) and name in self.components:
+            known = "that is a component of its eta"
+        return DeclarationError(f"{self.name} has no constant {name!r:.60}; {known}")
+
+    def _inflations(self, points: int) -> tuple[str, ...]:
+        """Name the masses of some points: `inflation`, or the first free of `inflation1`, …."""
+        taken = {*self.constant_names, *self.components}
+        if points == 1 and "inflation" not in taken:
+            return ("inflation",)
+        names = (f"inflation{j}" for j in count(2 if "inflation" in taken else 1))
+        return tuple(islice((name for name in names if name not in taken), points))
+
+    def _under(self, step: Combinator) -> Declaration:
+        if len(self.combinators) == MAX_COMBINATORS:
+            raise DeclarationError(f"a family takes at most {MAX_COMBINATORS} combinators")
+        name = self.name if isinstance(step, Event) else f"{self.name}.{step}"
+        constants, supports, width = dict(self.constants), self.supports, self.width
+        if isinstance(step, Modelling):
+            del constants[step.constant]
+            width += 1
+        else:
+            supports = (step.support(self._line(step)),)
+            constants |= {c: span for c, span in step.added.items() if c not in constants}
+        shape = self.shape if width == self.width else Shape.VECTOR
+        ranges = tuple(constants.items())
+        return Declaration(
+            name, shape, supports, ranges, width, base=self, combinator=step, shared=self.shared
+        )
+
+    def _line(self, step: Combinator) -> Support:
+        """Return the support, once it is clear that the combinator can act on it."""
+        support, wanted = self.supports[0], "event" if isinstance(step, Event) else step.method
+        if not self.has_density:
+            raise DeclarationError(
+                f"{wanted} needs a density, but {self.name} is a quasi-likelihood"
+            )
+        single = len(self.supports) == 1 and self.shape is not Shape.ANY_LENGTH
+        if not single or support.kind not in ("interval", "integers"):
+            raise DeclarationError(f"{wanted} needs a family on a line, which {self.name} is not")
+        for name in step.added:
+            clashes = name in (*self.constant_names, *self.components) and name not in self.required
+            if clashes or not is_free_name(name):
+                raise DeclarationError(f"{wanted}: {name!r:.60} cannot be the name of a bound")
+        return support
 
 
-def _is_free_name(name: object) -> bool:
+def numbered(stem: str, length: int, numbers: bool) -> tuple[str, ...]:
+    """Return the symbols `stem1, stem2, …`, or `stem` alone if they take no numbers."""
+    return tuple(f"{stem}{i + 1}" for i in range(length)) if numbers else (stem,) * length
+
+
+def is_free_name(name: object) -> bool:
+    """Whether a constant may be called this."""
     return (
         isinstance(name, str)
         and name.isidentifier()
@@ -233,33 +338,22 @@ def _is_free_name(name: object) -> bool:
     )
 
 
-def _check_counts(parts: Mapping[str, list[Formula]], etas: tuple[str, ...], columns: int) -> None:
-    for part, count, each in ("theta", len(etas), "statistic"), ("mean", columns, "column of y"):
-        if len(parts[part]) not in (0, count):
-            raise DeclarationError(
-                f"{part}: expected a formula for each {each} ({count}), not {len(parts[part])}"
-            )
-    for eta in etas if parts["theta"] else ():
-        if not any(eta in formula.symbols for formula in parts["theta"]):
-            raise DeclarationError(f"theta: no formula depends on {eta}")
+def inverse_link(support: Support, eta: str) -> str:
+    """Return the formula that maps a component of η onto a range."""
+    lo, hi = support.lo, support.hi
+    if support.bounded:
+        return f"({lo!r}) + ({hi!r} - ({lo!r}))/(1 + exp(-{eta}))"
+    if lo > -inf:
+        return f"({lo!r}) + exp({eta})" if lo else f"exp({eta})"
+    return f"({hi!r}) - exp({eta})" if hi < inf else eta
 
 
-def _shape(
-    parts: Mapping[str, list[Formula]], supports: tuple[Support, ...], vector: bool
-) -> Shape:
-    reduces = any(formula.reduces for formulas in parts.values() for formula in formulas)
-    if not reduces and not supports[0].joint:
-        return Shape.VECTOR if vector else Shape.SCALAR
-    if vector:
-        cause = "total and product run" if reduces else f"{supports[0]!r} runs"
-        raise DeclarationError(
-            f"{cause} over any number of components, so the family takes one support and one "
-            'formula for T, such as T="log(y)"'
-        )
-    for part, symbol in ("h", "y"), ("phi", "theta"):
-        if any(symbol in formula.free for formula in parts[part]):
-            raise DeclarationError(
-                f"{part}: {symbol} has several components here, so it must be inside total(...) "
-                "or product(...)"
-            )
-    return Shape.ANY_LENGTH
+def _linked(name: str, support: Support) -> str:
+    """Return the link of a range, applied to a name: the inverse of `inverse_link`."""
+    lo, hi = support.lo, support.hi
+    above = f"{name} - {lo:g}".replace("- -", "+ ") if lo else name
+    if support.bounded:
+        return f"logit({above})" if hi - lo == 1 else f"log(({above})/({hi:g} - {name}))"
+    if lo > -inf:
+        return f"log({above})"
+    return f"log({hi:g} - {name})" if hi < inf else name

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from l20dsl.errors import DeclarationError
+from l20dsl.language.combinators import Bounded
 from l20dsl.language.declaration import Declaration
+from l20dsl.language.supports import interval
 
 Given = float | tuple[float, ...] | str
 """A number, a number for each response, or the name of a column."""
@@ -18,8 +20,7 @@ def validate(declaration: Declaration, values: Mapping[str, object]) -> dict[str
     supports = dict(declaration.constants)
     for name in values:
         if name not in supports:
-            known = f"its constants are {', '.join(supports)}" if supports else "it has none"
-            raise DeclarationError(f"{declaration.name} has no constant {name!r}; {known}")
+            raise declaration.no_constant(name)
     result: dict[str, Given] = {}
     for name in (name for name in supports if name in values):
         value = values[name]
@@ -32,7 +33,8 @@ def validate(declaration: Declaration, values: Mapping[str, object]) -> dict[str
                 f"{name} = {numbers.flat[inside.argmin()]:g} is outside {supports[name].describe()}"
             )
         result[name] = tuple(numbers.tolist()) if numbers.ndim else float(numbers)
-    for support in declaration.supports:
+    limits = (step for step in declaration.combinators if isinstance(step, Bounded))
+    for support in *declaration.supports, *(interval(step.lo, step.hi) for step in limits):
         lo, hi = (result.get(end) if isinstance(end, str) else end for end in support.ends)
         if not (isinstance(lo, float) and isinstance(hi, float)):
             continue

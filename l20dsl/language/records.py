@@ -5,21 +5,25 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.declaration import Declaration, Shape, declare
+from l20dsl.language import catalogue
+from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.language.declaring import declare
 from l20dsl.language.givens import Given, validate
 from l20dsl.language.parser import syntax_tree
 from l20dsl.language.supports import NAMED, Support, inf, integers, interval
 
-_REQUIRED = ("name", "support", "T")
-_KEYS = (*_REQUIRED, "h", "phi", "domain", "constants", "theta", "mean", "link", "given")
+_REQUIRED = ("name", "support")
+_STATED = ("T", "h", "phi", "logpdf", "loss", "parameters", "domain", "constants", "theta")
+_KEYS = (*_REQUIRED, *_STATED, "mean", "cdf", "link", "combinators", "shared", "given")
 _NUMBERS = {"inf": inf, "pi": math.pi}
 
 
 def arguments(declaration: Declaration) -> dict[str, Any]:
-    """Return the keyword arguments of `Family` that state a declaration, all but its sampler."""
+    """Return the keyword arguments of `Family` that state a root, all but its sampler."""
 
     def bare(values: tuple[Any, ...] | None, keep_tuple: bool = False) -> Any:
         return None if not values else values if keep_tuple or len(values) > 1 else values[0]
@@ -30,10 +34,14 @@ def arguments(declaration: Declaration) -> dict[str, Any]:
         "h": declaration.h,
         "T": bare(declaration.T, vector),
         "phi": declaration.phi,
+        "logpdf": declaration.logpdf,
+        "loss": declaration.loss,
+        "parameters": dict(declaration.parameters) or None,
         "domain": bare(declaration.domain),
         "constants": dict(declaration.constants) or None,
-        "theta": bare(declaration.theta, vector),
+        "theta": bare(declaration.theta, vector) if declaration.exponential else None,
         "mean": bare(declaration.mean),
+        "cdf": declaration.cdf,
     }
     return {key: value for key, value in stated.items() if value is not None}
 
@@ -48,8 +56,10 @@ def to_record(declaration: Declaration, fixed: Mapping[str, Given]) -> dict[str,
             return [plain(entry) for entry in value]
         return repr(value) if isinstance(value, Support) else value
 
-    extras = {"link": declaration.link, "given": fixed}
-    record = {"name": declaration.name, **arguments(declaration)}
+    root = declaration.root
+    steps = tuple({"apply": step.method, **step.arguments} for step in declaration.combinators)
+    extras = {"link": root.link, "combinators": steps, "shared": declaration.shared, "given": fixed}
+    record = {"name": root.name, **arguments(root)}
     return plain(record | {key: value for key, value in extras.items() if value})
 
 
@@ -65,17 +75,48 @@ def from_record(record: object) -> tuple[Declaration, dict[str, Given]]:
             raise DeclarationError(f"a family needs its {key}")
     parts = dict(record)
     link, given = parts.pop("link", None), _table(parts.pop("given", {}), "given")
+    steps, shared = (_list(parts.pop(key, ()), key) for key in ("combinators", "shared"))
     if link is not None and "theta" in parts:
         raise DeclarationError("a family has either a link or a theta formula, not both")
     support = parts["support"]
     several = isinstance(support, list | tuple)
     parts["support"] = tuple(map(read_support, support)) if several else read_support(support)
-    constants = _table(parts.get("constants", {}), "constants")
-    parts["constants"] = {name: read_support(text) for name, text in constants.items()}
-    declaration = declare(**parts)
+    for key in parts.keys() & {"constants", "parameters"}:
+        parts[key] = {name: read_support(text) for name, text in _table(parts[key], key).items()}
+    declaration = _completed(declare(**parts))
     if link is not None:
         declaration = declaration.with_link(link)
+    for step in steps:
+        declaration = _applied(declaration, _table(step, "combinators"))
+    for constant in shared:
+        declaration = declaration.sharing(constant)
     return declaration, validate(declaration, given)
+
+
+def _completed(declaration: Declaration) -> Declaration:
+    """Give a family of the catalogue its sampler, and its cdf if the record has none."""
+    if (family := catalogue.find(declaration.name)) is None:
+        return declaration
+    listed = family.declaration
+    whole = replace(declaration, sampler=listed.sampler, cdf=declaration.cdf or listed.cdf)
+    return whole if whole.with_link("canonical") == listed.with_link("canonical") else declaration
+
+
+def _applied(declaration: Declaration, step: Mapping[str, Any]) -> Declaration:
+    match step:
+        case {"apply": "modelling", "constant": constant, **rest} if not rest:
+            return declaration.modelling(constant)
+        case {"apply": "truncated" | "censored" as method, **ends} if set(ends) <= {"lo", "hi"}:
+            return getattr(declaration, method)(**ends)
+        case {"apply": "inflated", "points": [*points], **rest} if not rest:
+            return declaration.inflated(*points)
+        case {"apply": "hurdle" | "with_event" as method, **rest} if not rest:
+            return getattr(declaration, method)()
+    raise DeclarationError(
+        'combinators: expected a table such as {"apply": "truncated", "lo": 1}, {"apply": '
+        '"censored", "hi": 9}, {"apply": "inflated", "points": [0]}, {"apply": "hurdle"} or '
+        f'{{"apply": "modelling", "constant": "r"}}, not {dict(step)!r:.80}'
+    )
 
 
 def read_support(text: object) -> Support:
@@ -105,7 +146,15 @@ def _literal(node: ast.expr) -> Any:
             return _NUMBERS.get(name, name)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -_literal(operand)
+        case ast.Tuple(elts=entries):
+            return tuple(map(_literal, entries))
     raise TypeError
+
+
+def _list(value: object, part: str) -> list[Any]:
+    if not isinstance(value, list | tuple):
+        raise DeclarationError(f"{part}: expected a list, not {type(value).__name__}")
+    return list(value)
 
 
 def _table(value: object, part: str) -> Mapping[str, Any]:

@@ -11,7 +11,7 @@ import l20dsl as l20
 from l20dsl import families
 from l20dsl.compiler import rescue, translation
 from l20dsl.compiler.registry import cumulant_for, function_for, kernel_for
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 SHARES = [[0.2, 0.01, 0.6], [0.5, 0.04, 0.1], [0.3, 0.95, 0.3]]
 # A family's name: three responses as (columns, 3), and its constants.

@@ -5,7 +5,8 @@ import sympy as sp
 
 import l20dsl as l20
 from l20dsl import Family, families
-from l20dsl.language.declaration import Shape, declare
+from l20dsl.language.declaration import Shape
+from l20dsl.language.declaring import declare
 from l20dsl.language.records import read_support
 
 POISSON = {"support": l20.counts, "h": "1/factorial(y)", "T": "y", "phi": "exp(theta)"}

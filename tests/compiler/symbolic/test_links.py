@@ -9,7 +9,7 @@ from l20dsl import families
 from l20dsl.compiler.registry import cumulant_for
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.links import limits, link, root
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 ETA = np.array([[0.01, 0.7, 3.0]])
 

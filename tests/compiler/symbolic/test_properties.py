@@ -7,7 +7,7 @@ import l20dsl as l20
 from l20dsl import families
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.compiler.symbolic import properties
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 
 def linked(name, link=None):
