@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from l20dsl.errors import DeclarationError
 
 inf = math.inf
 
-Kind = Literal["interval", "integers", "circle", "simplex", "classes"]
+Kind = Literal["interval", "integers", "circle", "simplex", "sphere", "classes"]
 
 _CLOSED = {
     "neither": (False, False),
@@ -24,8 +24,11 @@ _CLOSED = {
     "both": (True, True),
 }
 
-# Every convention for radians stays within two turns of zero, and few tables in degrees do.
-_WIDEST_ANGLE = 4 * math.pi
+_MOST_ROUNDING = 0.05
+
+# Every convention for radians stays within two turns of zero, and few tables in degrees do. A
+# component of a unit row may pass 1 by rounding.
+_REACH = {"circle": 4 * math.pi, "sphere": 1 + _MOST_ROUNDING}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,12 +36,14 @@ class Support:
     """A set of values. Use the named ones, `interval` or `integers` to make one.
 
     `ends` holds the two bounds, each a number or the name of a constant, and `closed` says
-    whether each belongs to the set. For `simplex` and `classes` they describe one component.
+    whether each belongs to the set. For `simplex`, `sphere` and `classes` they describe one
+    component. The `atoms` each hold a probability of their own, and may lie outside the bounds.
     """
 
     kind: Kind
     ends: tuple[float | str, float | str]
     closed: tuple[bool, bool]
+    atoms: tuple[float, ...] = ()
 
     @property
     def lo(self) -> float:
@@ -62,8 +67,8 @@ class Support:
 
     @property
     def joint(self) -> bool:
-        """Whether a value is a whole row of components that sum to one."""
-        return self.kind in ("simplex", "classes")
+        """Whether a value is a whole row of components, whose sum or length is one."""
+        return self.kind in ("simplex", "sphere", "classes")
 
     @property
     def constants(self) -> tuple[str, ...]:
@@ -77,25 +82,30 @@ class Support:
 
     def contains(self, y: Any, constants: Mapping[str, Any] | None = None) -> NDArray[np.bool_]:
         """Test each number in `y`. A bound that names a constant counts only if that is passed."""
-        if self.kind == "circle":
-            return np.abs(y) <= _WIDEST_ANGLE
+        if self.kind in _REACH:
+            return np.abs(y) <= _REACH[self.kind]
         lo, hi = self.limits(constants) if constants else (self.lo, self.hi)
         inside = np.isfinite(y) & (y >= lo if self.closed[0] else y > lo)
         inside = inside & (y <= hi if self.closed[1] else y < hi)
-        return inside & (np.floor(y) == y) if self.discrete else inside
+        inside = inside & (np.floor(y) == y) if self.discrete else inside
+        return inside | np.isin(y, self.atoms) if self.atoms else inside
 
     def contains_all(self, y: NDArray[np.float64]) -> bool:
         """Return `contains(y).all()` for a flat, nonempty array, from its extremes alone."""
+        if self.atoms or self.kind in _REACH:
+            return bool(self.contains(y).all())
         # argmin and argmax stop at a NaN, and cost a fifth of min and max on short arrays.
         least, most = y.item(y.argmin()), y.item(y.argmax())
-        if self.kind == "circle":
-            return least >= -_WIDEST_ANGLE and most <= _WIDEST_ANGLE
         lo, hi = self.lo, self.hi
         return (
             (least > lo or (least == lo > -inf and self.closed[0]))
             and (most < hi or (most == hi < inf and self.closed[1]))
             and not (self.discrete and np.count_nonzero(np.floor(y) != y))
         )
+
+    def size(self, y: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return what is 1 on a joint support: the length or sum along the first axis of y."""
+        return np.linalg.norm(y, axis=0) if self.kind == "sphere" else y.sum(axis=0)
 
     def describe(self) -> str:
         """Return the name with the values that it stands for, as in "counts (0, 1, 2, …)"."""
@@ -105,25 +115,32 @@ class Support:
         if self in _NAMED:
             return _NAMED[self][0]
         lo, hi = (repr(end).removesuffix(".0") for end in self.ends)
-        if self.kind == "integers" or not any(self.closed):
-            return f"{self.kind}({lo}, {hi})"
+        atoms = f", atoms={self.atoms!r}" if self.atoms else ""
+        if self.kind != "interval" or not any(self.closed):
+            return f"{self.kind}({lo}, {hi}{atoms})"
         side = next(name for name, closed in _CLOSED.items() if closed == self.closed)
-        return f"interval({lo}, {hi}, closed={side!r})"
+        return f"interval({lo}, {hi}, closed={side!r}{atoms})"
 
 
-def interval(a: float | str, b: float | str, closed: bool | str = False) -> Support:
+def interval(
+    a: float | str, b: float | str, closed: bool | str = False, atoms: Sequence[float] = ()
+) -> Support:
     """The real numbers from `a` to `b`, each a number, ±`inf` or the name of a constant.
 
     `closed` says which ends belong to it: True, False, "left", "right", "both" or "neither".
+    At each of the `atoms`, a family's `logpdf` is the logarithm of a probability.
     """
     side = {True: "both", False: "neither"}[closed] if isinstance(closed, bool) else closed
     if not isinstance(side, str) or side not in _CLOSED:
         raise DeclarationError(
             f"closed must be True, False or one of {', '.join(map(repr, _CLOSED))}, not {closed!r}"
         )
-    ends = _ends("interval", a, b)
+    numbers = isinstance(atoms, tuple | list) and all(isinstance(x, Real) for x in atoms)
+    if not numbers or not all(map(math.isfinite, atoms)):
+        raise DeclarationError(f"atoms must be a tuple of finite numbers, not {atoms!r}")
+    ends, points = _ends("interval", a, b), tuple(sorted({float(x) + 0.0 for x in atoms}))
     left, right = _CLOSED[side]
-    return Support("interval", ends, (left and ends[0] != -inf, right and ends[1] != inf))
+    return Support("interval", ends, (left and ends[0] != -inf, right and ends[1] != inf), points)
 
 
 def integers(lo: float | str, hi: float | str) -> Support:
@@ -135,8 +152,8 @@ def integers(lo: float | str, hi: float | str) -> Support:
 
 
 def rounding_tolerance(parts: int) -> float:
-    """Return how far from one a composition's sum may be, if its shares have two decimals."""
-    return min(0.005 * parts, 0.05) + 1e-12
+    """Return how far from one a row's sum or length may be, if its parts have two decimals."""
+    return min(0.005 * parts, _MOST_ROUNDING) + 1e-12
 
 
 def _ends(kind: str, *given: object) -> tuple[float | str, float | str]:
@@ -166,6 +183,7 @@ counts = integers(0, inf)
 binary = integers(0, 1)
 circle = Support("circle", (-math.pi, math.pi), (True, True))
 simplex = Support("simplex", (0.0, 1.0), (False, True))
+sphere = Support("sphere", (-1.0, 1.0), (True, True))
 classes = Support("classes", (0.0, 1.0), (True, True))
 
 _NAMED = {
@@ -175,6 +193,7 @@ _NAMED = {
     binary: ("binary", "0 or 1"),
     circle: ("circle", "angles in radians"),
     simplex: ("simplex", "positive shares that sum to 1"),
+    sphere: ("sphere", "rows of length 1"),
     classes: ("classes", "labels, or rows with a single 1"),
 }
 
