@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.compiler.symbolic.enclosure import Undefined, at_theta
+from l20dsl.compiler.bounds.enclosure import Undefined, at_theta
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, upper
 from l20dsl.distribution.density import Density

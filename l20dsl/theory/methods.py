@@ -13,7 +13,7 @@ from l20dsl.selection.arrays import cross_validate, fit, path
 from l20dsl.theory.risk import oracle
 from l20dsl.theory.simulation import Draw
 
-Method = Callable[[Draw, Family], Fit]
+Estimator = Callable[[Draw, Family], Fit]
 
 _BISECTIONS = 12
 
@@ -50,7 +50,7 @@ def _convex_told_k(draw: Draw, family: Family) -> Fit:
     return best
 
 
-METHODS: dict[str, Method] = {
+METHODS: dict[str, Estimator] = {
     "swap": partial(_told_k, "swap"),
     "exact": partial(_told_k, "exact"),
     "iiht": partial(_told_k, "iiht"),

@@ -14,7 +14,7 @@ from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.family import Family
 from l20dsl.selection.options import whole_number
 from l20dsl.selection.parallel import in_parallel
-from l20dsl.theory.methods import METHODS, Method
+from l20dsl.theory.methods import METHODS, Estimator
 from l20dsl.theory.risk import hellinger_risk
 from l20dsl.theory.simulation import simulate
 
@@ -42,7 +42,7 @@ def study(
     correlation: float | Iterable[float] = 0.5,
     signal: float | Iterable[float] = 1.0,
     reps: int = 50,
-    methods: str | Iterable[str] | Mapping[str, str | Method] = ("swap", "iiht", "pg", "oracle"),
+    methods: str | Iterable[str] | Mapping[str, str | Estimator] = ("swap", "iiht", "pg", "oracle"),
     seed: int = 0,
     n_jobs: int | None = None,
     replicates: bool = False,
@@ -87,7 +87,7 @@ def study(
     return table.groupby([*SETTINGS, "method"], sort=False, as_index=False).agg(**summaries)
 
 
-def _named(methods: str | Iterable[str] | Mapping[str, str | Method]) -> dict[str, Method]:
+def _named(methods: str | Iterable[str] | Mapping[str, str | Estimator]) -> dict[str, Estimator]:
     if not isinstance(methods, Mapping):
         methods = {name: name for name in ([methods] if isinstance(methods, str) else methods)}
     for method in methods.values():
@@ -100,7 +100,7 @@ def _replicate(
     family: Family,
     setting: dict[str, Any],
     model: dict[str, Any],
-    methods: dict[str, Method],
+    methods: dict[str, Estimator],
     seed: int,
     rep: int,
 ) -> list[dict[str, Any]]:

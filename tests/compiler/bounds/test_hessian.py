@@ -8,8 +8,8 @@ import sympy as sp
 
 import l20dsl as l20
 from l20dsl import Family, families
-from l20dsl.compiler.symbolic.bounds import hessian_bound
-from l20dsl.compiler.symbolic.enclosure import Undefined, at_theta
+from l20dsl.compiler.bounds.enclosure import Undefined, at_theta
+from l20dsl.compiler.bounds.hessian import hessian_bound
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import arithmetic, lower, upper
 from l20dsl.language.vocabulary import FUNCTIONS

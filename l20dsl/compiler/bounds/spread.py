@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from l20dsl.compiler.symbolic.enclosure import Enclosure, Undefined
+from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined
+from l20dsl.compiler.bounds.suprema import Curve
 from l20dsl.compiler.symbolic.formulas import formulas, product, total
 from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, hull, upper
-from l20dsl.compiler.symbolic.suprema import Curve
 from l20dsl.language.declaration import Declaration, Shape
 
 _FEW_VALUES = 64
@@ -55,7 +55,10 @@ def squared_diameter(
     squares = sum((x.b - x.a) ** 2 for x in map(extent, parts.T))
     if declaration.shape is Shape.ANY_LENGTH:
         # The farthest pair of rows that sum to one are two corners, which differ in two places.
-        corners = first.kind == "classes" or (first.joint and parts.T[0].diff(parts.y[0], 2) == 0)
+        linear = parts.T[0].diff(parts.y[0], 2) == 0
+        if first.kind == "sphere" and linear:  # the farthest pair are opposite ends of an axis
+            return upper(squares)
+        corners = first.kind == "classes" or (first.kind == "simplex" and linear)
         return upper(2 * squares) if corners else upper(length * squares) if length else math.inf
     if first.kind == "circle" and len(parts.T) > 1:
         # T lies in a ball about zero, which can be far smaller than the box around it.

@@ -1,4 +1,4 @@
-"""The search for a θ at which the Hessian exceeds every float, so that no bound can exist."""
+"""A certificate that no bound exists: a θ at which the Hessian exceeds every float."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import math
 import sys
 from collections.abc import Iterator
 
-from l20dsl.compiler.symbolic.curvature import Curvature
-from l20dsl.compiler.symbolic.enclosure import Undefined
+from l20dsl.compiler.bounds.curvature import Curvature
+from l20dsl.compiler.bounds.enclosure import Undefined
+from l20dsl.compiler.bounds.suprema import Box, inner_point
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import Interval, arithmetic
-from l20dsl.compiler.symbolic.suprema import Box, inner_point
 
 _BITS = 4096  # enough to tell apart from an edge a point that is 2**-3000 away from it
 _FAR = (720, 3000, 2**1100, 2**3000)
@@ -18,7 +18,7 @@ _NEAR = (-1100, -3000)
 _MOST_AXES = 6
 
 
-def find_witness(curvature: Curvature, box: Box) -> str | None:
+def certify_unbounded(curvature: Curvature, box: Box) -> str | None:
     """Follow rays through the box and the domain, and say on which the Hessian overflows."""
     start = _start(curvature, box)
     if start is None:

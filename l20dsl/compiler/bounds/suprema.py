@@ -11,7 +11,7 @@ from typing import Any
 
 import sympy as sp
 
-from l20dsl.compiler.symbolic.enclosure import Enclosure, Undefined
+from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined
 from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, upper
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
 

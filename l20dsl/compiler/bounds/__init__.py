@@ -1,0 +1,1 @@
+"""Proven bounds on the Hessian of φ, by interval arithmetic and calculus."""
