@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -19,43 +20,38 @@ _PRECISIONS = (128, 384, 1280, 5120)
 _ACCURATE_BITS = 50
 # exp of anything larger is taken to be 0 or ∞, since its exponent alone would fill the memory.
 _WIDEST_EXPONENT = 2**4096
+_IGNORE_NAN = ("choose", "times", "finite_or_zero", "greater", "at_least", "equal")
 _NUDGES = (2.0**-80, 2.0**-160)
-
-
-class _Undefined(ArithmeticError):
-    """An operation has no real value."""
 
 
 def evaluate_precisely(program: Program, inputs: Mapping[str, Floats]) -> Floats:
     """Return the "value" of a checked program for one observation, whose inputs are (rows,).
 
-    Where the formula is 0/0, this is its limit as the first input is approached.
+    Where the formula is 0/0, this is its limit as one of the inputs is approached.
     """
-    value = _converged(program, inputs, 0.0)
+    value = _converged(program, inputs, next(iter(inputs)), 0.0)
     if value is not None:
         return value
-    for side in 1, -1:
-        far, near = (_converged(program, inputs, side * nudge) for nudge in _NUDGES)
+    for moved, side in itertools.product(inputs, (1, -1)):
+        far, near = (_converged(program, inputs, moved, side * nudge) for nudge in _NUDGES)
         if far is not None and near is not None:
             shrinking, settled = np.abs(near) < 1e-6 * np.abs(far), np.isclose(near, far, 1e-10, 0)
             return np.where(shrinking, 0.0, np.where(settled, near, np.copysign(np.inf, near)))
     return np.array([np.nan])
 
 
-def _converged(program: Program, inputs: Mapping[str, Floats], nudge: float) -> Floats | None:
+def _converged(
+    program: Program, inputs: Mapping[str, Floats], moved: str, nudge: float
+) -> Floats | None:
     for bits in _PRECISIONS:
         mp, operations = _arithmetic(bits)
         exact = {
             name: np.array([mp.mpf(x) for x in row], object)[:, None]
             for name, row in inputs.items()
         }
-        first = next(iter(exact.values()))
         # Unequal steps leave a singular set such as θ₁ = θ₂.
-        first[:, 0] += [mp.sqrt(2 + row) * nudge for row in range(len(first))]
-        try:
-            results = interpret(program, exact, operations)
-        except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
-            continue
+        exact[moved][:, 0] += [mp.sqrt(2 + row) * nudge for row in range(len(exact[moved]))]
+        results = interpret(program, exact, operations)
         values, errors = results["value"].ravel(), results["error"].ravel()
         floor = mp.ldexp(1, -1074)
         allowed = (mp.ldexp(abs(value) + floor, bits - _ACCURATE_BITS) for value in values)
@@ -70,18 +66,23 @@ def _arithmetic(bits: int) -> tuple[Any, Operations]:
     mp = mpmath.MPContext()
     mp.prec = bits
 
-    def real(function: Callable[..., Any]) -> Callable[..., Any]:
+    def real(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Give NaN where there is no real value, which a branch that is not taken may hold."""
+
         def apply(*arguments: Any) -> Any:
-            value = function(*arguments)
-            if isinstance(value, mp.mpc):
-                raise _Undefined
-            return mp.mpf(value)
+            if name not in _IGNORE_NAN and any(map(mp.isnan, arguments)):
+                return mp.nan
+            try:
+                value = function(*arguments)
+            except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
+                return mp.nan
+            return mp.nan if isinstance(value, mp.mpc) else mp.mpf(value)
 
         return lambda *arguments: np.frompyfunc(apply, len(arguments), 1)(*arguments)
 
     named = {"pi": +mp.pi, "E": +mp.e, "EulerGamma": +mp.euler}
     named |= {"precision": mp.ldexp(1, -bits), "underflow": mp.zero}
-    operations = {name: real(function) for name, function in definitions(mp).items()}
+    operations = {name: real(name, function) for name, function in definitions(mp).items()}
     return mp, operations | {"number": lambda text: named[text] if text in named else mp.mpf(text)}
 
 

@@ -57,6 +57,9 @@ class Rounding:
         to = self._to
         if expression.is_Atom:
             return self._size(expression)
+        if isinstance(expression, p.choose):
+            condition, *branches = expression.args
+            return to.step("choose", to.value(condition), *map(self.bound, branches))
         if isinstance(expression, Total):
             (summand,) = expression.args
             return to.step("total", self._add(self._size(summand), self._bound(summand)))

@@ -1,4 +1,4 @@
-"""Conjunctions and cases, rewritten as products of indicators."""
+"""Conjunctions, rewritten as products of indicators, and cases, rewritten as calls of `where`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ def conjuncts(node: ast.expr) -> list[ast.expr]:
         case ast.BoolOp(op=ast.And(), values=values):
             return values
         case ast.BinOp(op=ast.BitAnd(), left=left, right=right):
+            return [left, right]
+        case ast.BinOp(left, ast.Mult(), right) if is_condition(right) and is_condition(left):
             return [left, right]
         case ast.Compare(left=left, ops=ops, comparators=others) if len(ops) > 1:
             links = zip([left, *others], ops, others, strict=False)
@@ -36,15 +38,14 @@ def product(factors: list[ast.expr]) -> ast.expr:
 
 
 def cases(arguments: list[ast.expr]) -> ast.expr | None:
-    """Write sympy's `Piecewise((a, c), (b, True))` as a·c + b·(1 − c), or None if it is not so."""
+    """Write sympy's `Piecewise((a, c), (b, True))` as `where(c, a, b)`, or None if it is not so."""
     result: ast.expr | None = None
     for argument in reversed(arguments):
         match argument:
             case ast.Tuple(elts=[value, ast.Constant(value=True)]):
                 result = value
             case ast.Tuple(elts=[value, condition]) if result and is_condition(condition):
-                otherwise = product([result, ast.BinOp(ast.Constant(1), ast.Sub(), condition)])
-                result = ast.BinOp(product([value, condition]), ast.Add(), otherwise)
+                result = ast.Call(ast.Name("where"), [condition, value, result], [])
             case _:
                 return None
     return result

@@ -239,9 +239,9 @@ class _Validator:
             comparison = ast.Compare(arguments[0], [EQUALITIES[name]()], arguments[1:])
             return self.visit(comparison, depth)
         if name == "Piecewise":
-            if (indicators := cases(arguments)) is None:
+            if (nested := cases(arguments)) is None:
                 raise self.error("Piecewise takes (value, condition) pairs, the last with True")
-            return self.visit(indicators, depth)
+            return self.visit(nested, depth)
         if name not in FUNCTIONS:
             if name in self.allowed:
                 raise self.error(f"{name} is not a function; write {name}*(...) for a product")
@@ -251,6 +251,8 @@ class _Validator:
         if len(arguments) not in FUNCTIONS[name]:
             counts = " or ".join(map(str, FUNCTIONS[name]))
             raise self.error(f"{name} takes {counts} argument(s), not {len(arguments)}")
+        if name == "where" and not is_condition(arguments[0]):
+            raise self.error("where takes a condition, such as y > 0, and then two values")
         reduces = name in ("total", "product")
         self.reduces |= reduces
         self.open_reductions += reduces

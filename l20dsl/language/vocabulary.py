@@ -25,6 +25,7 @@ _BINARY = "atan2 polygamma besseli binomial beta Min Max"
 
 FUNCTIONS: Mapping[str, tuple[int, ...]] = {
     "log": (1, 2),
+    "where": (3,),
     **dict.fromkeys(_UNARY.split(), (1,)),
     **dict.fromkeys(_BINARY.split(), (2,)),
 }
@@ -58,3 +59,13 @@ ARITHMETIC: Mapping[type[ast.AST], Callable] = {
     ast.UAdd: operator.pos,
 }
 """What each arithmetic node of a validated tree computes."""
+
+COMPARISONS: Mapping[type[ast.AST], Callable] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+"""What each comparison computes, on numbers or arrays."""

@@ -152,6 +152,19 @@ def signs_cancelled(product: sp.Expr) -> sp.Expr:
     return sp.Mul(*factors)
 
 
+def vanishes_with(coefficient: sp.Expr, argument: sp.Expr) -> bool:
+    """Whether coefficient·log(argument) can be 0·∞ on the edge of where it is defined."""
+    if coefficient.is_nonzero or argument.is_positive:
+        return False
+
+    def factors(expression: sp.Expr) -> set[sp.Expr]:
+        numerator = sp.factor_terms(expression.as_numer_denom()[0])
+        bases = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(numerator))
+        return {sign * base for base in bases if not base.is_nonzero for sign in (1, -1)}
+
+    return bool(argument.is_nonnegative or factors(coefficient) & factors(argument))
+
+
 def _equivalents(function: sp.Expr) -> Iterator[sp.Expr]:
     if not function.is_Function:
         return

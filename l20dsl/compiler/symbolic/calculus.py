@@ -11,7 +11,7 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic.algebra import simplest, tidy
 from l20dsl.compiler.symbolic.components import Reduction, Total, per_component
-from l20dsl.compiler.symbolic.primitives import Flat, Primitive, sigmoid
+from l20dsl.compiler.symbolic.primitives import Flat, Primitive, choose, sigmoid
 from l20dsl.errors import DeclarationError
 
 
@@ -41,6 +41,8 @@ def derivative(expression: sp.Expr, x: sp.Expr) -> sp.Expr:
         return sp.S.One
     if isinstance(expression, Reduction | Flat) or not expression.has(x):
         return sp.S.Zero
+    if isinstance(expression, choose):
+        return expression.mapped(lambda branch: derivative(branch, x))
     terms = []
     for index, argument in enumerate(expression.args):
         inner = derivative(argument, x)

@@ -6,6 +6,7 @@ A class's name is the name of the operation that computes it in `l20dsl.kernels`
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import sympy as sp
@@ -210,6 +211,32 @@ class times(Primitive):
 
     def partial(self, index: int) -> sp.Expr:
         return self.args[1 - index]
+
+
+class choose(Primitive):
+    """a where a condition is 1, and b where it is 0. The other need not be finite."""
+
+    @classmethod
+    def eval(cls, condition: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr | None:
+        if a == b or condition.is_Number:
+            return b if condition == 0 else a
+        return None
+
+    def mapped(self, function: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+        """Apply a function to each branch."""
+        return choose(self.args[0], *map(function, self.args[1:]))
+
+    def _eval_derivative(self, x: sp.Symbol) -> sp.Expr:
+        return self.mapped(lambda branch: branch.diff(x))
+
+    def _eval_is_positive(self) -> bool | None:
+        return all(branch.is_positive for branch in self.args[1:]) or None
+
+    def _eval_is_negative(self) -> bool | None:
+        return all(branch.is_negative for branch in self.args[1:]) or None
+
+    def _eval_is_nonnegative(self) -> bool | None:
+        return all(branch.is_nonnegative for branch in self.args[1:]) or None
 
 
 class held(Flat):

@@ -10,8 +10,18 @@ from functools import lru_cache, partial, reduce
 import sympy as sp
 
 from l20dsl.compiler.symbolic.components import Total
-from l20dsl.compiler.symbolic.primitives import at_least, equal, greater, maximum, ndtr
+from l20dsl.compiler.symbolic.primitives import (
+    Indicator,
+    at_least,
+    choose,
+    equal,
+    greater,
+    maximum,
+    ndtr,
+)
+from l20dsl.compiler.symbolic.singularities import with_limits
 from l20dsl.errors import DeclarationError
+from l20dsl.language.conditions import conjuncts
 from l20dsl.language.vocabulary import (
     ARITHMETIC,
     FUNCTIONS,
@@ -64,7 +74,9 @@ _SPELLED_OUT: Mapping[str, Callable[..., sp.Expr]] = {
     "total": total,
     "product": product,
 }
-_FUNCTIONS = {name: _SPELLED_OUT.get(name) or getattr(sp, name) for name in FUNCTIONS}
+_FUNCTIONS = {
+    name: _SPELLED_OUT.get(name) or getattr(sp, name) for name in FUNCTIONS if name != "where"
+}
 _RELATIONS = {
     ast.Lt: sp.Lt,
     ast.LtE: sp.Le,
@@ -98,6 +110,9 @@ class Builder:
                 a, b = self.expression(left), self.expression(right)
                 b = self.exponent(node, b) if isinstance(op, ast.Pow) else b
                 return self.apply(node, ARITHMETIC[type(op)], a, b)
+            case ast.Call(func=ast.Name(id="where"), args=[condition, a, b]):
+                cases = (self.expression(a), self.condition(condition)), (self.expression(b), True)
+                return self.apply(node, sp.Piecewise, *cases)
             case ast.Call(func=ast.Name(id=name), args=nodes):
                 arguments = [self.expression(argument) for argument in nodes]
                 if name in GROWING and any(map(_is_large, arguments)):
@@ -108,6 +123,10 @@ class Builder:
                     arguments = [self.exponent(node, arguments[0])]
                 return self.apply(node, _FUNCTIONS[name], *arguments)
         return self.apply(node, sp.Piecewise, (1, self.relation(node)), (0, True))
+
+    def condition(self, node: ast.expr) -> sp.Basic:
+        parts = conjuncts(node)
+        return sp.And(*map(self.condition, parts)) if parts else self.relation(node)
 
     def relation(self, node: ast.expr, evaluate: bool = True) -> sp.Rel:
         assert isinstance(node, ast.Compare)
@@ -191,6 +210,25 @@ def spelled(expression: sp.Basic) -> sp.Expr:
     if isinstance(expression, sp.Piecewise):
         value = sp.S.Zero
         for branch, condition in reversed(expression.args):
-            value = spelled(condition) * spelled(branch) + (1 - spelled(condition)) * value
+            value = _cases(spelled(condition), spelled(branch), value)
         return value
-    return _SPELLINGS.get(expression.func, expression.func)(*map(spelled, expression.args))
+    node = _SPELLINGS.get(expression.func, expression.func)(*map(spelled, expression.args))
+    return with_limits(_guarded(node) if node.is_Mul else node)
+
+
+def _cases(condition: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    return b + (a - b) * condition if a.is_number and b.is_number else choose(condition, a, b)
+
+
+def _guarded(product: sp.Expr) -> sp.Expr:
+    """Read (y > 0)·f and (1 − (y > 0))·f as cases, unless f is defined everywhere."""
+
+    def is_condition(factor: sp.Expr) -> bool:
+        return all(isinstance(part, Indicator) for part in sp.Mul.make_args(factor))
+
+    switches, others = sp.sift(
+        product.args, lambda f: is_condition(f) or (f.is_Add and is_condition(1 - f)), binary=True
+    )
+    if not switches or sp.Mul(*others).is_polynomial():
+        return product
+    return choose(sp.Mul(*switches), with_limits(sp.Mul(*others)), 0)

@@ -21,6 +21,7 @@ from l20dsl.compiler.symbolic.algebra import (
     signs_cancelled,
     size,
     tidy,
+    vanishes_with,
     without,
 )
 from l20dsl.compiler.symbolic.components import Largest, Total, per_component
@@ -28,6 +29,8 @@ from l20dsl.compiler.symbolic.components import Largest, Total, per_component
 # Functions that are taken to be positive under a logarithm, and whose values need its range.
 _WIDE = (sp.exp, sp.gamma, sp.besseli, p.ndtr)
 _HYPERBOLIC = (sp.sinh, sp.cosh, sp.tanh)
+# Each doubles the number of cases.
+_MOST_SWITCHES = 4
 
 
 @lru_cache(maxsize=4096)
@@ -114,7 +117,7 @@ def _exp(exponent: sp.Expr) -> sp.Expr:
 def stable_log(argument: sp.Expr) -> sp.Expr:
     """Return a stable form of log(argument), which is taken to be defined."""
     if argument.is_Rational:
-        return sp.log(argument)
+        return sp.log(argument) if argument else -sp.oo
     exponential = argument.replace(_is_plain_hyperbolic, _as_exponentials)
     sign, terms, unsigned = 1, [], []
     for factor in sp.Mul.make_args(one_fraction(exponential)):
@@ -122,7 +125,7 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
         base, power = _normal_tails(_collapsed(base)), stable(power)
         if isinstance(base, sp.Abs):
             terms.append(scaled(power, _log_factor(base.args[0], absolute=True)))
-        elif base.is_nonnegative and not base.is_positive and not power.is_nonzero:
+        elif vanishes_with(power, base):
             terms.append(p.times(power, _log_factor(base)))
         elif not power.is_Integer or _is_nonnegative(base):
             terms.append(scaled(power, _log_factor(base)))
@@ -142,6 +145,19 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
     elif sign < 0:
         return sp.log(stable(argument), evaluate=False)
     return _sum(*terms)
+
+
+def _by_cases(argument: sp.Expr) -> p.choose | None:
+    """Bring a condition to the top of a sum, so that only one case's terms meet under the log."""
+    if argument.is_Add:
+        factors = (factor for term in argument.args for factor in sp.Mul.make_args(term))
+        switches = [f.args[0] if isinstance(f, p.choose) else f for f in factors]
+        switches = [f for s in switches for f in sp.Mul.make_args(s) if isinstance(f, p.Indicator)]
+        if 0 < len(set(switches)) <= _MOST_SWITCHES:
+            cases = [argument.xreplace({switches[0]: value}) for value in (sp.S.One, sp.S.Zero)]
+            if not any(case.is_negative for case in cases):
+                argument = p.choose(switches[0], *cases)
+    return argument if isinstance(argument, p.choose) else None
 
 
 def _is_plain_hyperbolic(part: sp.Expr) -> bool:
@@ -182,6 +198,8 @@ def _is_nonnegative(base: sp.Expr) -> bool:
 def _log_factor(base: sp.Expr, absolute: bool = False) -> sp.Expr:
     """Return log(base), or log |base|, for one factor of a product."""
     absolute = absolute and not _is_nonnegative(base)
+    if (cases := _by_cases(base)) is not None:
+        return cases.mapped(lambda case: stable_log(sp.Abs(case) if absolute else case))
     if (base.is_Mul or base.is_Pow) and not absolute:
         coefficient, rest = base.as_coeff_Mul()
         if coefficient != -1 or rest.is_Mul:
