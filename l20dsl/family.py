@@ -24,9 +24,9 @@ from l20dsl.language.terms.predictors import Predictor
 from l20dsl.progress import progress
 
 if TYPE_CHECKING:
+    from l20dsl.compiler.bounds.hessian import Bound
     from l20dsl.compiler.functions import Cumulant
     from l20dsl.compiler.kernel import CompiledKernel
-    from l20dsl.compiler.symbolic.bounds import Bound
     from l20dsl.compiler.symbolic.derivatives import Derivatives
     from l20dsl.distribution.layout import Layout
     from l20dsl.dtypes import Floats
@@ -277,7 +277,7 @@ class Family:
         The result has a `.value`, a `.status` and a `.reason`. An any-length family takes its
         length from `lo` and `hi`. If they are single numbers, the bound holds for every length.
         """
-        from l20dsl.compiler.symbolic.bounds import hessian_bound
+        from l20dsl.compiler.bounds.hessian import hessian_bound
         from l20dsl.distribution.layout import box, constant_settings
 
         self.declaration.require_exponential("bound on the Hessian of phi")

@@ -20,7 +20,8 @@ class Kernel(Protocol):
                       double *loss, double *gradient, double *curvature)
 
     It reads `eta` (m, n) and `terms` (t, n), and writes every entry of `loss` (n), `gradient`
-    (m, n) and `curvature` (1 + 2·rank, m, n). The curvature is the Fisher information in η,
+    (m, n) and `curvature` (1 + 2·rank, m, n). The curvature is the Fisher information in η of an
+    exponential family, and the Hessian, which may be indefinite, of any other loss:
 
         W[a, b] = (a == b)·curvature[0, a] + Σᵣ curvature[1 + 2r, a]·curvature[2 + 2r, b].
 
@@ -35,6 +36,10 @@ class Kernel(Protocol):
     @property
     def rank(self) -> int:
         """The number of outer products in the curvature: 0 if it is diagonal."""
+
+    @property
+    def observed(self) -> bool:
+        """Whether the curvature is the Hessian of the loss at the observed y."""
 
     @property
     def convex(self) -> bool:
@@ -67,8 +72,8 @@ class Kernel(Protocol):
         """Do the work that η does not enter.
 
         Takes y (q, columns, n) and the constants in their declared order, (q, c, n) or
-        (q, c, 1). Returns `terms` (q, t, n) and `base` (q, n). Where there is no h,
-        loss + base = φ − θ·T.
+        (q, c, 1). Returns `terms` (q, t, n) and `base` (q, n). For a quasi-likelihood,
+        loss + base is φ − θ·T, or the declared loss.
         """
 
     def evaluate(self, eta: Floats, terms: Floats) -> tuple[Floats, Floats, Floats]:

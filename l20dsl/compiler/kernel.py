@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl.compiler import cache, linking, start
-from l20dsl.compiler.jit import compiled
-from l20dsl.compiler.pointers import invoke, offset
+from l20dsl import cache
+from l20dsl.compiler import linking, start
+from l20dsl.compiler.pointers import invoke
 from l20dsl.compiler.program import Plan
 from l20dsl.compiler.rescue import Rescued
 from l20dsl.dtypes import Floats
+from l20dsl.jit import compiled
 from l20dsl.language.declaration import Declaration, Shape
 
 
@@ -22,10 +23,11 @@ class CompiledKernel:
 
     def __init__(self, declaration: Declaration, plan: Plan, barrier: bool = False) -> None:
         self._declaration, self._plan, self._barrier = declaration, plan, barrier
-        self._objective = plan.barrier if barrier and plan.barrier else plan.objective
+        self._evaluation = plan.barrier if barrier and plan.barrier else plan.plain
         self._any_length = declaration.shape is Shape.ANY_LENGTH
         self._terms = (plan.terms[0] + barrier, plan.terms[1])
-        self.rank = self._objective.rank
+        self.rank = self._evaluation.rank
+        self.observed = plan.observed
         self.convex = plan.convex
         self.quadratic = plan.quadratic
         self.dispersion = plan.dispersion
@@ -41,7 +43,7 @@ class CompiledKernel:
     @property
     def source(self) -> str:
         """The Python text that numba compiles."""
-        programs = self._plan.prepare_shared, self._objective.evaluate
+        programs = self._plan.prepare_shared, self._evaluation.evaluate
         return "\n\n".join(map(linking.full_source, programs))
 
     def prepare_address(self, by_row: bool) -> int:
@@ -73,13 +75,18 @@ class CompiledKernel:
         """Return for each response an η, (q, m), that is inside the domain for every row."""
         plan, m = self._plan, self._components(y.shape[1])
         guess = start.guessed(plan.guess, y, constants, weights) if plan.guess else None
-        if plan.finite_everywhere:
+        if self._declaration.exponential and plan.finite_everywhere:
             if guess is None:
                 return np.zeros((len(y), m))
             return guess if plan.quadratic else np.where(np.isfinite(guess), guess, 0.0)
-        firsts = [None] * len(y) if guess is None else guess
+        if guess is not None:
+            firsts = list(guess[:, None])
+        elif self._declaration.exponential:
+            firsts = [np.empty((0, m))] * len(y)
+        else:
+            firsts = [start.landmarks(response[:, weights > 0], m) for response in y]
         responses = zip(self.prepare(y, constants)[0], firsts, strict=True)
-        return np.array([start.searched(self._loss, terms, m, first) for terms, first in responses])
+        return np.array([start.searched(self._loss, terms, first) for terms, first in responses])
 
     def null_space(self, m: int) -> Floats:
         """Return orthonormal rows (r, m) along which η never changes the likelihood."""
@@ -96,8 +103,8 @@ class CompiledKernel:
         return CompiledKernel(self._declaration, self._plan, barrier=True)
 
     @cached_property
-    def _evaluate(self) -> linking.Function:
-        fast, checked = linking.link(self._objective.evaluate), self._objective.checked
+    def _evaluate(self) -> linking.CFunction:
+        fast, checked = linking.link(self._evaluation.evaluate), self._evaluation.checked
         return fast if checked is None else Rescued(fast, checked, self.rank, self._terms).function
 
     @cached_property
@@ -109,7 +116,7 @@ class CompiledKernel:
         return linking.link(self._plan.prepare_by_row).address
 
     def _components(self, columns: int) -> int:
-        return columns if self._any_length else len(self._declaration.T)
+        return columns if self._any_length else self._declaration.width
 
     def _height(self, m: int) -> int:
         return self._terms[0] + self._terms[1] * m
@@ -130,7 +137,7 @@ def _orthonormal(directions: tuple[tuple[float, ...], ...], m: int) -> Floats:
 def _each_response(address: int, y: Floats, constants: Floats, terms: Floats, base: Floats) -> None:
     q, columns, n = y.shape
     for j in range(q):
-        arrays = offset(y[j], 0), offset(constants[j], 0), offset(terms[j], 0), offset(base[j], 0)
+        arrays = y[j].ctypes, constants[j].ctypes, terms[j].ctypes, base[j].ctypes
         invoke(address, n, columns, arrays)
 
 

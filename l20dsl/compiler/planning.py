@@ -8,13 +8,14 @@ from itertools import chain
 import sympy as sp
 
 from l20dsl.compiler.lowering import Lowering, operands
-from l20dsl.compiler.program import Guess, Objective, Plan, Program, Slot
+from l20dsl.compiler.program import Evaluation, Guess, Plan, Program, Slot
 from l20dsl.compiler.rounding import Rounding
 from l20dsl.compiler.symbolic import properties
 from l20dsl.compiler.symbolic.algebra import size
 from l20dsl.compiler.symbolic.components import per_component
-from l20dsl.compiler.symbolic.likelihood import Likelihood, likelihood, with_barrier
-from l20dsl.compiler.symbolic.links import root
+from l20dsl.compiler.symbolic.differentiation import Differentiated, differentiated, with_barrier
+from l20dsl.compiler.symbolic.likelihood import likelihood
+from l20dsl.compiler.symbolic.links import has_affine_link, root
 from l20dsl.compiler.symbolic.normaliser import moment
 from l20dsl.compiler.symbolic.primitives import held
 from l20dsl.compiler.symbolic.saturation import saturated_eta
@@ -29,11 +30,13 @@ _RELATIVE_TOLERANCE = 9e7
 _ABSOLUTE_TOLERANCE = 90
 # An expression this small in terms that are stored anyway costs less to compute than to load.
 _CHEAP = 4
+# The source quotes no formula of more nodes than this, which nobody would read.
+_READABLE = 400
 
 
 def plan(declaration: Declaration) -> Plan:
     """Derive a family's fitting kernel."""
-    translator, plain = Translator(declaration), likelihood(declaration)
+    translator, plain = Translator(declaration), differentiated(declaration)
     weight = sp.Dummy("mu", positive=True)
     barrier = with_barrier(declaration, weight) if plain.limits else None
     hoisted = _hoisted(_expressions(plain) + _expressions(barrier or plain), translator, weight)
@@ -48,13 +51,14 @@ def plan(declaration: Declaration) -> Plan:
     }
     weighted = terms | {weight: Slot("terms", len(single), len(several), label="barrier__weight")}
     return Plan(
-        objective=_objective(translator, plain, terms),
-        barrier=_objective(translator, barrier, weighted) if barrier else None,
-        prepare_shared=_prepare(translator, plain, terms, uniform=True),
-        prepare_by_row=_prepare(translator, plain, terms, uniform=False),
+        plain=_evaluation(translator, plain, terms),
+        barrier=_evaluation(translator, barrier, weighted) if barrier else None,
+        prepare_shared=_prepare(translator, terms, uniform=True),
+        prepare_by_row=_prepare(translator, terms, uniform=False),
         terms=(len(single), len(several)),
         guess=_guess(translator),
         finite_everywhere=not plain.limits and not plain.loss.has(moment, root),
+        observed=not declaration.exponential or has_affine_link(declaration),
         convex=properties.is_convex(declaration),
         quadratic=properties.is_quadratic(declaration),
         dispersion=properties.dispersion(declaration),
@@ -62,9 +66,8 @@ def plan(declaration: Declaration) -> Plan:
     )
 
 
-def _expressions(derived: Likelihood) -> list[sp.Expr]:
-    curvature = (entry for vector in derived.curvature for entry in vector)
-    return [derived.loss, *derived.gradient, *curvature, *(g.margin for g in derived.limits)]
+def _expressions(derived: Differentiated) -> list[sp.Expr]:
+    return [*derived.entries, *(limit.margin for limit in derived.limits)]
 
 
 def _hoisted(
@@ -105,9 +108,9 @@ def _hoisted(
     return chosen
 
 
-def _objective(
-    translator: Translator, derived: Likelihood, terms: Mapping[sp.Expr, Slot]
-) -> Objective:
+def _evaluation(
+    translator: Translator, derived: Differentiated, terms: Mapping[sp.Expr, Slot]
+) -> Evaluation:
     eta = translator.parts.eta
     variables = (*eta, *(term for term in terms if term.is_Dummy))
     to = translator.lowering(translator.variables("eta", eta) | dict(terms), variables)
@@ -119,19 +122,21 @@ def _objective(
     cancels = properties.may_cancel(translator.declaration)
     outputs = [(Slot("loss"), _guarded_loss(translator, to, derived, cancels))]
     outputs += [(slot, to.value(entry)) for slot, entry in slopes]
-    notes = [f"loss = {derived.loss}"]
+    notes = _notes({"loss": derived.loss})
     evaluate = to.program(
         "evaluate", ("eta", "terms", "loss", "gradient", "curvature"), outputs, notes
     )
     checked = None
     if cancels:
         slots = [Slot("value"), *translator.slots("value", len(slopes), first=1)]
-        entries = [derived.loss, *(entry for _, entry in slopes)]
-        checked = translator.checked(to, list(zip(slots, entries, strict=True)), derived.limits)
-    return Objective(evaluate, len(derived.curvature) // 2, checked)
+        values = list(zip(slots, derived.entries, strict=True))
+        checked = translator.checked(to, values, derived.limits)
+    return Evaluation(evaluate, len(derived.curvature) // 2, checked)
 
 
-def _guarded_loss(translator: Translator, to: Lowering, derived: Likelihood, cancels: bool) -> int:
+def _guarded_loss(
+    translator: Translator, to: Lowering, derived: Differentiated, cancels: bool
+) -> int:
     """Return the loss: +inf outside the limits or past overflow, and NaN where it has cancelled."""
 
     def over_components(values: Sequence[int]) -> int:
@@ -140,8 +145,9 @@ def _guarded_loss(translator: Translator, to: Lowering, derived: Likelihood, can
 
     loss, diagonal = to.value(derived.loss), derived.curvature[0]
     entries = dict.fromkeys(chain(derived.gradient, *derived.curvature))
-    slopes = over_components([to.value(entry) for entry in entries if entry != 0])
-    sound = to.step("is_finite", to.step("add", loss, slopes))
+    # The moments of T are finite wherever φ is, and there may be thousands of them.
+    slopes = [to.value(e) for e in entries if not (e.is_Number or isinstance(e, moment))]
+    sound = to.step("is_finite", to.step("add", loss, over_components(slopes)) if slopes else loss)
     if cancels:
         rounding = Rounding(to)
         error = over_components([rounding.bound(entry) for entry in diagonal])
@@ -154,22 +160,25 @@ def _guarded_loss(translator: Translator, to: Lowering, derived: Likelihood, can
     return loss if inside is None else to.step("choose", inside, loss, to.number("inf"))
 
 
-def _prepare(
-    translator: Translator, derived: Likelihood, terms: Mapping[sp.Expr, Slot], uniform: bool
-) -> Program:
+def _prepare(translator: Translator, terms: Mapping[sp.Expr, Slot], uniform: bool) -> Program:
+    base = likelihood(translator.declaration).base
     inputs = translator.variables("y", translator.parts.y) | translator.constants(uniform)
     to = translator.lowering(inputs, translator.parts.y)
     outputs = [(slot, to.value(term)) for term, slot in terms.items()]
-    outputs.append((Slot("base"), to.value(derived.base)))
-    notes = [f"{slot.label}_ = {term}" for term, slot in terms.items() if not term.is_Symbol]
-    notes.append(f"base = {derived.base}")
+    outputs.append((Slot("base"), to.value(base)))
+    named = {f"{slot.label}_": term for term, slot in terms.items() if not term.is_Symbol}
+    notes = _notes(named | {"base": base})
     return to.program("prepare", ("y", "constants", "terms", "base"), outputs, notes)
+
+
+def _notes(values: Mapping[str, sp.Expr]) -> list[str]:
+    return [f"{name} = {value}" for name, value in values.items() if size(value) <= _READABLE]
 
 
 def _guess(translator: Translator) -> Guess | None:
     """Match the mean of T, which is the intercept's estimate if the constants are shared."""
     declaration, (y, *_) = translator.declaration, translator.parts.y
-    if declaration.shape is not Shape.SCALAR:
+    if declaration.shape is not Shape.SCALAR or not declaration.exponential:
         return None
     scale, statistic = spelled(translator.parts.T[0]).as_independent(y, as_Add=False)
     mean = sp.Dummy("mean", real=True)

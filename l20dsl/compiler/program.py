@@ -85,7 +85,7 @@ class Guess:
 
 
 @dataclass(frozen=True)
-class Objective:
+class Evaluation:
     """A kernel's `evaluate`. If it can mark rows as cancelled, `checked` recomputes them."""
 
     evaluate: Program
@@ -97,13 +97,14 @@ class Objective:
 class Plan:
     """All that is derived for a fitting kernel. It has `terms[0] + terms[1]·m` terms."""
 
-    objective: Objective
-    barrier: Objective | None
+    plain: Evaluation
+    barrier: Evaluation | None
     prepare_shared: Program
     prepare_by_row: Program
     terms: tuple[int, int]
     guess: Guess | None
     finite_everywhere: bool
+    observed: bool
     convex: bool
     quadratic: bool
     dispersion: tuple[int, float] | None

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Literal
 
-from l20dsl.compiler import cache
-from l20dsl.compiler.functions import Cumulant, Function
+from l20dsl import cache
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.compiler.kernel import CompiledKernel, planned
 from l20dsl.language.declaration import Declaration
 
@@ -39,6 +39,6 @@ def cumulant_for(declaration: Declaration) -> Cumulant:
     return Cumulant(declaration)
 
 
-def function_for(declaration: Declaration, which: Literal["T", "log_h", "mean"]) -> Function:
+def function_for(declaration: Declaration, which: Literal["T", "log_h", "mean"]) -> FamilyFunction:
     """Return T (m, n) or log h (n,) as a function of y, or the declared mean as one of θ."""
-    return Function(declaration, which)
+    return FamilyFunction(declaration, which)

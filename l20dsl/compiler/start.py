@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import chain, product
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _LEVELS = np.array([0, 1, -1, 0.3, -0.3])
 _SAMPLED_ROWS = 16
 _RANDOM_POINTS = 2048
 _MOST_AXES = 16
+# A landmark must lower the mean loss by this much to be preferred to 0. A smaller gain is often
+# that of a shape parameter far out, where the likelihood is too flat for Newton's method to return.
+_LEAST_GAIN = 0.5
 
 
 def guessed(guess: Guess, y: Floats, constants: Floats, weights: Floats) -> Floats:
@@ -36,22 +40,39 @@ def guessed(guess: Guess, y: Floats, constants: Floats, weights: Floats) -> Floa
     return _apply(guess.eta, mean, typical.T).T
 
 
-def searched(loss: Loss, terms: Floats, m: int, first: Floats | None) -> Floats:
-    """Return `first` if its loss is finite in every row, or else the best such candidate, (m,)."""
-    n = terms.shape[1]
+def landmarks(y: Floats, m: int) -> Floats:
+    """Return candidates, (k, m), whose components are 0 or the location or scale of y.
+
+    Nothing says which part a component plays, or through which link, so each is tried in all.
+    """
+    least, lower, median, upper, most = np.quantile(y, [0, 0.25, 0.5, 0.75, 1])
+    sizes = np.array([np.abs(y).mean(), (upper - lower) or y.std()])
+    logs = np.log(sizes[sizes > 0])
+    levels = np.array([0, median, least, most, *logs, *-logs, *2 * logs[1:]])
+    if len(levels) ** m <= _RANDOM_POINTS:
+        return np.array(list(product(levels, repeat=m)))
+    rng = np.random.default_rng(0)
+    few = rng.choice(levels, (_RANDOM_POINTS, m)) * (rng.random((_RANDOM_POINTS, m)) < 2 / m)
+    return np.vstack([np.outer(levels, np.ones(m)), few])
+
+
+def searched(loss: Loss, terms: Floats, first: Floats) -> Floats:
+    """Return the best η, (m,), of the `first` (k, m) or else of others, that suits every row."""
+    n, m = terms.shape[1], first.shape[1]
 
     def feasible(eta: Floats) -> bool:
         return bool(np.isfinite(loss(np.repeat(eta[:, None], n, axis=1), terms)).all())
 
-    if first is not None and feasible(first):
-        return first
+    if len(first) == 1 and feasible(first[0]):
+        return first[0]
     sample = terms[:, :: -(-n // _SAMPLED_ROWS)]
-    for candidates in _candidates(m):
+    for candidates in chain([first] * (len(first) > 1), _candidates(m)):
         eta = np.repeat(candidates.T, sample.shape[1], axis=1)
         losses = loss(eta, np.tile(sample, len(candidates))).reshape(len(candidates), -1)
         with np.errstate(over="ignore"):
-            totals = losses.sum(axis=1)
-        for index in np.argsort(totals)[: np.isfinite(totals).sum()]:
+            means = losses.mean(axis=1)
+        means += _LEAST_GAIN * np.count_nonzero(candidates, axis=1) * (candidates is first)
+        for index in np.argsort(means)[: np.isfinite(means).sum()]:
             if feasible(candidates[index]):
                 return candidates[index]
     raise DataError("no linear predictor was found inside the family's domain for every row")

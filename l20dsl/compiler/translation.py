@@ -16,13 +16,15 @@ from l20dsl.compiler.symbolic import links
 from l20dsl.compiler.symbolic.algebra import tidy
 from l20dsl.compiler.symbolic.calculus import component_jacobian, derivative
 from l20dsl.compiler.symbolic.components import per_component
+from l20dsl.compiler.symbolic.differentiation import gradient_of
 from l20dsl.compiler.symbolic.formulas import Formulas, formulas
-from l20dsl.compiler.symbolic.likelihood import gradient_of
+from l20dsl.compiler.symbolic.likelihood import likelihood, mixture_of
 from l20dsl.compiler.symbolic.links import Limit, root
 from l20dsl.compiler.symbolic.normaliser import cumulant, log_h, moment, summation
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.symbolic.tails import Range
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
@@ -107,16 +109,31 @@ class Translator:
     def function(self, which: str) -> Program:
         """Return the checked program for one of the functions in `l20dsl.compiler.functions`."""
         parts = self.parts
-        symbols = {"T": parts.y, "log_h": parts.y, "theta": parts.eta}.get(which, parts.theta)
+        symbols = {"T": parts.y, "log_h": parts.y, "theta": parts.eta, "modelled": parts.eta}.get(
+            which, parts.theta
+        )
         to = self.lowering(self.variables("x", symbols) | self.constants())
         entries = self._entries(which)
         single = which in ("phi", "log_h")
         slots = [Slot("value")] if single else self.slots("value", len(entries))
-        limits = self._domain if symbols is parts.theta else ()
+        limits = self._domain if which in ("phi", "grad", "hessian", "mean") else ()
         if which == "theta":
             conditions = links.link(self.declaration).conditions
             limits = tuple(g for g in links.limits(self.declaration) if conditions)
         return self.checked(to, list(zip(slots, entries, strict=True)), limits)
+
+    def probability(self, which: str) -> Program:
+        """Return the checked program for "log_density", "log_cdf" or "log_survival"."""
+        parts, derived = self.parts, likelihood(self.declaration)
+        inputs = self.variables("eta", parts.eta) | self.variables("y", parts.y)
+        # A cdf's argument may be anywhere, so it must not carry the sign of the support.
+        point = sp.Dummy("y", real=True)
+        to = self.lowering(inputs | {point: inputs[parts.y[0]]} | self.constants())
+        if which == "log_density":
+            return self.checked(to, [(Slot("value"), derived.log_density)], derived.limits)
+        span = Range(hi=point) if which == "log_cdf" else Range(point, open=(True, False))
+        value = mixture_of(self.declaration).log_mass(span)
+        return self.checked(to, [(Slot("value"), value)])
 
     def _entries(self, which: str) -> Sequence[sp.Expr]:
         declaration, theta = self.declaration, self.parts.theta
@@ -124,6 +141,8 @@ class Translator:
             return [log_h(declaration)]
         if which == "theta":
             return [stable(value) for value in links.link(declaration).theta]
+        if which == "modelled":
+            return [stable(next(iter(self.parts.modelled.values())))]
         if which in ("T", "mean"):
             if (declared := getattr(self.parts, which)) is None:
                 raise DeclarationError(f"{declaration.name} declares no {which}")

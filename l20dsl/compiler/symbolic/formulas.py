@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import sympy as sp
 
+from l20dsl.compiler.symbolic.algebra import tidy
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
 from l20dsl.compiler.symbolic.spelling import Builder, product, total  # noqa: F401
+from l20dsl.compiler.symbolic.stable import stable
 from l20dsl.errors import DeclarationError
-from l20dsl.language.declaration import Declaration
+from l20dsl.language.combinators import Modelling
+from l20dsl.language.declaration import Declaration, inverse_link
 from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, reals
 
@@ -24,6 +29,10 @@ class Formulas:
     `y`, `theta`, `eta` and `constants` are symbols, in the declaration's order. Each is real, and
     y and the constants also carry the sign that their support implies. `theta_of_eta` is the
     declared `theta=`. `domain` holds relations. An indicator is `Piecewise((1, c), (0, True))`.
+    `logpdf` is the declared one, or the declared loss negated.
+
+    Under combinators there are only symbols. `modelled` then has the formula in η of each constant
+    that is modelled, outermost first, and `root_eta` has the name that each component of the root's η now goes by.
     """
 
     y: tuple[sp.Symbol, ...]
@@ -36,6 +45,26 @@ class Formulas:
     theta_of_eta: tuple[sp.Expr, ...] | None
     domain: tuple[sp.Rel, ...]
     mean: tuple[sp.Expr, ...] | None
+    logpdf: sp.Expr | None
+    cdf: sp.Expr | None
+    modelled: Mapping[sp.Symbol, sp.Expr]
+    root_eta: Mapping[sp.Symbol, sp.Symbol]
+
+    def value_of(self, name: str) -> sp.Expr:
+        """Return a constant's symbol, or its formula in η if it is modelled."""
+        (symbol,) = (c for c in (*self.constants, *self.modelled) if c.name == name)
+        return self.modelled.get(symbol, symbol)
+
+    def substituted(self, expression: sp.Expr) -> sp.Expr:
+        """Restate an expression of the root in the η and the constants of the whole."""
+        return expression.xreplace({**self.root_eta, **self.modelled})
+
+    def lifted(self, expression: sp.Expr) -> sp.Expr:
+        """Return `substituted` for an expression that is stable, and keep it so."""
+        if not expression.has(*self.modelled):
+            return self.substituted(expression)
+        free, moved = expression.as_independent(*self.modelled, as_Add=True)
+        return self.substituted(free) + tidy(stable(self.substituted(moved)))
 
     @property
     def margins(self) -> tuple[sp.Expr, ...]:
@@ -56,28 +85,45 @@ def formulas(declaration: Declaration) -> Formulas:
 
 def _build(declaration: Declaration) -> Formulas:
     y = tuple(map(_symbol, declaration.y_names, declaration.supports))
-    theta = tuple(_symbol(name, reals) for name in declaration.theta_names)
-    eta = tuple(_symbol(name, reals) for name in declaration.eta_names)
+    theta, eta, root_eta = (
+        tuple(_symbol(name, reals) for name in names)
+        for names in (declaration.theta_symbols, declaration.eta_names, declaration.root.eta_names)
+    )
     constants = tuple(_symbol(name, support) for name, support in declaration.constants)
-    symbols = {symbol.name: symbol for symbol in (*y, *theta, *eta, *constants)}
+    of_eta = {symbol.name: symbol for symbol in (*y, *eta, *constants)}
+    of_theta = of_eta | dict(zip(declaration.theta_names, theta, strict=True))
 
-    def build(part: str, texts: tuple[str, ...]) -> tuple[sp.Expr, ...]:
-        return tuple(Builder(part, symbols).expression(tree(text)) for text in texts)
+    def several(part: str, texts: tuple[str, ...] | None) -> Any:
+        builder = Builder(part, of_eta if part == "theta" else of_theta)
+        return texts and tuple(builder.expression(tree(text)) for text in texts)
 
+    def one(part: str) -> Any:
+        text = getattr(declaration, part)
+        return text and several(part, (text,))[0]
+
+    modelled, layer = {}, declaration
+    while layer.base:
+        if isinstance(step := layer.combinator, Modelling):
+            span = dict(layer.base.constants)[step.constant]
+            formula = inverse_link(span, eta[layer.base.width].name)
+            (modelled[_symbol(step.constant, span)],) = several("theta", (formula,))
+        layer = layer.base
+    relation = Builder("domain", of_theta).relation
     return Formulas(
         y=y,
         theta=theta,
         eta=eta,
         constants=constants,
-        T=build("T", declaration.T),
-        h=build("h", (declaration.h,))[0] if declaration.h else None,
-        phi=build("phi", (declaration.phi,))[0] if declaration.phi else None,
-        theta_of_eta=build("theta", declaration.theta) if declaration.theta else None,
-        domain=tuple(
-            Builder("domain", symbols).relation(tree(text), evaluate=False)
-            for text in declaration.domain
-        ),
-        mean=build("mean", declaration.mean) if declaration.mean else None,
+        T=several("T", declaration.T),
+        h=one("h"),
+        phi=one("phi"),
+        theta_of_eta=several("theta", declaration.theta),
+        domain=tuple(relation(tree(text), evaluate=False) for text in declaration.domain),
+        mean=several("mean", declaration.mean),
+        logpdf=-one("loss") if declaration.loss else one("logpdf"),
+        cdf=one("cdf"),
+        modelled=modelled,
+        root_eta=dict(zip(root_eta, eta, strict=False)),
     )
 
 

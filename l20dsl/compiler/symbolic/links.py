@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,6 +10,7 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.calculus import derivative
+from l20dsl.compiler.symbolic.components import Total
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.inversion import invert
 from l20dsl.compiler.symbolic.normaliser import cumulant
@@ -67,6 +68,24 @@ def link(declaration: Declaration) -> Link:
     functions = sp.ordered(sp.Tuple(*theta).atoms(sp.log, sp.Pow))
     partial = (f for f in functions if isinstance(f, sp.log) or not f.exp.is_integer)
     return Link(theta, tuple(function.args[0] for function in partial))
+
+
+def is_affine(expression: sp.Expr, eta: Sequence[sp.Symbol]) -> bool:
+    """Whether an expression is a constant plus a linear function of η."""
+    if expression.is_Mul:
+        varying = [factor for factor in expression.args if factor.has(*eta)]
+        return len(varying) <= 1 and all(is_affine(factor, eta) for factor in varying)
+    if expression.is_Add or isinstance(expression, Total):
+        return all(is_affine(argument, eta) for argument in expression.args)
+    return expression in eta or not expression.has(*eta)
+
+
+def has_affine_link(declaration: Declaration) -> bool:
+    """Whether it is an exponential family whose θ is affine in η."""
+    eta = formulas(declaration).eta
+    return declaration.exponential and all(
+        is_affine(stable(theta), eta) for theta in link(declaration).theta
+    )
 
 
 def compose(declaration: Declaration, expression: sp.Expr) -> sp.Expr:

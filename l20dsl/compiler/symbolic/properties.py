@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import product
 
 import sympy as sp
@@ -10,39 +11,39 @@ import sympy as sp
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import multiplied_out, simplest
 from l20dsl.compiler.symbolic.calculus import derivative
-from l20dsl.compiler.symbolic.components import per_component
+from l20dsl.compiler.symbolic.components import Total, per_component
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.likelihood import is_affine, likelihood
-from l20dsl.compiler.symbolic.links import bare_margin, link, root
+from l20dsl.compiler.symbolic.likelihood import likelihood, root_likelihood
+from l20dsl.compiler.symbolic.links import bare_margin, has_affine_link, is_affine, link, root
 from l20dsl.compiler.symbolic.normaliser import cumulant, moment
-from l20dsl.compiler.symbolic.saturation import Term
 from l20dsl.compiler.symbolic.signs import Signs, ends
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.language.combinators import Hurdle, Truncated
 from l20dsl.language.declaration import Declaration, Shape
 
 _MOST_POINTS_LISTED = 64
 
 
 def is_quadratic(declaration: Declaration) -> bool:
-    """Whether the loss is ½·a·(η − z)² on all the reals, with a free of y."""
+    """Whether the loss is ½·a·(η − z)² on all the reals, with a > 0 free of y."""
     parts, derived = formulas(declaration), likelihood(declaration)
-    if declaration.shape is Shape.ANY_LENGTH or len(parts.eta) > 1 or derived.limits:
+    if declaration.shape is Shape.ANY_LENGTH or declaration.width > 1 or derived.limits:
         return False
-    if len(derived.terms) != 1:
+    a, square = derived.loss.as_independent(*parts.eta, as_Add=False)
+    squared = square.is_Pow and square.exp == 2 and is_affine(square.base, parts.eta)
+    if not squared or (a * derivative(square.base, parts.eta[0])).has(*parts.y):
         return False
-    coefficient, function, _ = derived.terms[0]
-    squared = function.is_Pow and function.exp == 2 and is_affine(function.base, parts.eta)
-    return bool(squared) and not coefficient.has(*parts.y)
+    return has_affine_link(declaration) or Signs(declaration).positive(a)
 
 
 def dispersion(declaration: Declaration) -> tuple[int, float] | None:
     """Return (i, power) if constant i only scales a quadratic loss, as a ∝ c^(−power)."""
-    if not is_quadratic(declaration) or declaration.h is None:
+    if not is_quadratic(declaration) or not declaration.has_density:
         return None
-    derived = likelihood(declaration)
-    a, square, _ = derived.terms[0]
-    for index, c in enumerate(formulas(declaration).constants):
+    parts, derived = formulas(declaration), likelihood(declaration)
+    a, square = derived.loss.as_independent(*parts.eta, as_Add=False)
+    for index, c in enumerate(parts.constants):
         power = simplest(-c * derivative(a, c) / a)
         scales = c.is_positive and power.is_number and power != 0 and not square.has(c)
         if scales and multiplied_out(c * derivative(derived.base, c) - power / 2) == 0:
@@ -51,41 +52,49 @@ def dispersion(declaration: Declaration) -> tuple[int, float] | None:
 
 
 def is_convex(declaration: Declaration) -> bool:
-    """Whether θ is affine in η, or else each term is convex on a domain that is a polyhedron."""
+    """Whether θ is affine in η, or else the loss is built of convex parts on a polyhedron.
+
+    Taking values out of the support of an exponential family leaves an exponential family.
+    """
+    restricted = all(isinstance(step, Truncated | Hurdle) for step in declaration.combinators)
+    if restricted and has_affine_link(declaration.root):
+        return True
     eta, derived = formulas(declaration).eta, likelihood(declaration)
-    if all(is_affine(stable(theta), eta) for theta in link(declaration).theta):
-        return True
-    return all(is_affine(limit.margin, eta) for limit in derived.limits) and all(
-        _is_convex_term(term, declaration) for term in derived.terms
-    )
+    polyhedron = all(is_affine(limit.margin, eta) for limit in derived.limits)
+    return polyhedron and _bends(derived.loss, 1, eta, Signs(declaration))
 
 
-def _is_convex_term(term: Term, declaration: Declaration) -> bool:
-    eta, function = formulas(declaration).eta, term.function
-    if is_affine(function, eta):
+def _bends(part: sp.Expr, way: int, eta: Sequence[sp.Symbol], signs: Signs) -> bool:
+    """Whether an expression is convex in η (`way` is 1) or concave (−1), by rules of composition."""
+    if is_affine(part, eta):
         return True
+    if part.is_Add or isinstance(part, Total):
+        return all(_bends(term, way, eta, signs) for term in part.args)
+    if isinstance(part, p.choose) and not part.args[0].has(*eta):
+        return all(_bends(branch, way, eta, signs) for branch in part.args[1:])
+    if part.is_Mul or isinstance(part, p.times):
+        varying, free = sp.sift(part.args, lambda factor: factor.has(*eta), binary=True)
+        sign = len(varying) == 1 and signs.sign(sp.Mul(*free), strict=False)
+        return bool(sign) and _bends(varying[0], way * sign, eta, signs)
+    if isinstance(part, sp.exp | p.expm1 | p.softplus):
+        return way > 0 and _bends(part.args[0], way, eta, signs)
     bend = 0
-    if isinstance(function, sp.exp | sp.log | p.Primitive) and len(function.args) == 1:
-        bend = {sp.exp: 1, sp.log: -1}.get(function.func) or function.bend
-    elif function.is_Pow and function.exp.is_even and function.exp > 0:
+    if isinstance(part, sp.log | p.Primitive) and len(part.args) == 1:
+        bend = getattr(part, "bend", -1)
+    elif isinstance(part, sp.Abs | sp.cosh) or (part.is_Pow and part.exp.is_even and part.exp > 0):
         bend = 1
-    signs = Signs(declaration)
-    return (
-        bool(bend)
-        and is_affine(function.args[0], eta)
-        and (signs.nonnegative(bend * term.coefficient))
-    )
+    return bend == way and is_affine(part.args[0], eta)
 
 
 def may_cancel(declaration: Declaration) -> bool:
     """Whether the loss has a pole or logarithm that is not proven to stay out of the domain.
 
-    That is how a removable singularity looks when no rule has removed it.
+    That is how a removable singularity looks when no rule has removed it. Combinators add none.
     """
-    eta, derived, signs = formulas(declaration).eta, likelihood(declaration), Signs(declaration)
-    if derived.loss.has(moment, root):
+    eta, derived = formulas(declaration).eta, root_likelihood(declaration)
+    if likelihood(declaration).loss.has(moment, root):
         return False
-    margins = {limit.margin for limit in derived.limits}
+    margins, signs = {limit.margin for limit in derived.limits}, Signs(declaration.root)
     for part in derived.loss.atoms(sp.Pow, sp.log, p.log_abs, p.log1p, p.log1mexp):
         if part.is_Pow and part.exp.is_Integer and part.exp > 0:
             continue
@@ -100,10 +109,13 @@ def null_directions(declaration: Declaration) -> list[list[float]]:
 
     For an any-length family the only candidate is [[1]], which stands for all ones.
     """
+    if not has_affine_link(declaration.root):
+        return []
+    if declaration.base:
+        modelled = [0.0] * (declaration.width - declaration.root.width)
+        return [direction + modelled for direction in null_directions(declaration.root)]
     parts = formulas(declaration)
     theta = [stable(value) for value in link(declaration).theta]
-    if not all(is_affine(value, parts.eta) for value in theta):
-        return []
     jacobian = sp.Matrix([[derivative(value, eta) for eta in parts.eta] for value in theta])
     if declaration.shape is Shape.ANY_LENGTH:
         return [[1.0]] if _shifts_freely(declaration) and not per_component(jacobian[0]) else []

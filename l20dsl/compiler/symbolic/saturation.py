@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -27,7 +28,7 @@ from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.supports import binary
 
 
-class Term(NamedTuple):
+class Addend(NamedTuple):
     """coefficient·function, over all components if `summed`. The coefficient is free of η."""
 
     coefficient: sp.Expr
@@ -39,25 +40,42 @@ class Term(NamedTuple):
 class Split:
     """φ − θ·T = Σ terms + remainder, where the remainder is free of η."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[Addend, ...]
     remainder: sp.Expr
 
+    @property
+    def loss(self) -> sp.Expr:
+        """The sum of the terms."""
+        return _added(self.terms)
 
-def added(terms: Iterable[Term]) -> sp.Expr:
-    """Return the sum of the terms."""
+    @property
+    def whole(self) -> sp.Expr:
+        """φ − θ·T."""
+        return self.loss + self.remainder
+
+
+def _added(terms: Iterable[Addend]) -> sp.Expr:
     summed, plain = sp.sift(terms, lambda term: term.summed, binary=True)
     inside, outside = (sp.Add(*(t.coefficient * t.function for t in ts)) for ts in (summed, plain))
     return Total(inside) + outside
 
 
+def _tilt(declaration: Declaration) -> sp.Expr:
+    over = Total if declaration.shape is Shape.ANY_LENGTH else sp.Id
+    pairs = zip(link(declaration).theta, formulas(declaration).T, strict=True)
+    return sp.Add(*(over(stable(theta) * stable(spelled(T))) for theta, T in pairs))
+
+
+def unsaturated(declaration: Declaration) -> Split:
+    """Return φ − θ·T as a sum of functions of η."""
+    phi = tidy(stable(compose(declaration, cumulant(declaration))))
+    return _collected(phi - _tilt(declaration), formulas(declaration).eta)
+
+
+@lru_cache(maxsize=256)
 def split(declaration: Declaration) -> Split:
     """Return φ − θ·T as a sum of functions of η, relative to the saturated fit if possible."""
-    parts = formulas(declaration)
-    over = Total if declaration.shape is Shape.ANY_LENGTH else sp.Id
-    pairs = zip(link(declaration).theta, parts.T, strict=True)
-    tilt = sp.Add(*(over(stable(theta) * stable(spelled(T))) for theta, T in pairs))
-    phi = tidy(stable(compose(declaration, cumulant(declaration))))
-    loss = _collected(phi - tilt, parts.eta)
+    parts, tilt, loss = formulas(declaration), _tilt(declaration), unsaturated(declaration)
     squared = loss
     for eta in parts.eta:
         squared = _completed_square(squared, eta, parts.eta)
@@ -75,14 +93,14 @@ def _by_cases(loss: Split, switch: sp.Expr, eta: Sequence[sp.Symbol]) -> Split:
     """Shorten the loss for each value of a 0/1 statistic, as terms may cancel at only one."""
     cases = []
     for value, weight in (sp.S.Zero, 1 - switch), (sp.S.One, switch):
-        terms = (Term(c.xreplace({switch: value}), function) for c, function, _ in loss.terms)
-        cases.append(scaled(weight, shortened(added(terms))))
+        terms = (Addend(c.xreplace({switch: value}), function) for c, function, _ in loss.terms)
+        cases.append(scaled(weight, shortened(_added(terms))))
     both = _collected(sp.Add(*cases), eta)
     return Split(both.terms, loss.remainder + both.remainder)
 
 
 def _collected(expression: sp.Expr, eta: Sequence[sp.Symbol]) -> Split:
-    def expand(part: sp.Expr, coefficient: sp.Expr, summed: bool) -> Iterator[Term]:
+    def expand(part: sp.Expr, coefficient: sp.Expr, summed: bool) -> Iterator[Addend]:
         constant, varying = part.as_independent(*eta, as_Add=False)
         coefficient *= constant
         if varying.is_Add:
@@ -91,14 +109,14 @@ def _collected(expression: sp.Expr, eta: Sequence[sp.Symbol]) -> Split:
         elif isinstance(varying, Total) and not summed:
             yield from expand(varying.args[0], coefficient, True)
         else:
-            yield Term(coefficient, varying, summed)
+            yield Addend(coefficient, varying, summed)
 
     coefficients: dict[tuple[sp.Expr, bool], sp.Expr] = defaultdict(lambda: sp.S.Zero)
     for term in expand(expression, sp.S.One, False):
         coefficients[term.function, term.summed] += term.coefficient
-    terms = [Term(simplest(c), *key) for key, c in coefficients.items()]
+    terms = [Addend(simplest(c), *key) for key, c in coefficients.items()]
     varying = tuple(term for term in terms if term.function != 1 and term.coefficient != 0)
-    return Split(varying, added(term for term in terms if term.function == 1))
+    return Split(varying, _added(term for term in terms if term.function == 1))
 
 
 def _completed_square(loss: Split, x: sp.Symbol, eta: Sequence[sp.Symbol]) -> Split:
@@ -118,9 +136,9 @@ def _completed_square(loss: Split, x: sp.Symbol, eta: Sequence[sp.Symbol]) -> Sp
     if z.has(*eta):
         return loss
     left = multiplied_out(polynomial.xreplace({x: sp.S.Zero}) - a * z**2)
-    rest = _collected(added(others) + (Total(left) if summed else left), eta)
+    rest = _collected(_added(others) + (Total(left) if summed else left), eta)
     coefficient, varying = a.as_independent(*eta, as_Add=False)
-    square = Term(coefficient, varying * (x - z) ** 2, summed)
+    square = Addend(coefficient, varying * (x - z) ** 2, summed)
     return Split((square, *rest.terms), loss.remainder + rest.remainder)
 
 
@@ -160,15 +178,15 @@ def _anchored(loss: Split, declaration: Declaration) -> Split:
         at_z = function.xreplace({eta: z})
         rate = derivative(function.args[0], eta) if isinstance(function, sp.exp) else eta
         if function == eta:
-            terms.append(Term(coefficient, distance))
+            terms.append(Addend(coefficient, distance))
         elif interior and not rate.has(eta):
             at_z = stable(sp.exp(multiplied_out(at_z.args[0]))) if at_z.func is sp.exp else at_z
-            terms.append(Term(simplest(coefficient * at_z), p.expm1(rate * distance)))
+            terms.append(Addend(simplest(coefficient * at_z), p.expm1(rate * distance)))
         else:
-            terms.append(Term(coefficient, function))
+            terms.append(Addend(coefficient, function))
             lumped.append(coefficient * finite(at_z))
         removed.append(simplest(coefficient * finite(at_z)))
-    terms.append(Term(-sp.Add(*lumped), sp.S.One))
+    terms.append(Addend(-sp.Add(*lumped), sp.S.One))
     return Split(tuple(terms), loss.remainder + sp.Add(*removed))
 
 

@@ -18,14 +18,14 @@ def ends(support: Support, declaration: Declaration) -> tuple[sp.Expr, sp.Expr]:
     """Return a support's bounds as exact numbers, ±∞ or the symbols of constants."""
     if support.kind == "circle":
         return -sp.pi, sp.pi
-    constants = dict(zip(declaration.constant_names, formulas(declaration).constants, strict=True))
+    return exact(support.ends[0], declaration), exact(support.ends[1], declaration)
 
-    def exact(end: float | str) -> sp.Expr:
-        if isinstance(end, str):
-            return constants[end]
-        return sp.Rational(repr(end)) if math.isfinite(end) else sp.sympify(end)
 
-    return exact(support.ends[0]), exact(support.ends[1])
+def exact(bound: float | str, declaration: Declaration) -> sp.Expr:
+    """Return a bound as an exact number, ±∞ or the symbol of a constant."""
+    if isinstance(bound, str):
+        return formulas(declaration).value_of(bound)
+    return sp.Rational(repr(bound)) if math.isfinite(bound) else sp.sympify(bound)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,174 @@
+"""The log-probability that a root family on a line gives to a point or to a range."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import sympy as sp
+
+from l20dsl.compiler.symbolic import primitives as p
+from l20dsl.compiler.symbolic.algebra import tidy
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.links import compose
+from l20dsl.compiler.symbolic.signs import ends
+from l20dsl.compiler.symbolic.spelling import spelled
+from l20dsl.compiler.symbolic.stable import stable_log
+from l20dsl.language.declaration import Declaration
+
+# A density that underflows everywhere must give −inf, and not the NaN of −inf − (−inf).
+_LOWEST = -(sp.Integer(10) ** 300)
+
+
+def exceeds(a: sp.Expr, b: sp.Expr, or_equals: bool = False) -> sp.Expr:
+    """Return the condition a > b or a ≥ b: 1 or 0 if that is known, and otherwise an indicator."""
+    gap = sp.S.Zero if a == b else a - b
+    known = gap.is_extended_nonnegative if or_equals else gap.is_extended_positive
+    return (p.at_least if or_equals else p.greater)(a, b) if known is None else sp.Integer(known)
+
+
+def provided(
+    condition: sp.Expr,
+    value: Callable[[], sp.Expr],
+    otherwise: Callable[[], sp.Expr] = lambda: -sp.oo,
+) -> sp.Expr:
+    """Return one log-probability or another, and work out only those that can be needed."""
+    if condition.is_Number:
+        return value() if condition else otherwise()
+    return p.choose(condition, value(), otherwise())
+
+
+def log_sum(*logs: sp.Expr) -> sp.Expr:
+    """Return log Σ exp of log-probabilities."""
+    terms = [term for term in logs if term != -sp.oo]
+    if len(terms) < 2:
+        return terms[0] if terms else -sp.oo
+    shift = p.peak(*terms, _LOWEST)
+    return shift + sp.log(sp.Add(*(sp.exp(term - shift, evaluate=False) for term in terms)))
+
+
+def log_complement(log: sp.Expr) -> sp.Expr:
+    """Return log(1 − exp(log))."""
+    return sp.S.Zero if log == -sp.oo else stable_log(1 - sp.exp(log))
+
+
+class Range(NamedTuple):
+    """The values from `lo` to `hi`. Each end belongs to it unless that side is `open`."""
+
+    lo: sp.Expr = -sp.oo
+    hi: sp.Expr = sp.oo
+    open: tuple[bool, bool] = (False, False)
+
+    def holds(self, point: sp.Expr) -> sp.Expr:
+        """Return the condition that a point is in the range."""
+        above = exceeds(point, self.lo, not self.open[0])
+        return above * exceeds(self.hi, point, not self.open[1])
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Probabilities under a declaration's root, in the η and constants of the whole.
+
+    `smooth` and `textbook` are its log-density. The first keeps its digits at a large y, and the
+    second simplifies exactly at a small one.
+    """
+
+    declaration: Declaration
+    smooth: sp.Expr
+    textbook: sp.Expr
+
+    @cached_property
+    def whole(self) -> Range:
+        """The root's range."""
+        return Range(*ends(self._root.supports[0], self._root))
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the root is on whole numbers."""
+        return self._root.supports[0].discrete
+
+    def common(self, own: Range, other: Range) -> Range:
+        """Return the part of a closed range of the root that lies in any other range."""
+        lo, hi, (open_lo, open_hi) = other
+        if self.discrete:
+            lo = sp.floor(lo) + 1 if open_lo else -sp.floor(-lo)
+            hi = -sp.floor(-hi) - 1 if open_hi else sp.floor(hi)
+        return Range(_larger(own.lo, lo), -_larger(-own.hi, -hi))
+
+    def is_filled(self, span: Range) -> sp.Expr:
+        """Return the condition that a closed range has some probability."""
+        return exceeds(span.hi, span.lo, or_equals=self.discrete)
+
+    def at(self, point: sp.Expr) -> sp.Expr:
+        """Return the log-density at a point of the root's range."""
+        value = self.textbook.xreplace({self._y: point})
+        if value.has(sp.zoo, sp.nan, sp.oo, -sp.oo):
+            return self.textbook.xreplace({self._y: p.held(point)})
+        return tidy(value)
+
+    def over(self, span: Range, needed: sp.Expr = sp.S.One) -> sp.Expr:
+        """Return the log-probability of a closed range within `whole`, leaving out any atoms.
+
+        It is right only where the condition `needed` holds: a sum or integral skips other rows.
+        """
+        lo, hi, _ = span
+        if span == self.whole:
+            atoms = (self.at(sp.Rational(repr(x))) for x in self._root.supports[0].atoms)
+            return log_complement(log_sum(*atoms))
+        if self.discrete and lo == hi:
+            return self.at(lo)
+        if self.discrete and lo.is_finite and (lo - 1, hi) == self.whole[:2]:
+            return log_complement(self.at(lo - 1))
+        if self._root.cdf is None or self._root.supports[0].atoms:
+            from l20dsl.compiler.symbolic.summation import log_mass
+
+            if needed != 1:
+                lo, hi = p.choose(needed, lo, 1), p.choose(needed, hi, 0)
+            eta = formulas(self.declaration).eta
+            return log_mass(self.smooth, self._y, lo, hi, self.discrete, eta)
+        return provided(self.is_filled(span), lambda: self._from_cdf(lo, hi))
+
+    def _from_cdf(self, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
+        """Take the difference in the nearer tail, and evaluate no formula at the range's ends."""
+        cut = lo - int(self.discrete)
+
+        def below(point: sp.Expr) -> sp.Expr:
+            return self._sides[0].xreplace({self._y: point})
+
+        def above(point: sp.Expr) -> sp.Expr:
+            return self._sides[1].xreplace({self._y: point})
+
+        def between() -> sp.Expr:
+            lower = below(hi) + p.log1mexp(below(cut) - below(hi))
+            upper = above(cut) + p.log1mexp(above(hi) - above(cut))
+            return p.choose(p.greater(above(hi), below(cut)), lower, upper)
+
+        short = exceeds(self.whole.hi, hi)
+        return provided(
+            exceeds(lo, self.whole.lo),
+            lambda: provided(short, between, lambda: above(cut)),
+            lambda: provided(short, lambda: below(hi), lambda: sp.S.Zero),
+        )
+
+    @cached_property
+    def _sides(self) -> tuple[sp.Expr, sp.Expr]:
+        """log P(Y ≤ y) and log P(Y > y), from the declared cdf."""
+        cdf = compose(self._root, spelled(formulas(self._root).cdf))
+        cdf = formulas(self.declaration).substituted(cdf)
+        return tidy(stable_log(cdf)), tidy(stable_log(1 - cdf))
+
+    @property
+    def _root(self) -> Declaration:
+        return self.declaration.root
+
+    @property
+    def _y(self) -> sp.Symbol:
+        return formulas(self._root).y[0]
+
+
+def _larger(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    if exceeds(a, b, or_equals=True) == 1:
+        return a
+    return b if exceeds(b, a, or_equals=True) == 1 else p.maximum(a, b)
