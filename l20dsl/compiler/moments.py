@@ -13,8 +13,7 @@ from typing import Any
 
 from numba import float64, int64, void
 
-from l20dsl.compiler.jit import subroutine
-from l20dsl.compiler.pointers import METHOD, POINTER, allocate, invoke, offset, release
+from l20dsl.compiler.pointers import METHOD, POINTER, allocate, external, invoke, offset, release
 
 Pointer = Any
 
@@ -30,14 +29,14 @@ _DEPTH = 42.0
 _PROBES = tuple(float(math.floor(math.exp(math.exp(1.5 + 0.33 * j)))) for j in range(16))
 
 
-@subroutine(void(int64, POINTER))
+@external(void(int64, POINTER))
 def _clear(m: int, out: Pointer) -> None:
     for k in range(2 + m + m * m):
         out[k] = 0.0
     out[0] = -math.inf
 
 
-@subroutine(void(int64, int64, POINTER, float64, POINTER))
+@external(void(int64, int64, POINTER, float64, POINTER))
 def _absorb(m: int, n: int, values: Pointer, floor: float, out: Pointer) -> None:
     """Add n weighted points, by Welford's update from the heavier side.
 
@@ -64,7 +63,7 @@ def _absorb(m: int, n: int, values: Pointer, floor: float, out: Pointer) -> None
                 spread[a * m + b] = spread[a * m + b] * rescale + weighted * rest[1 + b]
 
 
-@subroutine(void(int64, POINTER))
+@external(void(int64, POINTER))
 def _finish(m: int, out: Pointer) -> None:
     spread, rest = offset(out, 1 + m), out[1 + m + m * m]
     out[0] += math.log1p(rest)
@@ -77,7 +76,7 @@ def _finish(m: int, out: Pointer) -> None:
         out[0] = math.inf
 
 
-@subroutine(METHOD)
+@external(METHOD)
 def finite(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum over the integers from 0 to the second edge."""
     m, size = int(given[0]), given[3] + 1.0
@@ -97,7 +96,7 @@ def finite(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     release(points)
 
 
-@subroutine(METHOD)
+@external(METHOD)
 def series(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum over the integers between two edges, of which at least one is infinite."""
     m, lo, hi = int(given[0]), given[2], given[3]
@@ -109,7 +108,7 @@ def series(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     _finish(m, out)
 
 
-@subroutine(METHOD)
+@external(METHOD)
 def line(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Integrate over the reals."""
     m = int(given[0])
@@ -118,7 +117,7 @@ def line(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     _finish(m, out)
 
 
-@subroutine(METHOD)
+@external(METHOD)
 def pieces(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Integrate from each edge to the next."""
     m = int(given[0])
@@ -128,7 +127,7 @@ def pieces(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     _finish(m, out)
 
 
-@subroutine(void(int64, POINTER, float64, float64, POINTER))
+@external(void(int64, POINTER, float64, float64, POINTER))
 def _walk(summand: int, given: Pointer, start: float, direction: float, out: Pointer) -> None:
     """Add terms until the tail is negligible, or else add the tail by Euler–Maclaurin.
 
@@ -169,7 +168,7 @@ def _walk(summand: int, given: Pointer, start: float, direction: float, out: Poi
         _integrate(summand, given, min(edge, end), max(edge, end), out)
 
 
-@subroutine(void(int64, POINTER, float64, float64, float64, float64, int64, POINTER))
+@external(void(int64, POINTER, float64, float64, float64, float64, int64, POINTER))
 def _weigh(
     summand: int, given: Pointer, lo: float, hi: float, a: float, step: float, n: int, work: Pointer
 ) -> None:
@@ -194,7 +193,7 @@ def _weigh(
         values[i] = values[i] + widths[i] if lo < work[i] < hi else -math.inf
 
 
-@subroutine(int64(int64, POINTER, POINTER))
+@external(int64(int64, POINTER, POINTER))
 def _survey(n: int, values: Pointer, found: Pointer) -> bool:
     """Return whether the nodes resolve the integrand.
 
@@ -221,7 +220,7 @@ def _survey(n: int, values: Pointer, found: Pointer) -> bool:
     return fine and abs(real) + abs(imaginary) < 1e-2 * total
 
 
-@subroutine(void(int64, POINTER, float64, float64, POINTER))
+@external(void(int64, POINTER, float64, float64, POINTER))
 def _integrate(summand: int, given: Pointer, lo: float, hi: float, out: Pointer) -> None:
     """Add an integral: close in on the nodes that matter, then halve the step until it settles."""
     m, n = int(given[0]), _FEWEST_NODES

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from l20dsl.compiler.jit import subroutine
-from l20dsl.compiler.pointers import METHOD, allocate, invoke, offset, release
+from l20dsl.compiler.pointers import METHOD, allocate, external, invoke, offset, release
 
 _MOST_STEPS = 1000
 _SEARCH_STEPS = 120
 
 
-@subroutine(METHOD)
+@external(METHOD)
 def root(mean: int, count: int, given: Any, out: Any) -> None:
     """Solve φ'(θ) = given[0] by Newton's method inside a shrinking bracket.
 

@@ -1,0 +1,10 @@
+"""Compiled sums and integrals along a line, for a derived φ, tails, means and quantiles.
+
+The ends of the range, the integrand's breaks and its modes are *anchors*. Between two anchors the
+integrand has no peak, so each *flank*, from an anchor to the middle of the gap, is integrated in
+the logarithm of the distance from its anchor. That suits any location, scale and weight of tail.
+"""
+
+from l20dsl.compiler.quadrature.methods import enumeration, moments, quantile
+
+METHODS = {"enumeration": enumeration, "moments": moments, "quantile": quantile}
