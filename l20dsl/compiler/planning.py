@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
 import sympy as sp
@@ -33,29 +33,28 @@ _CHEAP = 4
 # The source quotes no formula of more nodes than this, which nobody would read.
 _READABLE = 400
 
+_WEIGHT = sp.Dummy("mu", positive=True)
+
 
 def plan(declaration: Declaration) -> Plan:
     """Derive a family's fitting kernel."""
     translator, plain = Translator(declaration), differentiated(declaration)
-    weight = sp.Dummy("mu", positive=True)
-    barrier = with_barrier(declaration, weight) if plain.limits else None
-    hoisted = _hoisted(_expressions(plain) + _expressions(barrier or plain), translator, weight)
-    several, single = sp.sift(
-        hoisted, lambda term: translator.any_length and per_component(term), binary=True
-    )
-    slots = [Slot("terms", row) for row in range(len(single))]
-    slots += translator.slots("terms", len(several), len(single))
-    terms = {
-        term: slot._replace(label=term.name if term.is_Symbol else f"term__{number}")
-        for number, (term, slot) in enumerate(zip(single + several, slots, strict=True), start=1)
-    }
-    weighted = terms | {weight: Slot("terms", len(single), len(several), label="barrier__weight")}
+    forms = [plain, with_barrier(declaration, _WEIGHT)] if plain.limits else [plain]
+    # Any of y and the constants may be read as it is. A first pass shows which terms are read.
+    parts = translator.parts
+    offered = _slots(translator, [*_hoisted(forms, translator), *parts.y, *parts.constants])
+    drafts = [_evaluation(translator, form, offered) for form in forms]
+    programs = [program for d in drafts for program in (d.evaluate, d.checked) if program]
+    read = {step.detail for program in programs for step in program.steps if not step.arguments}
+    slots = _slots(translator, [term for term, slot in offered.items() if slot in read])
+    evaluations = [_evaluation(translator, form, slots) for form in forms]
+    last = slots.pop(_WEIGHT)
     return Plan(
-        plain=_evaluation(translator, plain, terms),
-        barrier=_evaluation(translator, barrier, weighted) if barrier else None,
-        prepare_shared=_prepare(translator, terms, uniform=True),
-        prepare_by_row=_prepare(translator, terms, uniform=False),
-        terms=(len(single), len(several)),
+        plain=evaluations[0],
+        barrier=evaluations[1] if plain.limits else None,
+        prepare_shared=_prepare(translator, slots, uniform=True),
+        prepare_by_row=_prepare(translator, slots, uniform=False),
+        terms=(last.row, last.blocks),
         guess=_guess(translator),
         finite_everywhere=not plain.limits and not plain.loss.has(moment, root),
         observed=not declaration.exponential or has_affine_link(declaration),
@@ -66,16 +65,26 @@ def plan(declaration: Declaration) -> Plan:
     )
 
 
-def _expressions(derived: Differentiated) -> list[sp.Expr]:
-    return [*derived.entries, *(limit.margin for limit in derived.limits)]
+def _slots(translator: Translator, terms: Sequence[sp.Expr]) -> dict[sp.Expr, Slot]:
+    """Lay out the terms: the single ones, those of each component, and the barrier's weight."""
+    several, single = sp.sift(
+        dict.fromkeys(term for term in terms if term != _WEIGHT),
+        lambda term: translator.any_length and per_component(term),
+        binary=True,
+    )
+    slots = [Slot("terms", row) for row in range(len(single))]
+    slots += translator.slots("terms", len(several), len(single))
+    labelled = {
+        term: slot._replace(label=term.name if term.is_Symbol else f"term__{number}")
+        for number, (term, slot) in enumerate(zip(single + several, slots, strict=True), start=1)
+    }
+    return labelled | {_WEIGHT: Slot("terms", len(single), len(several), label="barrier__weight")}
 
 
-def _hoisted(
-    expressions: Iterable[sp.Expr], translator: Translator, weight: sp.Symbol
-) -> list[sp.Expr]:
+def _hoisted(forms: Sequence[Differentiated], translator: Translator) -> list[sp.Expr]:
     """Choose the terms: the largest parts that are free of η, less those that follow cheaply."""
     parts = translator.parts
-    variables, data = (*parts.eta, weight), (*parts.y, *parts.constants)
+    variables, data = (*parts.eta, _WEIGHT), (*parts.y, *parts.constants)
     seen: set[sp.Expr] = set()
 
     def candidates(part: sp.Expr) -> Iterator[sp.Expr]:
@@ -98,9 +107,8 @@ def _hoisted(
         arithmetic = part.is_Add or part.is_Mul or (part.is_Pow and part.exp == 2)
         return part.is_number or part in chosen or (arithmetic and all(map(follows, part.args)))
 
+    expressions = (e for form in forms for e in (*form.entries, *(g.margin for g in form.limits)))
     found = [part for expression in expressions for part in candidates(expression)]
-    if any(expression.has(moment) for expression in seen):
-        found += parts.constants
     chosen: list[sp.Expr] = []
     for part in sorted(dict.fromkeys(found), key=size):
         if len(part.args) > _CHEAP or not follows(part):
@@ -112,7 +120,7 @@ def _evaluation(
     translator: Translator, derived: Differentiated, terms: Mapping[sp.Expr, Slot]
 ) -> Evaluation:
     eta = translator.parts.eta
-    variables = (*eta, *(term for term in terms if term.is_Dummy))
+    variables = (*eta, _WEIGHT)
     to = translator.lowering(translator.variables("eta", eta) | dict(terms), variables)
     curvature = [entry for vector in derived.curvature for entry in vector]
     slopes = [

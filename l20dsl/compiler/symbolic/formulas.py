@@ -32,7 +32,7 @@ class Formulas:
     `logpdf` is the declared one, or the declared loss negated.
 
     Under combinators there are only symbols. `modelled` then has the formula in η of each constant
-    that is modelled, outermost first, and `root_eta` has the name that each component of the root's η now goes by.
+    that is modelled, outermost first, and `root_eta` has the new name of each of the root's η.
     """
 
     y: tuple[sp.Symbol, ...]

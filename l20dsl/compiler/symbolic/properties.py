@@ -65,7 +65,7 @@ def is_convex(declaration: Declaration) -> bool:
 
 
 def _bends(part: sp.Expr, way: int, eta: Sequence[sp.Symbol], signs: Signs) -> bool:
-    """Whether an expression is convex in η (`way` is 1) or concave (−1), by rules of composition."""
+    """Whether an expression is convex in η (`way` is 1) or concave (−1), by composition."""
     if is_affine(part, eta):
         return True
     if part.is_Add or isinstance(part, Total):

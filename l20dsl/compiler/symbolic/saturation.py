@@ -75,7 +75,10 @@ def unsaturated(declaration: Declaration) -> Split:
 @lru_cache(maxsize=256)
 def split(declaration: Declaration) -> Split:
     """Return φ − θ·T as a sum of functions of η, relative to the saturated fit if possible."""
-    parts, tilt, loss = formulas(declaration), _tilt(declaration), unsaturated(declaration)
+    parts = formulas(declaration)
+    if (linked := _linked_square(declaration)) is not None:
+        return linked
+    tilt, loss = _tilt(declaration), unsaturated(declaration)
     squared = loss
     for eta in parts.eta:
         squared = _completed_square(squared, eta, parts.eta)
@@ -87,6 +90,21 @@ def split(declaration: Declaration) -> Split:
     if len(switches) == 1 and not (switch := switches.pop()).has(*parts.eta):
         return _by_cases(loss, switch, parts.eta)
     return _anchored(loss, declaration) if declaration.shape is Shape.SCALAR else loss
+
+
+def _linked_square(declaration: Declaration) -> Split | None:
+    """Return a·(θ(η) − z)² for a scalar family whose loss is a square in θ, under any link."""
+    parts = formulas(declaration)
+    if declaration.canonical or declaration.shape is not Shape.SCALAR:
+        return None
+    if not cumulant(declaration).is_polynomial(*parts.theta):
+        return None
+    natural = split(declaration.with_link("canonical"))
+    match natural.terms:
+        case [Addend(a, sp.Pow(exp=2) as square)]:
+            theta = {parts.eta[0]: stable(link(declaration).theta[0])}
+            return Split((Addend(a, square.xreplace(theta)),), natural.remainder)
+    return None
 
 
 def _by_cases(loss: Split, switch: sp.Expr, eta: Sequence[sp.Symbol]) -> Split:

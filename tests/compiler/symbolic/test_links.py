@@ -9,6 +9,7 @@ from l20dsl import families
 from l20dsl.compiler.registry import cumulant_for
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.links import limits, link, root
+from l20dsl.language.declaration import LINKS, Shape
 from l20dsl.language.declaring import declare
 
 ETA = np.array([[0.01, 0.7, 3.0]])
@@ -66,3 +67,38 @@ def test_a_mean_out_of_reach_has_no_theta():
 def test_limits(name, named, margins):
     declaration = getattr(families, name).declaration.with_link(named)
     assert [limit.margin for limit in limits(declaration)] == margins(*formulas(declaration).eta)
+
+
+GIVEN = {"trials": 5, "power": 1.5, "variance": 1, "shape": 2, "r": 3, "scale": 1}
+SAMPLES = {
+    "bernoulli": [0, 0, 1, 0, 1, 1],
+    "continuous_bernoulli": [0.1, 0.2, 0.6, 0.5, 0.7, 0.9],
+    "binomial": [0, 1, 2, 2, 4, 5],
+    "poisson": [0, 1, 2, 2, 4, 5],
+    "negative_binomial": [0, 1, 2, 2, 4, 5],
+}
+# The link acts on the mean of this statistic.
+STATISTICS = {"lognormal": np.log, "weibull": np.square}
+
+
+def suitable_links():
+    for name in families.__all__:
+        declaration = getattr(families, name).declaration
+        if declaration.exponential and declaration.shape is Shape.SCALAR:
+            links = LINKS if declaration.supports[0].bounded else LINKS[:5]
+            yield from ((name, named) for named in links)
+
+
+@pytest.mark.parametrize(("name", "named"), list(suitable_links()))
+def test_every_link_fits_the_means_of_two_groups(name, named):
+    family = getattr(families, name).with_link(named)
+    family = family.given(**{c: GIVEN[c] for c in family.declaration.constant_names})
+    y, group = np.array(SAMPLES.get(name, [1, 2, 3, 3, 4, 5.0])), np.c_[[0.0, 0, 0, 1, 1, 1]]
+    fit = l20.fit(group, y, family, k=1)
+    statistic = STATISTICS.get(name, np.asarray)
+    eta = fit.intercept + np.array([0, fit.coef.item()])
+    column = np.reshape(list(family.fixed.values()), (-1, 1))
+    theta = cumulant_for(family.declaration).theta(eta[None], column)[0]
+    factor = GIVEN["shape"] if name in ("gamma", "inverse_gaussian") else 1
+    means = statistic(y).reshape(2, 3).mean(axis=1)
+    np.testing.assert_allclose(family.grad(theta) / factor, means, rtol=1e-5)
