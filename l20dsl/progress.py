@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from numba.core import event
+from l20dsl.jit import while_compiling
 
 PATIENCE = 2.0  # seconds before anything is shown
 _UNSEEN = nullcontext(lambda state: None)
@@ -31,7 +31,7 @@ class _Task:
         self.state = state
 
 
-class _Display(event.Listener):
+class _Display:
     """The tasks under way, outermost first, and the line that shows them."""
 
     def __init__(self) -> None:
@@ -40,10 +40,10 @@ class _Display(event.Listener):
         self._line: Any = None
         self._lock = threading.Lock()
 
-    def on_start(self, _: event.Event) -> None:
+    def compiling(self) -> None:
         self._compiling += 1
 
-    def on_end(self, _: event.Event) -> None:
+    def compiled(self) -> None:
         self._compiling -= 1
 
     def watch(self) -> None:
@@ -77,7 +77,6 @@ class _Display(event.Listener):
 @cache
 def _display() -> _Display:
     display = _Display()
-    event.register("numba:compile", display)
     threading.Thread(target=display.watch, name="l20dsl progress", daemon=True).start()
     return display
 
@@ -93,6 +92,7 @@ def _shown(label: str) -> Iterator[Callable[[str], None]]:
     display, task = _display(), _Task(label)
     display.tasks.append(task)
     try:
-        yield task.report
+        with while_compiling(display.compiling, display.compiled, or_loading=False):
+            yield task.report
     finally:
         display.finish(task)

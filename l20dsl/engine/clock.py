@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from time import perf_counter
 
-from numba.core import event
-
 from l20dsl.engine.threads import stop_if_abandoned
-
-_COMPILING = "numba:compiler_lock"
+from l20dsl.jit import while_compiling
 
 
 class Clock:
@@ -19,13 +17,13 @@ class Clock:
         self.seconds = seconds
         self.ran_out = False
         self._deadline = math.inf if seconds is None else perf_counter() + seconds
-        self._compiling = event.TimingListener()
+        self._pauses: list[float] = []  # when each compilation in progress began
+        self._listening = ExitStack()
 
     def expired(self) -> bool:
         """Return whether the caller must stop now."""
         stop_if_abandoned()
-        excused = self._compiling.duration if self._compiling.done else 0.0
-        self.ran_out = self.ran_out or perf_counter() > self._deadline + excused
+        self.ran_out = self.ran_out or (not self._pauses and perf_counter() > self._deadline)
         return self.ran_out
 
     @property
@@ -36,9 +34,18 @@ class Clock:
     def __enter__(self) -> Clock:
         """Leave out the time that numba spends compiling, or loading what it compiled."""
         if self.seconds is not None:
-            event.register(_COMPILING, self._compiling)
+            self._listening.enter_context(
+                while_compiling(self._pause, self._resume, or_loading=True)
+            )
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.seconds is not None:
-            event.unregister(_COMPILING, self._compiling)
+        self._listening.close()
+
+    def _pause(self) -> None:
+        self._pauses.append(perf_counter())
+
+    def _resume(self) -> None:
+        if len(self._pauses) == 1:
+            self._deadline += perf_counter() - self._pauses[0]
+        del self._pauses[-1:]

@@ -8,9 +8,11 @@ import math
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.jit import compiled, subroutine
 
+COLLINEAR = 1e-11  # a column with less of its variance left is, to a Gram matrix, dependent
+ROUNDING = 1e-27  # a column with less of its variance left is rounding error
 _CHUNK = 1024  # entries of each row that are kept in cache together
 
 
@@ -122,7 +124,7 @@ def combine(C: Floats, A: Floats, out: Floats) -> None:
 def cholesky(H: Floats, size: int, tolerance: float) -> int:
     """Overwrite the lower triangle of H[:size, :size] with L, where H = L·Lᵀ.
 
-    A pivot below `tolerance` times its diagonal entry is dead: its column of L is zero, and the
+    A pivot below `tolerance` times its diagonal entry, or 0, is dead: its column of L is zero, and the
     solves return 0 for it. Returns the number of dead pivots.
     """
     dead = 0
@@ -131,7 +133,7 @@ def cholesky(H: Floats, size: int, tolerance: float) -> int:
         for j in range(i):
             row[j] = (row[j] - dot(row[:j], H[j])) / H[j, j] if H[j, j] > 0 else 0.0
         pivot = row[i] - dot(row[:i], row)
-        if pivot > tolerance * row[i]:
+        if pivot > tolerance * abs(row[i]):
             row[i] = math.sqrt(pivot)
         else:
             row[i] = 0.0
@@ -167,15 +169,14 @@ def whiten(L: Floats, V: Floats) -> None:
 
 
 @compiled
-def _weighted_sums(A: Floats, weights: Floats, out: Floats) -> None:
-    for i in range(len(A)):
-        out[i] = dot(A[i], weights)
+def _combine(C: Floats, A: Floats, out: Floats) -> None:
+    combine(C, A, out)
 
 
-def weighted_sums(A: Floats, weights: Floats) -> Floats:
-    """Return A·weights, for A (a, n)."""
-    out = np.empty(len(A))
-    _weighted_sums(A, weights, out)
+def product(C: Floats, A: Floats) -> Floats:
+    """Return C·A, for C (r, s) and A (s, n)."""
+    out = np.zeros((len(C), A.shape[1]))
+    _combine(np.ascontiguousarray(C), A, out)
     return out
 
 
@@ -191,3 +192,42 @@ def orthonormalise(A: Floats, weights: Floats, L: Floats, tolerance: float) -> N
     inner(A, weights, A, L, True)
     cholesky(L, len(A), tolerance)
     whiten(L, A)
+
+
+def independent(A: Floats, weights: Floats) -> Bools:
+    """Return which of A's rows are not combinations of those before them."""
+    factor = np.empty((len(A), len(A)))
+    orthonormalise(A.copy(), weights, factor, COLLINEAR)
+    return factor.diagonal() > 0
+
+
+@compiled
+def rebase(A: Floats, weights: Floats, free: Bools, change: Floats) -> None:
+    """Replace A's rows by a well-conditioned basis, change·A, of the same linear predictors.
+
+    A row is projected only off rows that are `free`, (m, s), wherever it is. Unlike a Cholesky
+    factor, two rounds of Gram–Schmidt keep every direction that is above rounding error. A row
+    with none left is no longer free.
+    """
+    total = 0.0
+    for weight in weights:
+        total += weight
+    for j in range(len(A)):
+        fill(change[j], 0.0)
+        change[j, j] = 1.0
+        for step in range(2 * j):
+            i, covers = step % j, True
+            for a in range(len(free)):
+                covers &= free[a, i] or not free[a, j]
+            if covers:
+                share = -weighted_dot(A[i], weights, A[j]) / total
+                axpy(share, A[i], A[j])
+                axpy(share, change[i], change[j])
+        variance = weighted_dot(A[j], weights, A[j]) / total
+        factor = 1 / math.sqrt(variance) if variance > ROUNDING else 0.0
+        for t in range(len(weights)):
+            A[j, t] *= factor
+        for i in range(j + 1):
+            change[j, i] *= factor
+        for a in range(len(free)):
+            free[a, j] &= factor > 0

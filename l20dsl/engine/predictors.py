@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NoReturn
 
@@ -82,13 +83,24 @@ class Predictors:
         rows: Ints | None,
         centred: bool,
         names: Sequence[str] | None = None,
+        refuse: Callable[[int], object] | None = None,
     ) -> None:
-        """`rows` lists the rows in use, if not all are, and `weights` has one entry for each."""
+        """`rows` lists the rows in use, if not all are, and `weights` has one entry for each.
+
+        `refuse` is given a column that is not finite, and may raise a better error than ours.
+        """
+        self.refuse = refuse
         self.design, self.rows, self.centred, self.names = design, rows, centred, names
-        self.weights, self.total = weights, float(np.add.reduce(weights))
+        self.weights, self.total = weights, float(weights.sum())
         self.n, self.p = len(weights), design.shape[1]
         self.centre, self.scale = np.zeros(self.p), np.empty(self.p)
         self._measured = False
+
+    def detached(self) -> Predictors:
+        """Return the weights and moments, with no way back to X."""
+        bare = copy.copy(self)
+        del bare.design, bare.refuse
+        return bare
 
     def gather(self, columns: Ints, out: Floats | None = None) -> Floats:
         """Return these columns as rows, (len(columns), n)."""
@@ -150,4 +162,6 @@ class Predictors:
         values = np.empty((len(suspects), self.design.shape[0]))
         self.design.gather(suspects, None, values)
         worst = int(np.argmax(np.abs(values).max(axis=1)))
+        if self.refuse:
+            self.refuse(int(suspects[worst]))
         refuse_cell(values[worst], int(suspects[worst]), self.names)

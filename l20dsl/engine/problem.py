@@ -1,11 +1,8 @@
-"""What the engine is asked, and what it answers.
-
-Only an `Estimate` is ever changed. The others are not frozen because that would slow a small fit.
-"""
+"""What the engine is asked, and what it answers. Only an `Estimate` is ever changed."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +10,7 @@ import numpy as np
 
 from l20dsl.compiler.interface import Kernel
 from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.linear import weighted_sums
+from l20dsl.engine.linear import product
 from l20dsl.engine.predictors import Predictors
 
 Subset = tuple[int, ...]  # the groups in use, ascending
@@ -26,6 +23,14 @@ class Unknown(NamedTuple):
     place: int
     lo: float
     hi: float
+    shared: bool = False  # whether one value serves all the block's responses
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """What a solver adds to −loglik: (ridge/2)·‖B‖², with B on standardised columns."""
+
+    ridge: float = 0.0
 
 
 @dataclass(eq=False)
@@ -33,7 +38,7 @@ class Block:
     """q responses that share a kernel, each with m columns of η.
 
     `enters[a, j]` says whether the problem's j-th fixed column enters component a of η. Its last
-    column says so for the groups.
+    column says so for the groups. `weights` are the problem's, but 0 where a response is missing.
     """
 
     kernel: Kernel
@@ -42,6 +47,7 @@ class Block:
     constants: Floats  # (q, c, n or 1), with first guesses for the unknown ones
     unknown: tuple[Unknown, ...]
     enters: Bools  # (m, fixed columns + 1)
+    weights: Floats = None  # type: ignore[assignment]  # (q or 1, n); `Problem` fills in None
 
     @property
     def q(self) -> int:
@@ -51,15 +57,33 @@ class Block:
     def m(self) -> int:
         return len(self.enters)
 
-    @property
+    @cached_property
+    def gaps(self) -> bool:
+        """Whether some response is missing somewhere."""
+        return not self.weights.all()
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Each response's summed weights, (q,)."""
+        return self.weights.sum(axis=1).repeat(self.q // len(self.weights))
+
+    def weights_of(self, r: int) -> Floats:
+        """Return response r's weights, (n,)."""
+        return self.weights[r if len(self.weights) > 1 else 0]
+
+    def sums(self, values: Floats) -> Floats:
+        """Return each response's weighted sum of `values`, (q, n)."""
+        return np.einsum("qn,qn->q", values, self.weights)
+
+    @cached_property
     def everywhere(self) -> bool:
         """Whether every column enters every component."""
-        return False not in self.enters.ravel().tolist()
+        return bool(self.enters.all())
 
     @property
     def steady(self) -> bool:
         """Whether each response's curvature is one number, for all rows and all η."""
-        return self.kernel.quadratic and self.constants.shape[2] == 1
+        return self.kernel.quadratic and self.constants.shape[2] == 1 and not self.gaps
 
     @property
     def scaled(self) -> bool:
@@ -69,6 +93,7 @@ class Block:
             len(self.unknown) == 1
             and dispersion is not None
             and self.unknown[0].place == dispersion[0]
+            and not (self.unknown[0].shared and self.q > 1)
         )
 
     @cached_property
@@ -100,15 +125,20 @@ class Block:
 
     def eta(self, r: int, coef: Floats, A: Floats) -> Floats:
         """Return response r's linear predictor, (m, n)."""
-        eta = np.einsum("aj,jn->an", coef, A)  # as a product, it would wake BLAS's threads
-        if self.offset.shape[2]:
-            eta += self.offset[r if len(self.offset) > 1 else 0]
-        return eta
+        return self.part(slice(r, r + 1)).etas(coef[None], A)[0]
+
+    def etas(self, coef: Floats, A: Floats) -> Floats:
+        """Return every response's linear predictor, (q, m, n), from coef (q, m, s) on A."""
+        eta = product(coef.reshape(self.q * self.m, len(A)), A).reshape(self.q, self.m, -1)
+        return eta + self.offset if self.offset.shape[2] else eta
 
     def part(self, at: slice | Ints) -> Block:
         """Return the block of some of the responses."""
         offset = self.offset[at] if len(self.offset) > 1 else self.offset
-        return Block(self.kernel, self.y[at], offset, self.constants[at], self.unknown, self.enters)
+        weights = self.weights[at] if len(self.weights) > 1 else self.weights
+        return replace(
+            self, y=self.y[at], offset=offset, constants=self.constants[at], weights=weights
+        )
 
 
 @dataclass(eq=False)
@@ -147,7 +177,7 @@ class Groups:
 
 @dataclass(eq=False)
 class Problem:
-    """Minimise −loglik + (ridge/2)·‖B‖² over B whose nonzero rows lie in few groups.
+    """Minimise −loglik, plus a solver's `Penalty`, over B whose nonzero rows lie in few groups.
 
     A fit's columns are, in order: the intercept if there is one, `kept`, and those of its groups.
     The first two are the fixed columns. Coefficients are those of standardised columns.
@@ -157,26 +187,27 @@ class Problem:
     blocks: tuple[Block, ...]
     kept: Ints
     groups: Groups
-    ridge: float
+    ridge: float = 0.0
     intercept: bool = field(init=False)
     fixed: int = field(init=False)  # the number of fixed columns
 
     def __post_init__(self) -> None:
         self.intercept = self.predictors.centred
         self.fixed = self.intercept + len(self.kept)
+        weights = self.predictors.weights[None]
+        self.blocks = tuple(
+            replace(b, weights=weights) if b.weights is None else b for b in self.blocks
+        )
 
-    @property
-    def exact(self) -> bool:
-        """Whether the quadratic model at any solution is the objective itself, on every support.
+    def is_quadratic(self, penalty: Penalty) -> bool:
+        """Return whether the quadratic model at any solution is the objective, on every support.
 
         For a lone `scaled` block it is, once each residual sum of squares goes through a logarithm.
         """
-        for block in self.blocks:
-            if block.unknown:
-                return len(self.blocks) == 1 and block.scaled and block.steady and not self.ridge
-            if not (block.steady or (block.kernel.quadratic and block.q <= MOST_LAYERS)):
-                return False
-        return True
+        if any(block.unknown for block in self.blocks):
+            block, *others = self.blocks
+            return block.scaled and block.steady and not (others or penalty.ridge)
+        return all(b.steady or (b.kernel.quadratic and b.q <= MOST_LAYERS) for b in self.blocks)
 
     def columns(self, support: Subset) -> Ints:
         """Return X's columns in a fit on this support; the intercept is not among them."""
@@ -212,7 +243,7 @@ class Estimate:
     edge: Bools  # whether an estimated constant lies at the end of its range
 
     @classmethod
-    def at_zero(cls, block: Block, weights: Floats, s: int, ridge: float) -> Estimate:
+    def at_zero(cls, block: Block, s: int, ridge: float) -> Estimate:
         """Return s zero coefficients, at the block's own constants. The loss is yet to be found."""
         q, (terms, base) = block.q, block.kernel.prepare(block.y, block.constants)
         return cls(
@@ -220,26 +251,38 @@ class Estimate:
             constants=block.constants,
             terms=terms,
             loss=np.zeros(q),
-            base=weighted_sums(base, weights),
-            scale=np.array([1.0] * q),
-            largest_scale=np.array([np.inf] * q),
-            ridge=np.array([ridge] * q),
+            base=block.sums(base),
+            scale=np.ones(q),
+            largest_scale=np.full(q, np.inf),
+            ridge=np.full(q, ridge),
             status=np.zeros(q, np.int64),
             slack=np.zeros(q),
             edge=np.zeros(q, bool),
         )
 
     @property
-    def logliks(self) -> list[float]:
+    def logliks(self) -> Floats:
         """Each response's log-likelihood."""
-        parts = zip(self.scale.tolist(), self.loss.tolist(), self.base.tolist(), strict=True)
-        return [-(scale * loss + base) for scale, loss, base in parts]
+        return -(self.scale * self.loss + self.base)
+
+    def fitted_constants(self, block: Block) -> Floats:
+        """Return `constants` with the estimate of a dispersion in its place."""
+        constants = self.constants.copy()
+        if block.scaled and block.kernel.dispersion:
+            place, power = block.kernel.dispersion
+            constants[:, place] *= self.scale[:, None] ** (-1 / power)
+        return constants
+
+    def take_over(self, at: slice | Ints | Bools, other: Estimate) -> None:
+        """Replace some responses by those of `other`, which has just as many."""
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine[at] = theirs
 
     def copy(self) -> Estimate:
         """Return an estimate that shares no array with this one."""
         return Estimate(*(values.copy() for values in vars(self).values()))
 
-    def part(self, at: slice | Ints) -> Estimate:
+    def part(self, at: slice | Ints | Bools) -> Estimate:
         """Return some of the responses: a view for a slice, and otherwise a copy."""
         return Estimate(*(values[at] for values in vars(self).values()))
 
@@ -258,16 +301,17 @@ class Solution:
     loglik: float
     objective: float
     merit: float
+    profiled: bool = True  # whether the unknown constants are this support's own
 
     @cached_property
     def loss(self) -> float:
         """The size of the loss, without the terms that η does not enter: a scale for tolerances."""
-        return sum(abs(sum((e.scale * e.loss).tolist())) for e in self.estimates)
+        return sum(abs(float(e.scale @ e.loss)) for e in self.estimates)
 
     @property
     def held(self) -> float:
         """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
-        return sum(sum(e.slack.tolist()) for e in self.estimates)
+        return sum(float(e.slack.sum()) for e in self.estimates)
 
     @property
     def saturated(self) -> bool:

@@ -5,8 +5,9 @@ not depend on that number. It is NUMBA_NUM_THREADS, which joblib lowers in its w
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
 from threading import Event
@@ -48,7 +49,7 @@ def interruptible(work: float, function: Callable[..., T], *arguments: object) -
     """Call a compiled function; if it will take long, wait for it where Ctrl-C is heard."""
     if work < _LONG or _abandoned.get():
         return function(*arguments)
-    return _pool().submit(function, *arguments).result()
+    return _submit(function, *arguments).result()
 
 
 def stop_if_abandoned() -> None:
@@ -67,10 +68,23 @@ def _in_pool(task: Callable[[S], T], pieces: Iterable[S]) -> Iterator[T]:
         finally:
             _abandoned.reset(token)
 
+    futures = deque(_submit(run, piece) for piece in pieces)
     try:
-        yield from _pool().map(run, pieces)
+        while futures:
+            yield futures.popleft().result()
     finally:
         signal.set()
+        for future in futures:
+            future.cancel()
+
+
+def _submit(function: Callable[..., T], *arguments: object) -> Future[T]:
+    try:
+        return _pool().submit(function, *arguments)
+    except RuntimeError:  # no pool takes work once the main thread has ended, but others may go on
+        done: Future[T] = Future()
+        done.set_result(function(*arguments))
+        return done
 
 
 def cut(count: int, pieces: int) -> list[slice]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.problem import Problem, Subset
+from l20dsl.engine.linear import independent
+from l20dsl.engine.problem import Penalty, Problem, Subset
 
 _SMALL, _SMALL_FOR_ONE_MODEL = 1 << 16, 1 << 18  # cells of an X that is gathered whole at once
 _ROOM = 1 << 21  # cells that may always be held, whatever X's size
@@ -16,28 +21,32 @@ _ROOM = 1 << 21  # cells that may always be held, whatever X's size
 class WorkingSet:
     """Standardised columns as rows: the fixed columns, then whole groups.
 
-    `position` maps a group to its first row. `version` changes whenever the rows do.
+    `groups` lists the groups in that order, and `position` maps each to its first row. `version`
+    changes whenever the rows do.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.version = problem, 0
-        predictors, groups, fixed = problem.predictors, problem.groups, problem.fixed
-        self.widest = 1 if groups.single else int(groups.sizes.max())
-        small = predictors.n * predictors.p <= (_SMALL_FOR_ONE_MODEL if problem.exact else _SMALL)
-        count = len(groups) if small else 0
-        columns = groups.columns if small else groups.columns[:0]
-        if len(problem.kept):
-            columns = np.concatenate((problem.kept, columns))
-        self.values = self._buffer = np.empty((problem.intercept + len(columns), predictors.n))
-        self.values[: problem.intercept].fill(1)
-        if len(columns):
-            predictors.gather(columns, self.values[int(problem.intercept) :])
-        if small and predictors.rows is not None:
-            predictors.measure()  # the rows of weight zero are checked too
+    def __init__(
+        self, problem: Problem, groups: Ints | None = None, source: WorkingSet | None = None
+    ) -> None:
+        """Hold these groups, from `source` if it has them. By default a small X is held whole."""
+        self.problem, self.version, predictors = problem, 0, problem.predictors
+        self.widest = 1 if problem.groups.single else int(problem.groups.sizes.max())
+        if groups is None:
+            cells = _SMALL_FOR_ONE_MODEL if problem.is_quadratic(Penalty()) else _SMALL
+            groups = np.arange(len(problem.groups) if predictors.n * predictors.p <= cells else 0)
+        self.values = self._buffer = (source or problem).matrix(tuple(groups.tolist()))
         self.position: dict[int, int] = {}
         self._reversed = self.version, self.position
         self.width = np.zeros(len(self.values), np.int64)
-        self._place(range(count), fixed)
+        self._place(groups.tolist(), problem.fixed)
+        if self.whole and predictors.rows is not None:
+            predictors.measure()  # the rows of weight zero are checked too
+
+    def detached(self) -> WorkingSet:
+        """Return the columns that are held, in a problem that cannot reach X."""
+        bare = copy.copy(self)
+        bare.problem = replace(self.problem, predictors=self.problem.predictors.detached())
+        return bare
 
     @property
     def whole(self) -> bool:
@@ -65,6 +74,24 @@ class WorkingSet:
         except KeyError:
             return self.problem.matrix(support)
 
+    def independent(self, support: Subset) -> Subset:
+        """Return these groups, less those that the columns before them already span."""
+        alive = independent(self.matrix(support), self.problem.predictors.weights)
+        owners = np.repeat(support, self.problem.groups.sizes[list(support)])
+        return tuple(dict.fromkeys(owners[alive[self.problem.fixed :]].tolist()))
+
+    def total(self, values: Floats) -> Floats:
+        """Sum a value for each row over each group."""
+        return np.bincount(self._owner, values[self.problem.fixed :], len(self.groups)).astype(
+            float
+        )
+
+    def each(self, values: NDArray[Any], fixed: float) -> NDArray[Any]:
+        """Give each row its group's value, and the fixed columns this one."""
+        return np.concatenate(
+            (np.full(self.problem.fixed, fixed, values.dtype), values[self._owner])
+        )
+
     def hold(self, support: Subset) -> None:
         """Make sure that these groups are held."""
         missing = [group for group in support if group not in self.position]
@@ -77,8 +104,7 @@ class WorkingSet:
         If room is short, held groups of lower priority leave; `active` ones never do. Returns
         whether any came in.
         """
-        held = np.fromiter(self.position, np.int64, len(self.position))
-        wanted = priority > bar
+        held, wanted = self.groups, priority > bar
         wanted[held] = False
         new = wanted.nonzero()[0]
         if len(new) > count:
@@ -134,4 +160,6 @@ class WorkingSet:
             firsts = (row + sizes.cumsum() - sizes).tolist()
             self.width[firsts] = sizes
         self.position.update(zip(new, firsts, strict=True))
+        self.groups = np.fromiter(self.position, np.int64, len(self.position))
+        self._owner = (self.width[self.problem.fixed :] > 0).cumsum() - 1
         self.version += 1

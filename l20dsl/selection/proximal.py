@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from l20dsl.compiler import cache
+from l20dsl import cache
 from l20dsl.engine.problem import Answer, Block
 from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.penalties import hard_path, soft_path
@@ -62,7 +62,7 @@ def curvature_bound(declaration: Declaration, block: Block) -> float:
 @lru_cache(maxsize=1024)
 def _proven(declaration: Declaration, constants: tuple[float, ...]) -> float:
     def prove() -> float:
-        from l20dsl.compiler.symbolic.bounds import hessian_bound
+        from l20dsl.compiler.bounds.hessian import hessian_bound
 
         return hessian_bound(declaration, constants).value
 

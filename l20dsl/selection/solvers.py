@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from l20dsl.engine.problem import Answer, Solution
-from l20dsl.engine.swap.least_squares import plainly
 from l20dsl.engine.swap.path import every_size
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection import proximal, size
@@ -16,15 +15,13 @@ def answer(reporter: Reporter, options: Options) -> Answer:
     """Solve the reporter's problem at the size that the options set."""
     if options.solver in PROXIMAL:
         return proximal.answer(reporter, options)
-    if options.k is not None and (plain := _plain(reporter, options, options.k, options.k)):
-        return plain[0]
     search = reporter.search
     if options.penalty is not None:
         return _settled(search, options, size.by_penalty(search, options.penalty), None)
     if options.k is not None:
         k = min(options.k, len(search.problem.groups))
         return _settled(search, options, search.best(k), k)
-    solution = size.by_false_rate(search, options.alpha)
+    solution = size.by_error_rate(search, reporter.regression.sampling.in_use, options)
     return _settled(search, options, solution, len(solution.support))
 
 
@@ -37,18 +34,9 @@ def answers(
     """
     if options.solver in PROXIMAL:
         return proximal.answers(reporter, options, k_max, penalties)
-    if plain := _plain(reporter, options, 0, k_max):
-        return plain, None
     search = reporter.search
     fits = every_size(search, k_max)
     return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
-
-
-def _plain(reporter: Reporter, options: Options, first: int, last: int) -> list[Answer]:
-    """Return the default solver's answers at these sizes, if they need no search to speak of."""
-    if options.solver != "swap" or options.time_limit is not None:
-        return []
-    return [Answer(fit) for fit in plainly(reporter.working, range(first, last + 1)) or ()]
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:

@@ -211,14 +211,17 @@ def test_a_fold_scores_the_fit_on_its_training_rows(name, solver):
 
     def per_row(rows):
         constants = {key: values[rows] for key, values in given.get("constants", {}).items()}
-        return {key: given[key][rows] for key in ("offset",)} | {
-            "weights": given["repeats"][rows],
+        return {
+            "repeats": given["repeats"][rows],
+            "offset": given["offset"][rows],
             "constants": constants,
         }
 
     training = replace(data, X=data.X[train], Y=data.Y[train]).given(**per_row(train))
     fits = [training.fit(solver, **size) for size in sizes_along(cv.path)]
-    expected = [-fit.score(data.X[test], data.Y[test], **per_row(test)) for fit in fits]
+    held_out = per_row(test)
+    held_out["weights"] = held_out.pop("repeats")
+    expected = [-fit.score(data.X[test], data.Y[test], **held_out) for fit in fits]
     np.testing.assert_allclose(cv.scores[0], expected, rtol=1e-6)
 
 

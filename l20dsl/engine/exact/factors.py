@@ -19,12 +19,10 @@ import numpy as np
 from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import subroutine
-from l20dsl.engine.linear import axpy, copy, dot, fill, inner
-
-ROUNDING = 1e-27  # a column with less of its variance left is rounding error
+from l20dsl.engine.linear import ROUNDING, axpy, copy, dot, fill, inner
 
 
-class Model(NamedTuple):
+class Root(NamedTuple):
     """constant + Σ `profiled`(tail + ‖Y − B·X‖²), over r targets in L layers that share an X.
 
     X has the columns of the G groups in order, and then the fixed columns.
@@ -34,6 +32,7 @@ class Model(NamedTuple):
     Y: Floats  # (r, rows)
     tail: Floats  # (r,): the loss that no column can remove
     floor: Floats  # (r,): see `profiled`
+    half_n: Floats  # (r,): half each target's total weight
     first: Ints  # (L + 1,): layer l has the targets first[l] : first[l + 1]
     constant: float
 
@@ -57,12 +56,13 @@ class Factors(NamedTuple):
     floor: Floats
     first: Ints
     constant: float
-    half_n: float  # half the total weight
+    half_n: Floats
+    rounding: float  # a sum of squares that is rounding error
 
 
-def allocate(model: Model, starts: Ints, levels: int, half_n: float) -> Factors:
-    """Return room for `levels` nodes. Level 0 is the model, with the fixed columns as group G."""
-    (layers, w, rows), r, count, depth = model.X.shape, len(model.Y), len(starts), levels + 1
+def allocate(root: Root, starts: Ints, levels: int) -> Factors:
+    """Return room for `levels` nodes. Level 0 is the root, with the fixed columns as group G."""
+    (layers, w, rows), r, count, depth = root.X.shape, len(root.Y), len(starts), levels + 1
     f = Factors(
         np.empty((depth, layers, w, rows)),
         np.empty((depth, r, rows)),
@@ -77,12 +77,13 @@ def allocate(model: Model, starts: Ints, levels: int, half_n: float) -> Factors:
         np.empty(count, np.int64),
         np.empty((3, w)),
         np.ones(rows),
-        model.floor,
-        model.first,
-        model.constant,
-        half_n,
+        root.floor,
+        root.first,
+        root.constant,
+        root.half_n,
+        ROUNDING * root.half_n.max(),
     )
-    f.X[0], f.Y[0], f.tail[0] = model.X, model.Y, model.tail
+    f.X[0], f.Y[0], f.tail[0] = root.X, root.Y, root.tail
     f.groups[0], f.starts[0], f.height[0], f.bound[0] = range(count), [*starts, w], rows, -np.inf
     return f
 
@@ -106,7 +107,7 @@ def _objective(f: Factors, level: int, i: int) -> float:
     for layer in range(len(f.spent)):
         for c in range(f.first[layer], f.first[layer + 1]):
             y = f.Y[-1, c, f.spent[layer] : f.height[level, i, layer]]
-            total += profiled(f.tail[-1, c] + dot(y, y), f.floor[c], f.half_n)
+            total += profiled(f.tail[-1, c] + dot(y, y), f.floor[c], f.half_n[c])
     return total
 
 
@@ -123,7 +124,7 @@ def _reflect(f: Factors, level: int, i: int, place: int, waiting: int) -> None:
             top = f.spent[layer]
             v = X[j, top:height]
             square = dot(v, v)
-            if square <= ROUNDING * f.half_n:
+            if square <= f.rounding:
                 fill(v, 0.0)
                 continue
             pivot = -math.copysign(math.sqrt(square), v[0])
@@ -192,10 +193,10 @@ def _least_useful(f: Factors, level: int, i: int, waiting: int) -> int:
             score, weight = f.score[-1, c], 1.0
             if f.floor[c]:
                 y = f.Y[-1, c, f.spent[layer] : f.height[level, i, layer]]
-                weight = f.half_n / (f.tail[-1, c] + dot(y, y) + f.floor[c])
+                weight = f.half_n[c] / (f.tail[-1, c] + dot(y, y) + f.floor[c])
             for j in range(len(part)):
                 part[j] += weight * score[j] * score[j]
-        variance, least = f.variance[-1, layer], ROUNDING * f.half_n
+        variance, least = f.variance[-1, layer], f.rounding
         for j in range(len(gain)):
             gain[j] += part[j] / (abs(variance[j]) + least)
     choice, lowest = 0, math.inf

@@ -14,7 +14,7 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.exact.factors import Model
+from l20dsl.engine.exact.factors import Root
 from l20dsl.engine.glm.coefficients import penalised_loss
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
 from l20dsl.engine.swap.expansion import expand
@@ -31,6 +31,7 @@ class Layer(NamedTuple):
     ridge: float
     uses: Bools  # (fixed columns,)
     floor: Floats  # (r,): see `factors.profiled`
+    half_n: Floats  # (r,)
     constant: float  # what the responses' objective has besides this loss and their base
     exact: bool
 
@@ -41,11 +42,11 @@ def searched(problem: Problem, solution: Solution) -> list[tuple[Block, Estimate
     return [(block, estimate) for block, estimate in pairs if block.enters[:, -1].any()]
 
 
-def floors(problem: Problem, block: Block, estimate: Estimate) -> Floats:
+def floors(block: Block, estimate: Estimate) -> Floats:
     """Return each response's scaled loss at the least dispersion, or 0 if none is estimated."""
     if not block.scaled:
         return np.zeros(block.q)
-    return problem.predictors.total / 2 * estimate.scale / estimate.largest_scale
+    return block.totals / 2 * estimate.scale / estimate.largest_scale
 
 
 def settled(problem: Problem, solution: Solution) -> float:
@@ -58,21 +59,21 @@ def settled(problem: Problem, solution: Solution) -> float:
     return float(total)
 
 
-def layers(problem: Problem, solution: Solution, A: Floats) -> Iterator[Layer]:
+def layers(problem: Problem, ridge: float, solution: Solution, A: Floats) -> Iterator[Layer]:
     """Yield the model at a solution whose columns are A."""
     weights, slopes = problem.predictors.weights, slice(int(problem.intercept), None)
     for block, estimate in searched(problem, solution):
         # With a dispersion the ridge's weight varies by subset, and only leaving it out is safe.
-        held = replace(estimate, ridge=np.full(block.q, 0.0 if block.scaled else problem.ridge))
+        held = replace(estimate, ridge=np.full(block.q, 0.0 if block.scaled else ridge))
         e = expand(replace(problem, blocks=(block,)), replace(solution, estimates=(held,)), A)
         count = len(e.weights)
         exact = block.kernel.quadratic and (block.steady or count == block.q)
-        floor = floors(problem, block, estimate)
+        floor = floors(block, estimate)
         loss = (estimate.scale * estimate.loss).reshape(count, -1).sum(axis=1)
         for layer, local in enumerate(e.weights):
             at = slice(e.first[layer], e.first[layer + 1])
             root = np.sqrt((local if exact else np.maximum(local, _FAINTEST * weights)) / 2)
-            residual = -e.score[at] * weights / (2 * root)
+            residual = -e.score[at] * weights / (2 * np.where(root > 0, root, 1))
             # The intercept's share is left out: it is in every fit, and may be huge.
             fitted = np.einsum("cj,jn->cn", e.coef[at, slopes], A[slopes]) * root
             yield Layer(
@@ -81,6 +82,7 @@ def layers(problem: Problem, solution: Solution, A: Floats) -> Iterator[Layer]:
                 float(e.ridge[layer]) / 2,
                 e.uses[layer],
                 floor[at] if block.scaled else np.zeros(len(residual)),
+                block.totals[at] / 2 if block.scaled else np.full(len(residual), weights.sum() / 2),
                 0.0 if exact else float(loss[layer] - np.square(residual).sum()),
                 exact,
             )
@@ -93,7 +95,7 @@ def rows(parts: list[Layer], w: int) -> int:
 
 def compress(
     problem: Problem, parts: list[Layer], values: Floats, constant: float, clock: Clock
-) -> Model | None:
+) -> Root | None:
     """Reduce the layers to at most w rows by QR, for all of the problem's columns, (w, n).
 
     Returns None if time runs out first.
@@ -118,4 +120,5 @@ def compress(
             tail[at] += np.square(targets - Q @ Z).sum(axis=0)
         X[layer, :, : len(R)], Y[at, : len(R)] = np.roll(R.T, -problem.fixed, axis=0), Z.T
     floor = np.concatenate([part.floor for part in parts])
-    return Model(X, Y, tail, floor, first, constant + sum(part.constant for part in parts))
+    half_n = np.concatenate([part.half_n for part in parts])
+    return Root(X, Y, tail, floor, half_n, first, constant + sum(part.constant for part in parts))

@@ -20,7 +20,6 @@ def best_pair(f: Factors, level: int, i: int) -> float:
     """
     total, cross, reciprocal = f.lines[0, :i], f.lines[1, :i], f.lines[2, :i]
     fill(total, f.constant)
-    half_n = f.half_n
     for layer in range(len(f.spent)):
         X, variance, height = f.X[level, layer], f.variance[level, layer], f.height[level, i, layer]
         inner(X[i : i + 1], f.ones[:height], X[:i], f.lines[1:], False)
@@ -30,7 +29,8 @@ def best_pair(f: Factors, level: int, i: int) -> float:
             least = _ERROR * variance[j]
             reciprocal[j] = 1 / (left if left > least else least) if least else 0.0
         for c in range(f.first[layer], f.first[layer + 1]):
-            score, floor, y = f.score[level, c], f.floor[c], f.Y[level, c]
+            score, y = f.score[level, c], f.Y[level, c]
+            floor, half_n = f.floor[c], f.half_n[c]
             before, slope = f.tail[level, c] + dot(y, y), share * score[i]
             loss, doubt = before - slope * score[i], _ERROR * (height + 4) * before
             for j in range(i):

@@ -13,6 +13,7 @@ import numpy as np
 
 from l20dsl.engine.exact import factors, model, relaxation, tree
 from l20dsl.engine.glm import newton
+from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Answer, Problem, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.threads import interruptible
@@ -23,6 +24,7 @@ MOST_NODE_WORK = 1 << 30  # multiply-adds of one node's factorisation
 _BATCH = 2e8  # multiply-adds between looks at the clock
 _UNPROVABLE_WORK = 2e9  # multiply-adds spent on a search that can prove nothing
 _REFIT_WORK = 2e7  # what a refit counts for in that
+_SHORTFALL = 1e-7  # of the objective: a refit that is further above its bound has missed something
 _TIE = 1e-10  # of the objective: a subset that is no further below the best ties with it
 
 
@@ -40,13 +42,13 @@ class _Incumbent:
     def tie(self) -> float:
         return _TIE * max(abs(self.value), 1.0)
 
-    def offer(self, support: Subset) -> bool:
-        """Refit a support, and keep it if it is better. Returns whether its fit converged."""
+    def offer(self, support: Subset) -> tuple[float, bool]:
+        """Refit a support, and keep it if it is better. Returns its merit, and whether it stalled."""
         trial = self.solution if support == self.solution.support else self._fit(support)
         if trial.merit + self._penalty * len(support) < self.value - self.tie:
             self.solution = trial
             self._shed()
-        return not any((e.status == newton.STALLED).any() for e in trial.estimates)
+        return trial.merit, any((e.status == newton.STALLED).any() for e in trial.estimates)
 
     def _fit(self, support: Subset) -> Solution:
         return self._refitter.finish(self._refitter.fit(support, self.solution))
@@ -89,9 +91,14 @@ def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answe
     with progress("branch and bound") as report:
         while True:
             size = interruptible(longest, tree.advance, *stack, best.value - best.tie, _BATCH)
-            if size >= 0 and not best.offer(tuple(sorted(t.chosen[:size].tolist()))):
-                unsettled = t.proven[size] + penalty * size
-                t.totals[tree.UNSETTLED] = min(t.totals[tree.UNSETTLED], unsettled)
+            if size >= 0:
+                merit, stalled = best.offer(tuple(sorted(t.chosen[:size].tolist())))
+                bound = max(t.totals[tree.PROPOSED], t.proven[size])
+                # A refit leaves out directions that may be rounding in X, which the bound counts.
+                short = merit - bound > _SHORTFALL * max(abs(merit), 1.0) + best.solution.held
+                if stalled or (short and _is_ill_conditioned(search, t.chosen[:size].tolist())):
+                    unsettled = bound + penalty * size
+                    t.totals[tree.UNSETTLED] = min(t.totals[tree.UNSETTLED], unsettled)
             t.totals[tree.WORK] += _REFIT_WORK * (size >= 0)
             if t.counts[tree.LEVEL] < 0 or (best.solution.saturated and not penalty):
                 break
@@ -108,6 +115,14 @@ def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answe
     if t.totals[tree.UNSETTLED] < best.value:
         return answer(tree.lower_bound(t), proof=_UNSETTLED, visited=visited)
     return answer(tree.lower_bound(t), visited=visited)
+
+
+def _is_ill_conditioned(search: Swap, groups: list[int]) -> bool:
+    """Whether a subset's columns span a direction that their Gram matrix does not."""
+    A, weights = search.working.matrix(tuple(groups)), search.problem.predictors.weights
+    seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
+    rebase(A, weights, spanned, np.empty((len(A), len(A))))
+    return bool(spanned.sum() > seen.sum())
 
 
 def _separated(solution: Solution) -> bool:
@@ -128,11 +143,11 @@ def _prepare(
     search: Swap, start: Solution, k: int, penalty: float
 ) -> tuple[tree.Tree, factors.Factors, relaxation.Relaxation | None] | str:
     """Return the arguments of `tree.advance`, or why there can be no search."""
-    problem, groups = search.problem, search.problem.groups
+    problem, groups, ridge = search.problem, search.problem.groups, search.refitter.penalty.ridge
     w, n = problem.fixed + len(groups.columns), problem.predictors.n
     if w * n > MOST_CELLS:
         return f"the search holds X in memory, and {n:,} × {w:,} is over {MOST_CELLS:,} cells"
-    parts = list(model.layers(problem, start, search.working.matrix(start.support)))
+    parts = list(model.layers(problem, ridge, start, search.working.matrix(start.support)))
     rows, targets = model.rows(parts, w), sum(len(part.targets) for part in parts)
     cells = (len(parts) * w + targets) * rows + (targets + 2 * len(parts) + 3) * w
     if cells * rows > MOST_NODE_WORK or 3 * cells > MOST_CELLS:
@@ -145,16 +160,14 @@ def _prepare(
     levels = min(k + 1, MOST_CELLS // cells - 1)
     exact = all(part.exact for part in parts)
     fits = None
-    if not exact or (problem.ridge and root.floor.any()):
+    if not exact or (ridge and root.floor.any()):
         least = (
             np.concatenate([np.full(len(part.targets), part.exact) for part in parts]) * root.tail
         )
-        fits = relaxation.allocate(
-            problem, start, search.refitter.null, values, least[root.floor > 0]
-        )
+        fits = relaxation.allocate(search.refitter, start, values, least[root.floor > 0])
     return (
         tree.plant(len(groups), groups.single, exact, k, float(penalty), levels),
-        factors.allocate(root, groups.starts, levels, problem.predictors.total / 2),
+        factors.allocate(root, groups.starts, levels),
         fits,
     )
 
@@ -167,4 +180,4 @@ def _visited(t: tree.Tree, subsets: int) -> str:
 
 
 _SATURATED = "none: this subset separates the responses completely, and others may do so too"
-_UNSETTLED = "none: some subsets did not converge, or were too large to hold"
+_UNSETTLED = "none: some subsets did not converge, were nearly dependent, or were too large to hold"

@@ -13,12 +13,13 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.exact import dispersion, model
-from l20dsl.engine.exact.factors import ROUNDING, profiled
-from l20dsl.engine.glm import newton
+from l20dsl.engine.exact.factors import profiled
+from l20dsl.engine.glm import hessian, newton
 from l20dsl.engine.glm.coefficients import free_coefficients
-from l20dsl.engine.glm.pointwise import Pointwise, evaluate, pointwise
+from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointwise, response
+from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.jit import subroutine
-from l20dsl.engine.linear import axpy, copy, dot, fill, weighted_dot
+from l20dsl.engine.linear import copy, dot, fill, rebase
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
 
 _MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
@@ -26,13 +27,12 @@ _SWEEP = 3  # what the fits of a sweep cost, beside one fit of another family
 _RECESSION = 1e-3  # a thousand times the Newton decrement at which separation is declared
 
 
-class Responses(NamedTuple):
+class _Relaxed(NamedTuple):
     """One block, with coefficients for all w columns."""
 
-    address: int
+    arrays: BlockArrays  # with an offset and weights for each response
     steady: bool
-    terms: Floats  # (q, t, n)
-    offset: Floats  # (q, m, n or 0)
+    half_n: Floats  # (q,)
     free: Bools  # (2, m, w): without a ridge, and with this block's
     ridge: float
     scale: Floats  # (q,)
@@ -47,13 +47,12 @@ class Responses(NamedTuple):
 class Relaxation(NamedTuple):
     """What the fits share, and flat buffers for those of up to `len(A)` columns."""
 
-    blocks: tuple[Responses, ...]
+    blocks: tuple[_Relaxed, ...]
     values: Floats  # (w, n): the fixed columns, and then the groups'
     weights: Floats
     starts: Ints  # (G + 1,): each group's first row of `values`
     intercept: int
     constant: float
-    half_n: float
     columns: Ints
     A: Floats
     free: Bools
@@ -68,24 +67,27 @@ class Relaxation(NamedTuple):
     losses: Floats  # (1, 2)
 
 
-def _responses(
-    problem: Problem, block: Block, estimate: Estimate, null: Estimate, w: int
-) -> Responses:
-    ridge, largest = problem.ridge, np.zeros(block.q)
+def _relaxed(
+    problem: Problem, ridge: float, block: Block, estimate: Estimate, null: Estimate, w: int
+) -> _Relaxed:
+    largest = np.zeros(block.q)
     if block.scaled and ridge:
         largest += estimate.largest_scale
     free = [free_coefficients(block, w, problem.intercept, on) for on in (False, ridge > 0)]
     coef = np.zeros((block.q, block.m, w))
     coef[:, :, : problem.fixed] = null.coef
-    return Responses(
-        block.kernel.address,
+    terms, offset, weights = (
+        np.array(np.broadcast_to(array, (block.q, *array.shape[1:])), order="C")
+        for array in (estimate.terms, block.offset, block.weights)
+    )
+    return _Relaxed(
+        BlockArrays(block.kernel.address, terms, offset, weights, block.gaps),
         block.steady,
-        np.array(estimate.terms, order="C"),
-        np.array(np.broadcast_to(block.offset, (block.q, *block.offset.shape[1:])), order="C"),
+        block.totals / 2,
         np.array(free),
         ridge,
         np.array(estimate.scale),
-        model.floors(problem, block, estimate),
+        model.floors(block, estimate),
         largest,
         coef,
         np.array(null.loss),
@@ -94,15 +96,16 @@ def _responses(
     )
 
 
-def allocate(
-    problem: Problem, solution: Solution, null: Solution, values: Floats, least: Floats
-) -> Relaxation:
+def allocate(refitter: Refitter, solution: Solution, values: Floats, least: Floats) -> Relaxation:
     """Set up fits to the columns `values`, at the constants of `solution`.
 
     `least` bounds from below the scaled loss of each response that has a dispersion, in order.
     """
-    pairs = zip(model.searched(problem, solution), model.searched(problem, null), strict=True)
-    blocks = tuple(_responses(problem, *pair, cold, len(values)) for pair, (_, cold) in pairs)
+    problem, ridge = refitter.problem, refitter.penalty.ridge
+    pairs = zip(
+        model.searched(problem, solution), model.searched(problem, refitter.null), strict=True
+    )
+    blocks = tuple(_relaxed(problem, ridge, *pair, cold, len(values)) for pair, (_, cold) in pairs)
     for block in blocks:
         if block.largest.any():
             mine, least = np.split(least, [len(block.scale)])
@@ -116,15 +119,14 @@ def allocate(
         problem.fixed + problem.groups.starts,
         int(problem.intercept),
         model.settled(problem, solution),
-        problem.predictors.total / 2,
         np.empty(len(values), np.int64),
         np.empty((s, values.shape[1])),
         np.empty(m * s, bool),
         np.empty(m * s),
-        np.zeros(len(newton.workspace(1, 1).vectors) * m * s),
+        np.zeros(hessian.VECTORS * m * s),
         np.empty(s * s),
         np.empty((m * s) ** 2),
-        np.zeros(3),
+        np.zeros(hessian.FACTS),
         np.zeros(5),
         np.zeros(1),
         np.zeros(1, np.int64),
@@ -144,28 +146,6 @@ def cost(x: Relaxation, s: int) -> float:
 
 
 @subroutine
-def _orthonormalise(A: Floats, weights: Floats, free: Bools, total: float) -> None:
-    """Replace A's rows by a well-conditioned basis of the same linear predictors.
-
-    A row is projected only off rows that are free wherever it is. Unlike a Cholesky factor, two
-    rounds of Gram–Schmidt keep every direction that is above rounding error.
-    """
-    for j in range(len(A)):
-        for step in range(2 * j):
-            i, covers = step % j, True
-            for a in range(len(free)):
-                covers &= free[a, i] or not free[a, j]
-            if covers:
-                axpy(-weighted_dot(A[i], weights, A[j]) / total, A[i], A[j])
-        variance = weighted_dot(A[j], weights, A[j]) / total
-        factor = 1 / math.sqrt(variance) if variance > ROUNDING else 0.0
-        for t in range(len(weights)):
-            A[j, t] *= factor
-        for a in range(len(free)):
-            free[a, j] &= factor > 0
-
-
-@subroutine
 def _take(source: Floats, columns: Ints, out: Floats) -> None:
     for a in range(len(out)):
         for j in range(len(columns)):
@@ -173,13 +153,13 @@ def _take(source: Floats, columns: Ints, out: Floats) -> None:
 
 
 @subroutine
-def _start(x: Relaxation, block: Responses, r: int, warm: bool, coef: Floats) -> None:
+def _start(x: Relaxation, block: _Relaxed, r: int, warm: bool, coef: Floats) -> None:
     """coef ← the latest coefficients if they are `warm` and beat the null fit, else the null's."""
     s = coef.shape[1]
     if warm and not block.steady:
         _take(block.latest[r], x.columns[:s], coef)
-        evaluate(block.address, x.A[:s], block.terms[r], block.offset[r], coef, block.at)
-        if dot(block.at.loss, x.weights) < block.null_loss[r]:
+        evaluate(response(block.arrays, r), x.A[:s], coef, block.at)
+        if dot(block.at.loss, block.arrays.weights[r]) < block.null_loss[r]:
             return
     _take(block.null[r], x.columns[:s], coef)
 
@@ -198,8 +178,8 @@ def _list_columns(x: Relaxation, groups: Ints) -> int:
 
 @subroutine
 def _pose(
-    x: Relaxation, block: Responses, s: int, rebased: bool
-) -> tuple[newton.Objective, newton.Workspace]:
+    x: Relaxation, block: _Relaxed, weights: Floats, s: int, rebased: bool
+) -> tuple[hessian.Objective, hessian.Workspace]:
     """Set up a block's fit on the first s of `x.columns`.
 
     `rebased` takes an orthonormal basis of the columns instead, to be fitted without the ridge.
@@ -211,26 +191,26 @@ def _pose(
         for a in range(m):
             free[a, j] = block.free[0 if rebased else 1, a, x.columns[j]]
     if rebased:
-        _orthonormalise(A, x.weights, free, 2 * x.half_n)
+        rebase(A, weights, free, x.gram[: s * s].reshape(s, s))
     fill(x.factored, 0.0)
-    work = newton.Workspace(
+    work = hessian.Workspace(
         vectors.reshape(count, m * s),
         vectors.reshape(count, m, s),
         x.gram[: s * s].reshape(s, s),
         x.factor[: m * s * m * s].reshape(1, m * s, m * s),
         x.factored,
     )
-    return newton.Objective(block.address, A, x.weights, free, x.intercept, block.steady), work
+    return hessian.Objective(A, free, x.intercept, block.steady), work
 
 
 @subroutine
-def _conclude(x: Relaxation, block: Responses, r: int, rebased: bool, coef: Floats) -> float:
+def _conclude(x: Relaxation, block: _Relaxed, r: int, rebased: bool, coef: Floats) -> float:
     """Return the bound from response r's fit, or NaN if its sweep needs another fit."""
     if x.status[0] > newton.SEPARATED:
         return -math.inf
     converged, loss = x.status[0] == newton.CONVERGED, x.losses[0, 0] - x.losses[0, 1]
     if not (converged or block.steady):
-        loss -= _RECESSION * x.weights[0]
+        loss -= _RECESSION * 2 * block.half_n[r] / len(x.weights)
     penalty, scale = 0.0, block.scale[r]
     for a in range(len(coef)):
         slopes = coef[a, x.intercept :]
@@ -238,10 +218,10 @@ def _conclude(x: Relaxation, block: Responses, r: int, rebased: bool, coef: Floa
         for j in range(coef.shape[1] if converged and not rebased else 0):
             block.latest[r, a, x.columns[j]] = coef[a, j]
     if rebased or not block.largest[r]:
-        return profiled(scale * (loss + penalty), block.floor[r], x.half_n)
-    if not dispersion.step(x.sweep, loss, penalty, x.half_n):
+        return profiled(scale * (loss + penalty), block.floor[r], block.half_n[r])
+    if not dispersion.step(x.sweep, loss, penalty, block.half_n[r]):
         return math.nan
-    return x.sweep[dispersion.BOUND] + x.half_n * math.log(scale)
+    return x.sweep[dispersion.BOUND] + block.half_n[r] * math.log(scale)
 
 
 @subroutine
@@ -252,21 +232,24 @@ def relax(x: Relaxation, groups: Ints) -> float:
         return -math.inf
     for block in x.blocks:
         q, m, _ = block.null.shape
-        coef, no_neighbour = x.coef[: m * s].reshape(1, m, s), x.coef[:0].reshape(1, m, 0)
-        rebased = False
-        f, work = _pose(x, block, s, rebased)
+        coef, rebased, a = x.coef[: m * s].reshape(1, m, s), False, block.arrays
+        f, work = _pose(x, block, x.weights, s, rebased)
         for r in range(q):
+            if rebased and a.gaps:
+                f, work = _pose(x, block, a.weights[r], s, rebased)
             dispersion.begin(x.sweep, block.largest[r] if block.largest[r] else 1.0)
-            terms, offset, bound = block.terms[r : r + 1], block.offset[r : r + 1], math.nan
+            terms, offset, weights = a.terms[r : r + 1], a.offset[r : r + 1], a.weights[r : r + 1]
+            one, bound = BlockArrays(a.address, terms, offset, weights, a.gaps), math.nan
             while math.isnan(bound):
                 x.ridge[0] = 0.0 if rebased else block.ridge / x.sweep[dispersion.KNOT]
                 _start(x, block, r, not rebased, coef[0])
-                given = f, f.A, terms, offset, x.ridge, no_neighbour
-                newton.minimise(*given, block.at, work, coef, x.status, x.losses)
-                if x.factored[2] > 0 and not rebased:
+                newton.minimise(
+                    f, one, x.ridge, None, None, block.at, work, coef, x.status, x.losses
+                )
+                if x.factored[hessian.DEAD] > 0 and not rebased:
                     # A dead pivot may hide a direction that some subset of the columns can use.
                     rebased = True
-                    f, work = _pose(x, block, s, rebased)
+                    f, work = _pose(x, block, weights[0], s, rebased)
                 else:
                     bound = _conclude(x, block, r, rebased, coef[0])
             total += bound

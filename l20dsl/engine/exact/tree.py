@@ -42,7 +42,8 @@ class Tree(NamedTuple):
 
 
 LEVEL, FITS = range(2)
-WORK, UNSETTLED = range(2)  # multiply-adds; a lower bound on the subsets that had to be passed over
+# Multiply-adds; a lower bound on the subsets that had to be passed over; one on the last proposed.
+WORK, UNSETTLED, PROPOSED = range(3)
 
 
 def plant(groups: int, single: bool, exact: bool, k: int, penalty: float, levels: int) -> Tree:
@@ -59,7 +60,7 @@ def plant(groups: int, single: bool, exact: bool, k: int, penalty: float, levels
         np.zeros(levels, np.int64),
         np.zeros(levels),
         np.zeros(2, np.int64),
-        np.array([0.0, np.inf]),
+        np.array([0.0, np.inf, -np.inf]),
     )
 
 
@@ -188,5 +189,6 @@ def advance(t: Tree, f: Factors, x: Relaxation | None, bar: float, work: float) 
                 value = relax(x, t.chosen[:level])
                 t.totals[WORK] += cost(x, t.width[level] + own)
             if value + t.penalty * level < bar:
+                t.totals[PROPOSED] = value
                 return level
     return -1

@@ -1,26 +1,28 @@
-"""A block's coefficients on given columns, with its constants held: Newton, and what can stop it.
+"""A block's coefficients on given columns: Newton's method, and what can stop it.
 
-Newton's method alone does not find a feasible start, follow the edge of a domain, or end when no
-finite optimum exists. Those cases are handled here, a response at a time.
+Newton's method alone does not find a feasible start, follow the edge of a domain, resolve nearly
+dependent columns, or end when no finite optimum exists. Those are handled here, a response at a time.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from l20dsl.compiler.interface import Kernel
-from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.glm import newton
-from l20dsl.engine.glm.pointwise import pointwise
-from l20dsl.engine.linear import orthonormalise
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.glm import hessian, newton
+from l20dsl.engine.glm.constants import ENDED, unknowns
+from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
+from l20dsl.engine.linear import independent, rebase
+from l20dsl.engine.problem import Block, Estimate, Unknown
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
 WEAK_RIDGE = 1e-3
-COLLINEAR = 1e-11  # a column with less of its variance left is a combination of the others
+EVIDENT = 6.0  # a gain in log-likelihood that rounding error in a column gives once in 2,000 fits
 _BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 
 
@@ -28,7 +30,6 @@ class Columns(NamedTuple):
     """The columns of one fit."""
 
     A: Floats  # (s, n)
-    weights: Floats
     intercept: bool  # whether A[0] is the intercept
 
 
@@ -52,49 +53,65 @@ def free_coefficients(block: Block, s: int, intercept: bool, penalised: bool) ->
 def descend(
     block: Block,
     columns: Columns,
-    terms: Floats,
-    ridge: Floats,
-    coef: Floats,
+    estimate: Estimate,
     neighbour: Neighbour | None = None,
-) -> tuple[Ints, Floats]:
-    """Run Newton's method on `coef` in place. Returns each response's status and losses."""
-    (q, m, s), (A, weights, intercept) = coef.shape, columns
-    free = free_coefficients(block, s, intercept, m > 1 and bool(ridge.any()))
-    objective = newton.Objective(
-        block.kernel.address, A, weights, free, int(intercept), block.steady
-    )
+    unknown: Sequence[Unknown] = (),
+    free: Bools | None = None,
+) -> Floats:
+    """Run Newton's method on an estimate's `free` coefficients and these constants, in place.
+
+    Sets its status and loss, and returns the loss that rounding alone could cause.
+    """
+    (q, m, s), (A, intercept), e = estimate.coef.shape, columns, estimate
+    if free is None:
+        free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
+    objective = hessian.Objective(A, free, int(intercept), block.steady)
     before, start = neighbour or (A, np.empty((q, m, 0)))
-    status, losses = np.empty(q, np.int64), np.empty((q, 2))
-    n, rank = len(weights), block.kernel.rank
+    losses, n = np.empty((q, 2)), A.shape[1]
     work = q * n * m * (8 * s + 20 if block.steady else s * s * min(m, 10) + 30 * s + 200)
+    work += q * n * 2000 * len(unknown)
 
     def fit(at: slice) -> None:
-        offset = block.offset[at] if len(block.offset) > 1 else block.offset
-        buffers = pointwise(rank, m, n), newton.workspace(m, s)
-        given = objective, before, terms[at], offset, ridge[at], start[at]
-        newton.minimise(*given, *buffers, coef[at], status[at], losses[at])
+        part = block if at.stop - at.start == q else block.part(at)
+        x = unknowns(part, unknown, e.constants[at], e.terms[at], s) if unknown else None
+        given = objective, BlockArrays.of(part, e.terms[at]), e.ridge[at]
+        buffers = pointwise(block.kernel.rank, m, n), hessian.workspace(m, s)
+        warm = None if unknown else (before, start[at])
+        newton.minimise(*given, warm, x, *buffers, e.coef[at], e.status[at], losses[at])
+        if x is not None:
+            ended = (x.state[:, ENDED] > 0) & np.isfinite(e.constants[at, x.places, 0])
+            e.base[at], e.edge[at] = x.base, ended.any(axis=1)
 
     if q == 1 or work < 2 * WORTH_A_THREAD:
-        interruptible(work, fit, slice(None))
+        interruptible(work, fit, slice(0, q))
     else:
         list(spread(fit, cut(q, 2 * (1 + int(work / 2e9))), work))
     if m > 1 and block.pivots:
-        along = np.einsum("ra,qas->qrs", block.null_space, coef) * block.sliding(s)
-        coef -= np.einsum("ra,qrs->qas", block.null_space, along)
-    return status, losses
+        along = np.einsum("ra,qas->qrs", block.null_space, e.coef) * block.sliding(s)
+        e.coef[:] -= np.einsum("ra,qrs->qas", block.null_space, along)
+    e.loss[:] = losses[:, 0]
+    return losses[:, 1]
 
 
 def fit_coefficients(
     block: Block, columns: Columns, estimate: Estimate, neighbour: Neighbour | None = None
-) -> None:
-    """Optimise `estimate.coef` in place, and set the loss and status of each response."""
-    status, losses = descend(
-        block, columns, estimate.terms, estimate.ridge, estimate.coef, neighbour
-    )
-    estimate.status[:], estimate.loss[:] = status, losses[:, 0]
-    for r in status.nonzero()[0]:
+) -> Floats:
+    """`descend` with the constants held, and then finish each response that stopped short."""
+    rounding = descend(block, columns, estimate, neighbour)
+    for r in estimate.status.nonzero()[0]:
         at = slice(r, r + 1)
         _resolve(block.part(at), columns, estimate.part(at))
+    return rounding
+
+
+def evidence(block: Block, before: Floats, after: Floats) -> float:
+    """Return the gain in log-likelihood from a fall in each response's loss.
+
+    A quadratic loss is taken in units of what is left of it, whatever variance was given.
+    """
+    if block.kernel.quadratic:
+        return float(block.totals / 2 @ np.log((before + 1e-300) / (after + 1e-300)))
+    return float((before - after).sum())
 
 
 def hold_separated(block: Block, columns: Columns, estimate: Estimate, cold: Floats) -> None:
@@ -120,31 +137,46 @@ def _resolve(block: Block, columns: Columns, one: Estimate) -> None:
     if one.status[0] == newton.INFEASIBLE:
         if not _enter_domain(block, columns, one):
             return
-        _continue(block, columns, one)
+        descend(block, columns, one)
     if one.status[0] == newton.BOUNDARY:
         barrier = block.kernel.with_barrier()
         if barrier is not None and _enter_domain(block, columns, one):
             _follow_barrier(block, barrier, columns, one)
             return
-        _continue(block, columns, one)
+        descend(block, columns, one)
         if one.status[0] == newton.BOUNDARY:
             one.status[0] = newton.SEPARATED  # with no edge to meet, η ran on until it overflowed
-    if one.status[0] == newton.SINGULAR:
-        s = len(columns.A)
-        factor = np.empty((s, s))
-        orthonormalise(columns.A.copy(), columns.weights, factor, COLLINEAR)
-        aliased = block.kernel.quadratic or not factor.diagonal().all()
-        one.status[0] = newton.CONVERGED if aliased else newton.SEPARATED
+    if one.status[0] in (newton.SINGULAR, newton.STALLED):
+        aliased = not independent(columns.A, block.weights[0]).all()
+        if (aliased or one.status[0] == newton.STALLED) and not one.ridge[0]:
+            _fit_in_another_basis(block, columns, one)
+        if one.status[0] == newton.SINGULAR:
+            finite = aliased or block.kernel.quadratic
+            one.status[0] = newton.CONVERGED if finite else newton.SEPARATED
 
 
-def _continue(block: Block, columns: Columns, one: Estimate) -> None:
-    one.status[:], losses = descend(block, columns, one.terms, one.ridge, one.coef)
-    one.loss[:] = losses[:, 0]
+def _fit_in_another_basis(block: Block, columns: Columns, one: Estimate) -> None:
+    """Refit on orthonormal columns, which keep directions too faint for a Gram matrix.
+
+    Such a direction may be mere rounding in X, so it must evidently matter.
+    """
+    basis, s = columns.A.copy(), len(columns.A)
+    free, change = free_coefficients(block, s, columns.intercept, False), np.empty((s, s))
+    rebase(basis, block.weights[0], free, change)
+    trial = one.copy()
+    trial.coef[0] = one.coef[0] @ (columns.A * block.weights) @ basis.T / block.totals[0]
+    trial.coef[0] = np.where(free, trial.coef[0], 0)
+    descend(block, Columns(basis, columns.intercept), trial, free=free)
+    trial.coef[0] = trial.coef[0] @ change
+    needed = -1e-6 if one.status[0] == newton.STALLED else EVIDENT
+    if trial.status[0] <= newton.SEPARATED and evidence(block, one.loss, trial.loss) > needed:
+        one.take_over(slice(None), trial)
 
 
 def _loss_at(block: Block, columns: Columns, one: Estimate) -> float:
-    eta = block.eta(0, one.coef[0], columns.A)
-    return float((block.kernel.evaluate(eta, one.terms[0])[0] * columns.weights).sum())
+    return float(
+        block.sums(evaluate_block(block, one.terms, block.etas(one.coef, columns.A))[0])[0]
+    )
 
 
 def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
@@ -153,8 +185,7 @@ def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
     The start is the least-squares fit to a feasible η. Where that is not feasible itself, its
     residual is added to the offset and withdrawn in steps, recentring after each.
     """
-    A, weights, _ = columns
-    coef = one.coef[0]
+    A, weights, coef = columns.A, block.weights[0], one.coef[0]
     coef[:] = 0
     target = block.kernel.start(block.y, one.constants, weights)[0, :, None] - block.eta(0, coef, A)
     for a, enters in enumerate(block.entering(len(A))):
@@ -183,10 +214,14 @@ def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
 def _centre(fenced: Block, columns: Columns, one: Estimate, mu: float) -> bool:
     """Minimise the loss plus a barrier of weight μ. Returns whether that converged."""
     terms = np.concatenate((one.terms, np.full_like(one.terms[:, :1], mu)), axis=1)
-    before = np.inf
+    trial, before = (
+        replace(one, terms=terms, loss=one.loss.copy(), status=one.status.copy()),
+        np.inf,
+    )
     # Newton's method gives up after a few steps that leave the domain, but here many may.
     for _ in range(50):
-        (status,), ((loss, _),) = descend(fenced, columns, terms, one.ridge, one.coef)
+        descend(fenced, columns, trial)
+        (status,), (loss,) = trial.status, trial.loss
         if status != newton.BOUNDARY or abs(before - loss) <= 1e-12 * abs(loss):
             return bool(status <= newton.BOUNDARY)
         before = loss
@@ -210,6 +245,6 @@ def _follow_barrier(block: Block, barrier: Kernel, columns: Columns, one: Estima
     # The loss nears an optimum on the edge like μ, and one inside like μ².
     earlier, later = losses[-3] - losses[-2], losses[-2] - losses[-1]
     if later < max(1e-3 * earlier, 1e-14 * abs(losses[-1])) < np.inf:
-        _continue(block, columns, one)
+        descend(block, columns, one)
     else:
         one.status[0] = newton.BOUNDARY if settled else newton.STALLED

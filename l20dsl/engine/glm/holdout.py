@@ -1,61 +1,54 @@
-"""The loss of a problem's solutions on rows that it did not see."""
+"""The loss of fits on rows that they did not see."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm.pointwise import Pointwise, evaluate, pointwise
-from l20dsl.engine.jit import compiled
-from l20dsl.engine.linear import dot, weighted_sums
-from l20dsl.engine.problem import Problem, Solution
+from l20dsl.engine.glm.pointwise import evaluate_block
+from l20dsl.engine.problem import Block, Problem, Solution
 
 
-@compiled
-def _loss(
-    address: int,
-    A: Floats,
-    weights: Floats,
-    terms: Floats,
-    offset: Floats,
-    coef: Floats,
-    scale: Floats,
-    at: Pointwise,
-) -> float:
-    total = 0.0
-    for r in range(len(coef)):
-        evaluate(address, A, terms[r], offset[r if len(offset) > 1 else 0], coef[r], at)
-        total += scale[r] * dot(at.loss, weights)
-    return total
+def row_losses(block: Block, eta: Floats) -> Floats:
+    """Return −loglik, (q, n), at the block's constants and at η, (q, m, n), offset included.
+
+    It is 0 where a response is missing, and +inf outside the domain.
+    """
+    terms, base = block.kernel.prepare(block.y, block.constants)
+    loss = evaluate_block(block, terms, np.array(eta, order="C"))[0]
+    return np.where(block.weights > 0, loss + base, 0.0)
+
+
+def held_out_blocks(
+    problem: Problem, solutions: Sequence[Solution], held_out: Problem
+) -> Iterator[list[tuple[Block, Floats]]]:
+    """Yield for each solution the blocks of `held_out` at its constants, each with its η."""
+    fitted, other = problem.predictors, held_out.predictors
+    supports = [problem.columns(solution.support) for solution in solutions]
+    columns = np.unique(np.concatenate(supports))
+    values = np.ones((len(columns) + 1, other.n))
+    other.design.gather(columns, other.rows, values[:-1])
+    values[:-1] -= fitted.centre[columns, None]
+    values[:-1] /= fitted.scale[columns, None]
+    for solution, used in zip(solutions, supports, strict=True):
+        A = values[[-1] * problem.intercept + columns.searchsorted(used).tolist()]
+        blocks = []
+        for trained, block, estimate in zip(
+            problem.blocks, held_out.blocks, solution.estimates, strict=True
+        ):
+            constants, places = block.constants.copy(), [c.place for c in block.unknown]
+            constants[:, places] = estimate.fitted_constants(trained)[:, places, :1]
+            blocks.append((replace(block, constants=constants), block.etas(estimate.coef, A)))
+        yield blocks
 
 
 def held_out_losses(problem: Problem, solutions: Sequence[Solution], held_out: Problem) -> Floats:
     """Return each solution's mean −loglik on the same problem posed on other rows."""
-    fitted, weights = problem.predictors, held_out.predictors.weights
-    supports = [problem.columns(solution.support) for solution in solutions]
-    columns = np.unique(np.concatenate(supports))
-    values = np.ones((len(columns) + 1, len(weights)))
-    fitted.design.gather(columns, held_out.predictors.rows, values[:-1])
-    values[:-1] -= fitted.centre[columns, None]
-    values[:-1] /= fitted.scale[columns, None]
-    rows = [[-1] * problem.intercept + columns.searchsorted(used).tolist() for used in supports]
-
-    losses, total = np.zeros(len(solutions)), held_out.predictors.total
-    for b, block in enumerate(held_out.blocks):
-        at, constants = pointwise(block.kernel.rank, block.m, len(weights)), block.constants.copy()
-        for i, solution in enumerate(solutions):
-            e = solution.estimates[b]
-            if i == 0 or (block.unknown and not block.scaled):
-                for place, *_ in block.unknown:
-                    constants[:, place] = e.constants[:, place, :1]
-                terms, base = block.kernel.prepare(block.y, constants)
-                fixed = weighted_sums(base, weights).sum()
-            A, address = values.take(rows[i], axis=0), block.kernel.address
-            losses[i] += fixed + _loss(
-                address, A, weights, terms, block.offset, e.coef, e.scale, at
-            )
-            if block.scaled:
-                losses[i] -= total / 2 * np.log(e.scale).sum()
-    return losses / total
+    totals = [
+        sum(block.sums(row_losses(block, eta)).sum() for block, eta in blocks)
+        for blocks in held_out_blocks(problem, solutions, held_out)
+    ]
+    return np.array(totals) / held_out.predictors.total

@@ -2,16 +2,47 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from l20dsl.compiler.jit import intrinsic
+from l20dsl.compiler.pointers import invoke
 from l20dsl.dtypes import Floats
-from l20dsl.engine.jit import subroutine
+from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import combine, copy, fill
+from l20dsl.engine.problem import Block
+
+
+class BlockArrays(NamedTuple):
+    """A block as compiled code takes it."""
+
+    address: int  # of the kernel
+    terms: Floats  # (q, t, n)
+    offset: Floats  # (q or 1, m, n or 0)
+    weights: Floats  # (q or 1, n)
+    gaps: bool  # whether some weight is 0
+
+    @classmethod
+    def of(cls, block: Block, terms: Floats) -> BlockArrays:
+        return cls(block.kernel.address, terms, block.offset, block.weights, block.gaps)
+
+
+class ResponseArrays(NamedTuple):
+    """One response of `BlockArrays`."""
+
+    address: int
+    terms: Floats
+    offset: Floats
+    weights: Floats
+    gaps: bool
+
+
+@subroutine
+def response(block: BlockArrays, r: int) -> ResponseArrays:
+    """Return response r."""
+    shift = block.offset[r if len(block.offset) > 1 else 0]
+    weights = block.weights[r if len(block.weights) > 1 else 0]
+    return ResponseArrays(block.address, block.terms[r], shift, weights, block.gaps)
 
 
 class Pointwise(NamedTuple):
@@ -30,33 +61,29 @@ def pointwise(rank: int, m: int, n: int) -> Pointwise:
     )
 
 
-@intrinsic
-def _call(
-    context: Any, address: Any, n: Any, m: Any, a: Any, b: Any, c: Any, d: Any, e: Any
-) -> Any:
-    """Call the C function of `Kernel.address` on five arrays."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arrays = zip(signature.args[3:], values[3:], strict=True)
-        data = [context.make_array(kind)(context, builder, value).data for kind, value in arrays]
-        arguments = [*values[1:3], *data]
-        function = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(builder.inttoptr(values[0], function.as_pointer()), arguments)
-
-    return types.none(types.int64, types.int64, types.int64, a, b, c, d, e), generate
+@subroutine
+def run_kernel(y: ResponseArrays, terms: Floats, at: Pointwise) -> None:
+    """Run the kernel at `at.eta`. All outputs are 0 where the response is missing."""
+    m, n = at.eta.shape
+    arrays = at.eta.ctypes, terms.ctypes, at.loss.ctypes, at.gradient.ctypes, at.curvature.ctypes
+    invoke(y.address, n, m, arrays)
+    for i in range(n if y.gaps else 0):
+        if not y.weights[i]:
+            at.loss[i] = 0.0
+            for a in range(m):
+                at.gradient[a, i] = 0.0
+                for k in range(len(at.curvature)):
+                    at.curvature[k, a, i] = 0.0
 
 
 @subroutine
-def evaluate(
-    address: int, A: Floats, terms: Floats, offset: Floats, coef: Floats, at: Pointwise
-) -> None:
+def evaluate(y: ResponseArrays, A: Floats, coef: Floats, at: Pointwise) -> None:
     """Run the kernel at η = offset + coef·A. An empty offset is zero."""
-    m, n = at.eta.shape
-    for a in range(m):
+    for a in range(len(at.eta)):
         fill(at.eta[a], 0.0)
-        copy(offset[a], at.eta[a])
+        copy(y.offset[a], at.eta[a])
     combine(coef, A, at.eta)
-    _call(address, n, m, at.eta, terms, at.loss, at.gradient, at.curvature)
+    run_kernel(y, y.terms, at)
 
 
 @subroutine
@@ -74,7 +101,7 @@ def curvature_entry(curvature: Floats, a: int, b: int, weights: Floats, out: Flo
 
 
 @subroutine
-def bend(A: Floats, change: Floats, at: Pointwise) -> None:
+def add_hessian_product(A: Floats, change: Floats, at: Pointwise) -> None:
     """at.gradient ← at.gradient + W·(change·A), at O(m) a row. Overwrites η and the loss."""
     eta, curvature, along = at.eta, at.curvature, at.loss
     for a in range(len(eta)):
@@ -90,3 +117,30 @@ def bend(A: Floats, change: Floats, at: Pointwise) -> None:
             u, x, out = curvature[max(r - 1, 0), a], along if r else eta[a], at.gradient[a]
             for i in range(len(x)):
                 out[i] += u[i] * x[i]
+
+
+@compiled
+def _evaluate_block(block: BlockArrays, at: Pointwise, score: Floats, loss: Floats) -> float:
+    m, trace = len(at.eta), 0.0
+    for r in range(len(loss)):
+        y, eta = response(block, r), score[r]
+        for a in range(m):
+            copy(eta[a], at.eta[a])
+        run_kernel(y, y.terms, at)
+        copy(at.loss, loss[r])
+        for a in range(m):
+            copy(at.gradient[a], eta[a])
+            curvature_entry(at.curvature, a, a, y.weights, at.loss)
+            for i in range(len(at.loss)):
+                trace += abs(at.loss[i])
+    return trace
+
+
+def evaluate_block(block: Block, terms: Floats, eta: Floats) -> tuple[Floats, float]:
+    """Run the kernel for every response at η, (q, m, n), and overwrite that with the gradient.
+
+    Returns the loss, (q, n), and the weighted sum of the curvature's traces.
+    """
+    q, m, n = eta.shape
+    loss, at = np.empty((q, n)), pointwise(block.kernel.rank, m, n)
+    return loss, _evaluate_block(BlockArrays.of(block, terms), at, eta, loss)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,34 +16,46 @@ from l20dsl.engine.glm.coefficients import (
     hold_separated,
     penalised_loss,
 )
-from l20dsl.engine.glm.constants import fit_dispersion, profile_constants
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
+from l20dsl.engine.glm.dispersion import fit_dispersion
+from l20dsl.engine.glm.joint import fit_constants
+from l20dsl.engine.glm.starts import first_guess
+from l20dsl.engine.problem import Block, Estimate, Penalty, Problem, Solution, Subset
+from l20dsl.engine.working_set import WorkingSet
+from l20dsl.errors import DataError
 
+INFEASIBLE = (
+    "no coefficients put every row inside the family's domain; "
+    "add an intercept, check the offset, or use a link such as log"
+)
 _MARGIN_WEIGHT = 1e-3  # the share of the weak ridge's cost that counts in `Solution.merit`
-_ROUGH, _FINE = 1e-4, 1e-11  # how closely constants are profiled in a search, and at its end
 _CONSTANTS_GAIN = 2.0  # what re-estimating a response's constants may recover after a near tie
 
 
 class Refitter:
-    """Fits supports of one problem. `null` is the fit on the fixed columns alone."""
+    """Fits supports of a working set's problem, under a penalty.
 
-    def __init__(self, problem: Problem, matrix: Callable[[Subset], Floats] | None = None) -> None:
-        """`matrix` supplies a support's columns, as `Problem.matrix` does, but perhaps faster."""
-        self.problem = problem
-        self.matrix = matrix or problem.matrix
-        self.profiles = any(block.unknown and not block.scaled for block in problem.blocks)
-        columns = self._columns(self.matrix(()))
-        self._origins = [self._origin(block) for block in problem.blocks]
+    `null` is the fit on the fixed columns alone. `origin`, where searches start, is the same unless
+    η needs a column to reach the domain.
+    """
+
+    def __init__(self, working: WorkingSet, penalty: Penalty) -> None:
+        self.working, self.penalty, blocks = working, penalty, working.problem.blocks
+        self.profiles = any(block.unknown and not block.scaled for block in blocks)
+        columns = self._columns(working.matrix(()))
+        self._starts = [first_guess(block, columns, penalty.ridge) for block in blocks]
         estimates = [
-            self._fit_block(block, columns, origin, origin, None)
-            for block, origin in zip(problem.blocks, self._origins, strict=True)
+            self._fit_block(block, columns, start, start, None)
+            for block, start in zip(blocks, self._starts, strict=True)
         ]
-        self.null = self._profiled((), columns, estimates, _ROUGH)
-        for origin, estimate in zip(self._origins, self.null.estimates, strict=True):
-            origin.largest_scale = estimate.largest_scale
-            guess, origin.coef = origin.coef, estimate.coef.copy()
-            for r in estimate.status.nonzero()[0]:
-                origin.coef[r] = guess[r]
+        self.null = self._profiled((), columns, estimates)
+        for start, estimate in zip(self._starts, self.null.estimates, strict=True):
+            start.largest_scale = estimate.largest_scale
+            start.coef = np.where(estimate.status[:, None, None], start.coef, estimate.coef)
+        self.origin = self.null if self.null.merit < math.inf else self._feasible_origin()
+
+    @property
+    def problem(self) -> Problem:
+        return self.working.problem
 
     def fit(
         self, support: Subset, near: Solution | None = None, rival: float = math.inf
@@ -58,9 +70,9 @@ class Refitter:
         problem, estimates = self.problem, []
         if all(block.steady for block in problem.blocks):
             leaving = ()
-        before = self.matrix(support + leaving)
+        before = self.working.matrix(support + leaving)
         columns = self._columns(before[: len(before) - len(problem.groups.columns_of(leaving))])
-        for block, origin, old in zip(problem.blocks, self._origins, near.estimates, strict=True):
+        for block, start, old in zip(problem.blocks, self._starts, near.estimates, strict=True):
             neighbour = None
             if not block.steady and near is not self.null:
                 neighbour = Neighbour(
@@ -69,63 +81,63 @@ class Refitter:
                 unusable = old.status >= newton.BOUNDARY
                 if unusable.any():
                     neighbour.coef[unusable] = 0
-                    neighbour.coef[unusable, :, : problem.fixed] = origin.coef[unusable]
-            estimates.append(self._fit_block(block, columns, origin, old, neighbour))
+                    neighbour.coef[unusable, :, : problem.fixed] = start.coef[unusable]
+            estimates.append(self._fit_block(block, columns, start, old, neighbour))
         if self.profiles:
             held = self._solution(support, estimates)
             if held.merit > rival + _CONSTANTS_GAIN:
-                return held
-        return self._profiled(support, columns, estimates, _ROUGH)
+                return replace(held, profiled=False)
+        return self._profiled(support, columns, estimates)
 
     def finish(self, solution: Solution) -> Solution:
-        """Return the solution with its constants estimated to full precision."""
-        if not self.profiles:
+        """Return the solution with its constants estimated, if `fit` left them as they were."""
+        if solution.profiled:
             return solution
         estimates = [estimate.copy() for estimate in solution.estimates]
-        columns = self._columns(self.matrix(solution.support))
-        return self._profiled(solution.support, columns, estimates, _FINE)
+        columns = self._columns(self.working.matrix(solution.support))
+        return self._profiled(solution.support, columns, estimates)
 
     def _columns(self, A: Floats) -> Columns:
-        return Columns(A, self.problem.predictors.weights, self.problem.intercept)
+        return Columns(A, self.problem.intercept)
 
-    def _origin(self, block: Block) -> Estimate:
-        """Return the point from which the block's fits start, unless a neighbour is better."""
-        problem, weights = self.problem, self.problem.predictors.weights
-        origin = Estimate.at_zero(block, weights, problem.fixed, problem.ridge)
-        if problem.intercept:
-            origin.coef[:, :, 0] = block.kernel.start(block.y, block.constants, weights)
-            if block.offset.shape[2]:
-                origin.coef[:, :, 0] -= np.average(block.offset, 2, weights)
-        return origin
+    def _feasible_origin(self) -> Solution:
+        """Try the columns that are most nearly constant."""
+        predictors, groups = self.problem.predictors, self.problem.groups
+        level = groups.total(predictors.correlate(np.ones((1, predictors.n)))[0] ** 2)
+        for group in np.argsort(-level, kind="stable")[:20].tolist():
+            solution = self.fit((group,))
+            if solution.merit < math.inf:
+                return solution
+        raise DataError(INFEASIBLE)
 
     def _fit_block(
         self,
         block: Block,
         columns: Columns,
-        origin: Estimate,
+        start: Estimate,
         old: Estimate,
         neighbour: Neighbour | None,
     ) -> Estimate:
         """Fit the coefficients, at the constants of `old`, and any dispersion."""
-        q, m, fixed = origin.coef.shape
+        q, m, fixed = start.coef.shape
         cold = np.zeros((q, m, len(columns.A)))
-        cold[:, :, :fixed] = origin.coef
-        held = origin if block.scaled else old
+        cold[:, :, :fixed] = start.coef
+        held = start if block.scaled else old
         estimate = Estimate(
             coef=cold.copy(),
             constants=held.constants,
             terms=held.terms,
             loss=np.empty(q),
             base=held.base.copy(),
-            scale=origin.scale.copy(),
-            largest_scale=origin.largest_scale,
-            ridge=origin.ridge.copy(),
+            scale=start.scale.copy(),
+            largest_scale=start.largest_scale,
+            ridge=start.ridge.copy(),
             status=np.empty(q, np.int64),
             slack=np.zeros(q),
             edge=held.edge.copy(),
         )
         if block.scaled:
-            fit_dispersion(block, columns, estimate, self.problem.predictors.total)
+            fit_dispersion(block, columns, estimate)
         else:
             fit_coefficients(block, columns, estimate, neighbour)
             if not block.steady and estimate.status.any():
@@ -140,24 +152,21 @@ class Refitter:
         out[:, :, [*range(fixed), *(place[j] for j in groups.columns_of(old).tolist())]] = coef
         return out
 
-    def _profiled(
-        self, support: Subset, columns: Columns, estimates: list[Estimate], precision: float
-    ) -> Solution:
+    def _profiled(self, support: Subset, columns: Columns, estimates: list[Estimate]) -> Solution:
         for block, estimate in zip(self.problem.blocks, estimates, strict=True):
-            if self.profiles and block.unknown and not block.scaled:
-                profile_constants(block, columns, estimate, precision)
+            if block.unknown and not block.scaled:
+                fit_constants(block, columns, estimate)
         return self._solution(support, estimates)
 
     def _solution(self, support: Subset, estimates: list[Estimate]) -> Solution:
-        problem = self.problem
+        ridge, intercept = self.penalty.ridge, self.problem.intercept
         loglik = penalty = margin = 0.0
         for e in estimates:
-            loss = sum((e.scale * e.loss).tolist())
-            loglik -= loss + sum(e.base.tolist())
-            if problem.ridge or np.count_nonzero(e.status):
-                slopes = e.coef[:, :, int(problem.intercept) :]
-                penalty += problem.ridge / 2 * float(np.square(slopes).sum())
+            loss = float(e.scale @ e.loss)
+            loglik -= loss + float(e.base.sum())
+            if ridge or e.status.any():
+                penalty += ridge / 2 * float(np.square(e.coef[:, :, int(intercept) :]).sum())
                 if loss < math.inf:
-                    above = penalised_loss(e, problem.intercept) - (1 - _MARGIN_WEIGHT) * e.slack
+                    above = penalised_loss(e, intercept) - (1 - _MARGIN_WEIGHT) * e.slack
                     margin += float(above.sum()) - loss
         return Solution(support, tuple(estimates), loglik, penalty - loglik, margin - loglik)

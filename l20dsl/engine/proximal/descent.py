@@ -1,7 +1,7 @@
 """The loop that ℓ2,0-PG, ℓ2,0-IIHT and the ℓ2,1 baseline share.
 
-Steps are taken on a window of X: the active groups and those of steepest slope. A pass over X then
-chooses the window afresh, and the run ends when the first step on it moves nothing. No group
+Steps are taken on a working set of X: the active groups and those of steepest slope. A pass over X then
+chooses the working set afresh, and the run ends when the first step on it moves nothing. No group
 outside could have entered before those inside, so that point is a fixed point on all of X.
 
 On given rows, gradient steps approach their limit at a rate set by the columns' condition number,
@@ -19,7 +19,7 @@ from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Answer, Solution
+from l20dsl.engine.problem import Answer, Solution, Subset
 from l20dsl.engine.proximal import shrunken
 from l20dsl.engine.proximal.rules import KeepLargest, Rule, SoftThreshold
 from l20dsl.engine.proximal.step import (
@@ -32,11 +32,11 @@ from l20dsl.engine.proximal.step import (
     threshold,
 )
 from l20dsl.engine.proximal.surface import Point, Surface
-from l20dsl.engine.proximal.window import Window
+from l20dsl.engine.working_set import WorkingSet
 
 ITERATIONS = 20_000
-_FEW_CELLS, _FEW_GROUPS = 1 << 16, 128  # of an X that is its own window
-_SPARE = 24  # groups in a window beyond twice the active ones
+_FEW_CELLS, _FEW_GROUPS = 1 << 16, 128  # of an X that is its own working set
+_SPARE = 24  # groups in a working set beyond twice the active ones
 _NEGLIGIBLE = 1e-11  # a gain this small, for each observation, is rounding
 _LEAP = 3  # rows let in on trial at a fixed point
 _SHORTEST = 1e-8  # of the first long step; a shorter one moves nothing wherever it is tried
@@ -55,7 +55,7 @@ class Descent:
         self._negligible = _NEGLIGIBLE * predictors.total
         self._whole = predictors.n * predictors.p <= _FEW_CELLS and count <= _FEW_GROUPS
         groups = np.arange(count) if self._whole else np.array(origin.support, int)
-        self.point = self._origin = self._on(self._window(groups), refitter.finish(origin))
+        self.point = self._origin = self._on(self._gather(groups), refitter.finish(origin))
         self._pulled: tuple[Point | None, Floats] = None, np.empty(0)
         self._aliased: set[int] = set()
         self._history: list[float] = []
@@ -71,7 +71,7 @@ class Descent:
         self._record(rule)
         while not self._stopped:
             if not self._whole:
-                self._move_window(rule)
+                self._renew(rule)
             start = self.point
             self._iterate(rule)
             if self._whole or self.point is start:
@@ -97,13 +97,14 @@ class Descent:
 
     def unshrunken(self) -> Solution:
         """Return the exact fit on the rows where the last run ended, less any aliased ones."""
-        active = self.point.surface.window.independent(self.point.active)
-        return self._fitted(active, self.refitter.null).surface.solution
+        return self._fitted(
+            self._independent(self.point.active), self.refitter.null
+        ).surface.solution
 
     def pulls(self, rule: Rule) -> Floats:
         """Return ‖∇ⱼl‖² for every group that may enter, and 0 for the others."""
         point, problem = self.point, self.problem
-        surface, window = point.surface, point.surface.window
+        surface = point.surface
         if self._whole:
             pulls = steepness(surface, rule, point.slope)
         else:
@@ -113,11 +114,11 @@ class Descent:
                 units = (surface.scale**2 / metric(surface, rule))[rows]
                 self._pulled = point, problem.groups.total(np.einsum("d,dp->p", units, squares))
             pulls = self._pulled[1].copy()
-        pulls[[*window.support(point.active), *self._aliased]] = 0
+        pulls[[*point.support, *self._aliased]] = 0
         return pulls
 
     def _iterate(self, rule: Rule) -> None:
-        """Step until the point is fixed on its window.
+        """Step until the point is fixed on its working set.
 
         Each step leaves from `anchor`, which is the point itself unless FISTA extrapolates it.
         """
@@ -150,12 +151,12 @@ class Descent:
 
     def _entering_slope(self, rule: Rule) -> Floats:
         """Return the slope at an exact fit, where it is zero on the columns in use."""
-        point, window = self.point, self.point.surface.window
+        point, working = self.point, self.point.surface.working
         gains = self.t / 2 * steepness(point.surface, rule, point.slope)
         open_ = ~point.active & (gains > self._negligible)
         if self._aliased:
-            open_ &= ~np.isin(window.groups, list(self._aliased))
-        return point.slope * window.each(open_, False)
+            open_ &= ~np.isin(working.groups, list(self._aliased))
+        return point.slope * working.each(open_, False)
 
     def _accelerate(self, before: Point, rule: SoftThreshold) -> Point:
         """Return FISTA's next anchor, B + j/(j + 3)·(B − B_before), after j steps that descended.
@@ -177,13 +178,13 @@ class Descent:
 
     def _refit(self, rule: Rule) -> None:
         """Move to the exact fit on the active rows, constants included, less any aliased rows."""
-        point, window = self.point, self.point.surface.window
-        active, last = window.independent(point.active), point.surface.solution
-        if not set(last.support) <= set(window.support(active)):
+        point = self.point
+        support, last = self._independent(point.active), point.surface.solution
+        if not set(last.support) <= set(support):
             self._aliased.clear()
-        self._aliased.update(window.support(point.active & ~active))
+        self._aliased.update(set(point.support) - set(support))
         near = last if all(block.steady for block in self.problem.blocks) else point.solution()
-        self.point, self._exact = self._fitted(active, near), True
+        self.point, self._exact = self._fitted(support, near), True
         self._record(rule)
 
     def _leap(self, rule: Rule) -> bool:
@@ -192,7 +193,7 @@ class Descent:
         No step leaves a point where a correlated neighbour stands in for a row, or where every
         direction crosses the domain's edge. A refit can.
         """
-        point, window, near = self.point, self.point.surface.window, self.point.surface.solution
+        point, working, near = self.point, self.point.surface.working, self.point.surface.solution
         on_edge = any((e.status == newton.BOUNDARY).any() for e in near.estimates)
         pulls = steepness(point.surface, rule, self._entering_slope(rule))
         if not (pulls.any() and (near.support or on_edge)):
@@ -201,12 +202,12 @@ class Descent:
         wider = point.active.copy()
         steepest = np.argsort(-pulls, kind="stable")[: 1 if on_edge else _LEAP]
         wider[steepest[pulls[steepest] > 0]] = True
-        trial = self._fitted(window.independent(wider), near)
+        trial = self._fitted(self._independent(wider), near)
         kept = threshold(trial, trial.coef, rule, long_step(trial, rule)) > 0
         if (kept == point.active).all():
             return False
         if (kept != trial.active).any():
-            trial = self._fitted(kept, trial.surface.solution)
+            trial = self._fitted(tuple(working.groups[kept].tolist()), trial.surface.solution)
         if not self._level(trial, rule) < self._level(point, rule) - self._negligible:
             return False
         self.point = trial
@@ -214,9 +215,14 @@ class Descent:
         self._record(rule)
         return True
 
-    def _fitted(self, active: Bools, near: Solution) -> Point:
-        window, refitter = self.point.surface.window, self.refitter
-        return self._on(window, refitter.finish(refitter.fit(window.support(active), near)))
+    def _independent(self, active: Bools) -> Subset:
+        """Return these groups, less any aliased ones. Under a ridge those still count, and stay."""
+        working = self.point.surface.working
+        support = tuple(working.groups[active].tolist())
+        return support if self.refitter.penalty.ridge else working.independent(support)
+
+    def _fitted(self, support: Subset, near: Solution) -> Point:
+        return self._on(self.point.surface.working, self.refitter.fit(support, near))
 
     @staticmethod
     def _level(point: Point, rule: Rule) -> float:
@@ -246,7 +252,7 @@ class Descent:
         if self._history and value > self._history[-1]:
             if value - self._history[-1] <= 1e-9 * (abs(value) + abs(self.point.value)):
                 value = self._history[-1]
-            elif self.point.surface.ridge.max(initial=0) > self.problem.ridge:
+            elif self.point.surface.ridge.max(initial=0) > self.refitter.penalty.ridge:
                 self._history.clear()  # the weak ridge has come in: this is another objective
         self._history.append(value)
 
@@ -258,19 +264,18 @@ class Descent:
             self._stopped = f"no fixed point was reached in {ITERATIONS} iterations"
         return self._stopped is not None
 
-    def _move_window(self, rule: Rule) -> None:
+    def _renew(self, rule: Rule) -> None:
         """Pass over X, and gather the active groups with those that pull hardest."""
         point, pulls = self.point, self.pulls(rule)
         solution = point.solution() if isinstance(rule, SoftThreshold) else point.surface.solution
         count = _SPARE + (rule.k if isinstance(rule, KeepLargest) else len(solution.support))
         steepest = np.argsort(-pulls, kind="stable")[:count]
         groups = np.union1d(steepest, np.array(solution.support, int))
-        self.point = self._on(self._window(groups), solution)
+        self.point = self._on(self._gather(groups), solution)
         self._pulled = self.point, self._pulled[1]
 
-    def _window(self, groups: Ints) -> Window:
-        return Window(self.problem, groups, self.refitter.matrix(tuple(groups.tolist())))
+    def _gather(self, groups: Ints) -> WorkingSet:
+        return WorkingSet(self.problem, groups, self.refitter.working)
 
-    @staticmethod
-    def _on(window: Window, solution: Solution) -> Point:
-        return Surface(window, solution).at(window.place(solution))
+    def _on(self, working: WorkingSet, solution: Solution) -> Point:
+        return Surface(working, self.refitter.penalty, solution).start()

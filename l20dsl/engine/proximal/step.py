@@ -38,19 +38,19 @@ def metric(surface: Surface, rule: Rule) -> Floats:
 
 
 def safe_step(surface: Surface, rule: Rule, bound: float) -> float:
-    """Return 0.99/L, where L = bound·‖X‖₂² + ridge is a Lipschitz constant of ∇l on the window.
+    """Return 0.99/L, where L = bound·‖X‖₂² + ridge is a Lipschitz constant of ∇l on the working set.
 
     It is 0 if `bound`, which is at least λmax(∇²φ), is infinite.
     """
     if bound == math.inf:
         return 0.0
-    each = bound * surface.window.squared_norm * surface.scale + surface.ridge.max(axis=1)
+    each = bound * surface.squared_norm * surface.scale + surface.ridge.max(axis=1)
     return SHARE / float((each / metric(surface, rule)).max())
 
 
 def long_step(point: Point, rule: Rule) -> float:
     """Return 1/(the mean curvature along one standardised column): right for one row alone."""
-    surface, blocks = point.surface, point.surface.window.problem.blocks
+    surface, blocks = point.surface, point.surface.working.problem.blocks
     units = metric(surface, rule)
     free = sum(block.q * (block.m - len(block.null_space)) for block in blocks)
     curvature = point.curvature / max(free, 1) * float((surface.scale / units).max())
@@ -58,20 +58,20 @@ def long_step(point: Point, rule: Rule) -> float:
 
 
 def steepness(surface: Surface, rule: Rule, slope: Floats) -> Floats:
-    """Return ‖∇ⱼl‖² for each of the window's groups."""
-    return surface.window.total(1 / metric(surface, rule) @ np.square(slope))
+    """Return ‖∇ⱼl‖² for each of the working set's groups."""
+    return surface.working.total(1 / metric(surface, rule) @ np.square(slope))
 
 
 def threshold(point: Point, z: Floats, rule: Rule, t: float) -> Floats:
     """Return the rule's factor on each group of z, (d, w), which was stepped from `point`."""
-    squares = point.surface.window.total(metric(point.surface, rule) @ np.square(z))
+    squares = point.surface.working.total(metric(point.surface, rule) @ np.square(z))
     return rule.factors(squares, t, point.active)
 
 
 def proximal_map(point: Point, slope: Floats, rule: Rule, t: float) -> Floats:
     """Return prox(B − t·slope). The intercept and the kept columns are never thresholded."""
     z = point.coef - slope * (t / metric(point.surface, rule))[:, None]
-    return z * point.surface.window.each(threshold(point, z, rule, t), 1.0)
+    return z * point.surface.working.each(threshold(point, z, rule, t), 1.0)
 
 
 def descends(point: Point, trial: Point, rule: Rule, t: float) -> bool:

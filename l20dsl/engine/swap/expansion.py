@@ -13,7 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.glm.pointwise import Pointwise, curvature_entry, evaluate, pointwise
+from l20dsl.engine.glm.pointwise import (
+    BlockArrays,
+    Pointwise,
+    curvature_entry,
+    evaluate,
+    pointwise,
+    response,
+)
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import axpy, cholesky, copy, fill, weighted_dot, whiten
 from l20dsl.engine.problem import MOST_LAYERS, Block, Estimate, Problem, Solution
@@ -33,12 +40,9 @@ class Expansion(NamedTuple):
 
 @compiled
 def _expand(
-    address: int,
+    block: BlockArrays,
     A: Floats,
-    weights: Floats,
     total: float,
-    terms: Floats,
-    offset: Floats,
     coef: Floats,
     scale: Floats,
     enters: Bools,
@@ -54,8 +58,9 @@ def _expand(
     """
     q, m, _ = coef.shape
     for r in range(q):
-        evaluate(address, A, terms[r], offset[r if len(offset) > 1 else 0], coef[r], at)
-        L, count = factors[r], 0
+        y = response(block, r)
+        evaluate(y, A, coef[r], at)
+        L, weights, count = factors[r], y.weights, 0
         for a in range(m):
             count += enters[a]
         for a in range(m):
@@ -65,9 +70,17 @@ def _expand(
                     mean += weighted_dot(at.curvature[k, a], weights, at.curvature[k + 1, b])
                 L[a, b] = mean / total if enters[a] and enters[b] else 0.0
             curvature_entry(at.curvature, a, a, weights, at.loss)
-            mean = 0.0
+            mean = negative = 0.0
             for i in range(len(weights)):
-                mean += at.loss[i]
+                mean, negative = mean + at.loss[i], negative + min(at.loss[i], 0.0)
+            # The model must be convex. Rows that bend the wrong way count only in the mean.
+            positive, mean = mean - negative, max(mean, -negative / 4)
+            for i in range(len(weights) if negative else 0):
+                at.loss[i] = (
+                    max(at.loss[i], 0.0) * mean / positive
+                    if positive
+                    else weights[i] * mean / total
+                )
             L[a, a] = mean / total if enters[a] else 0.0
             if len(local) and L[a, a] > 0:
                 axpy(1 / (L[a, a] * count), at.loss, local[r if len(local) > 1 else 0])
@@ -93,13 +106,13 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
     score: Floats = np.empty((q, m, n))
     coef: Floats = np.empty((q, m, s))
     local: Floats = np.zeros((0 if block.steady else q if q <= MOST_LAYERS else 1, n))
-    given = estimate.terms, block.offset, estimate.coef, estimate.scale, block.enters[:, -1].copy()
+    given = A, total, estimate.coef, estimate.scale, block.enters[:, -1].copy()
     at = pointwise(block.kernel.rank, m, n)
-    _expand(block.kernel.address, A, weights, total, *given, at, factors, score, coef, local)
+    _expand(BlockArrays.of(block, estimate.terms), *given, at, factors, score, coef, local)
     score, coef = score.reshape(q * m, n), coef.reshape(q * m, s)
 
     ridge, first = estimate.ridge, np.array([0, q * m])
-    if block.steady and not problem.ridge:
+    if block.steady and not ridge.any():
         uses = block.enters[:, :-1].copy()
         return Expansion(score, coef, weights[None], ridge[:1], first, uses, factors.ravel())
     if np.count_nonzero(ridge):

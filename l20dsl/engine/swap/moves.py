@@ -6,9 +6,8 @@ import math
 
 from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm.coefficients import COLLINEAR
 from l20dsl.engine.jit import subroutine
-from l20dsl.engine.linear import cholesky, dot, fill, solve_lower
+from l20dsl.engine.linear import COLLINEAR, cholesky, dot, fill, solve_lower
 from l20dsl.engine.swap.pivots import add, drop
 from l20dsl.engine.swap.tableau import (
     CHANGE,

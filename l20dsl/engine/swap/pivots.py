@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.glm.coefficients import COLLINEAR
 from l20dsl.engine.jit import subroutine
-from l20dsl.engine.linear import axpy, copy, fill
+from l20dsl.engine.linear import COLLINEAR, axpy, copy, fill
 from l20dsl.engine.swap.tableau import (
     CHANGE,
     COLUMN,
@@ -21,6 +20,7 @@ from l20dsl.engine.swap.tableau import (
     SOUND,
     STRAIN,
     TOLL,
+    UNPENALISED,
     Tableau,
     expect,
     gram_row,
@@ -42,6 +42,7 @@ def _add_column(t: Tableau, j: int) -> None:
         g, Z, inverse = t.gram[layer, row], t.regression[layer], t.inverse[layer]
         z = Z[s]
         copy(g, z)
+        z[j] += t.ridge[layer] if j >= t.counts[UNPENALISED] else 0.0
         for i in range(s):
             axpy(-g[t.places[COLUMN, i]], Z[i], z)
         share = 1 / z[j] if z[j] > COLLINEAR * t.initial_band[layer, 0, j] else 0.0

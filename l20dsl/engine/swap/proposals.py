@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Solution, Subset
-from l20dsl.engine.swap import least_squares, local_search, tableau
+from l20dsl.engine.swap import local_search, tableau
 from l20dsl.engine.swap.expansion import Expansion, expand
 from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, Board
 from l20dsl.engine.threads import interruptible
-from l20dsl.engine.working_set import WorkingSet
 
 _SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
 
 
-class _Model(NamedTuple):
+class _Loaded(NamedTuple):
     """A tableau, and what it was loaded from."""
 
     at: Solution
@@ -35,14 +36,15 @@ class Proposer:
     `price`, if set, charges each group for being active.
     """
 
-    def __init__(self, working: WorkingSet, null: Solution, seed: int) -> None:
-        self.working, self.problem = working, working.problem
-        self.exact = self.problem.exact
+    def __init__(self, refitter: Refitter, seed: int) -> None:
+        self.working, self.problem = refitter.working, refitter.problem
+        self.exact = self.problem.is_quadratic(refitter.penalty)
         self.price: Floats | None = None
-        self._null, self._seed = null, seed % 2**31 << 32
-        self._readable = least_squares.is_readable(self.problem)
+        self._null, self._seed = refitter.origin, seed % 2**31 << 32
+        block, *others = self.problem.blocks
+        self._readable = self.exact and block.steady and not (others or refitter.penalty.ridge)
         self._expanded: tuple[Solution, Expansion] | None = None
-        self._model: _Model | None = None
+        self._model: _Loaded | None = None
 
     def expansion(self, solution: Solution) -> Expansion:
         """Return the model at a solution."""
@@ -78,7 +80,15 @@ class Proposer:
         model = self._model
         if not (self._readable and model and model.version == self.working.version):
             return None
-        return least_squares.read(self.working, model.t, model.unit, model.at.estimates[0], support)
+        t, at, rows = model.t, model.at.estimates[0], np.array(self.working.rows(support), np.int64)
+        fit = replace(at, coef=np.empty((len(at.loss), 1, len(rows))), loss=np.empty(len(at.loss)))
+        if not tableau.read(t, rows, model.unit, at.coef, at.scale, fit.coef, fit.loss):
+            return None
+        if t.half_n:
+            fit.scale = np.minimum(t.half_n / fit.loss, at.largest_scale)
+            fit.base = at.base - t.half_n * np.log(fit.scale / at.scale)
+        objective = -float(fit.logliks.sum())
+        return Solution(support, (fit,), -objective, objective, objective)
 
     def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
         """Go on from the latest descent, until `patience` kicks in a row have failed."""
@@ -116,14 +126,14 @@ class Proposer:
         if not (model and model.at is at and (roughly or not model.borrowed)):
             model = self._load(at, k, roughly)
         if self.price is not None:
-            tableau.set_prices(model.t, list(working.group_at), self.price[list(working.position)])
+            tableau.set_prices(model.t, list(working.group_at), self.price[working.groups])
         return model.t
 
     def _capacity(self, k: int) -> int:
         working = self.working
         return min(len(working.values), self.problem.fixed + (k + OVERSHOOT) * working.widest)
 
-    def _load(self, at: Solution, k: int, roughly: bool) -> _Model:
+    def _load(self, at: Solution, k: int, roughly: bool) -> _Loaded:
         working, problem, e = self.working, self.problem, self.expansion(at)
         if roughly and self._model and _similar(self._model.t, e):
             model = self._model._replace(at=at, borrowed=True)
@@ -132,10 +142,10 @@ class Proposer:
             capacity = self._capacity(k)
             half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
             t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
-            model = _Model(at, working.version, k, t, e.unit, borrowed=False)
+            model = _Loaded(at, working.version, k, t, e.unit, borrowed=False)
         weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
         work = working.values.size * (len(e.score) + len(active) * len(e.weights))
-        given = weights, e.score, e.coef, active, e.uses, int(problem.intercept)
+        given = weights, e.score, e.coef, e.ridge, active, e.uses, int(problem.intercept)
         interruptible(work, tableau.load, model.t, *given)
         self._model = model
         return model
@@ -146,7 +156,7 @@ def _similar(t: tableau.Tableau, e: Expansion) -> bool:
 
     A column that is unrelated to the change in weights averages it out over the observations.
     """
-    if t.ridge.any() or e.ridge.any() or not np.array_equal(t.first, e.first):
+    if not np.array_equal(t.first, e.first):
         return False
     change = np.square(e.weights - t.weights).sum(axis=1)
     return bool((change <= (_SIMILAR * e.weights.sum(axis=1)) ** 2).all())

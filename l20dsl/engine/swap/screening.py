@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm.coefficients import COLLINEAR
-from l20dsl.engine.linear import orthonormalise
+from l20dsl.engine.linear import COLLINEAR, orthonormalise
 from l20dsl.engine.problem import Problem
 
 _SKETCH = 3  # sums of active columns that stand in for them all

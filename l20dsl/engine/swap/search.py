@@ -7,18 +7,20 @@ random kicks look further; other problems never pay for them.
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.glm.coefficients import COLLINEAR
-from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.linear import orthonormalise
-from l20dsl.engine.problem import Solution, Subset
+from l20dsl.engine.glm.refit import INFEASIBLE, Refitter
+from l20dsl.engine.problem import Penalty, Solution, Subset
 from l20dsl.engine.swap.effort import Effort
 from l20dsl.engine.swap.local_search import WEAKEST, Board
 from l20dsl.engine.swap.proposals import Proposer
+from l20dsl.engine.swap.residuals import grow_on_residuals
 from l20dsl.engine.swap.screening import prospects
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
@@ -30,17 +32,23 @@ _COMPETITIVE = 0.5  # of the weakest active group's worth, which earns a place i
 class Swap:
     """A search on one problem. It keeps its working set, so later sizes cost less."""
 
-    def __init__(self, working: WorkingSet, clock: Clock, seed: int) -> None:
+    def __init__(
+        self, working: WorkingSet, clock: Clock, seed: int, refitter: Refitter | None = None
+    ) -> None:
         self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
-        self.refitter = Refitter(self.problem, working.matrix)
-        self.origin = self.refitter.null
-        if self.origin.merit == math.inf:
-            self.origin = self._feasible_origin()
-        self.proposer = Proposer(working, self.origin, seed)
+        self.refitter = refitter or Refitter(working, Penalty(self.problem.ridge))
+        self.origin = self.refitter.origin
+        self.proposer = Proposer(self.refitter, seed)
         self.effort = Effort(self.proposer, bool(self.origin.support))
         self._merits: dict[Subset, float] = {}
         self._screened: Subset | None = None
         self._kicked: Subset | None = None
+
+    def detached(self) -> Callable[[], Swap]:
+        """Return a maker of fresh searches on the working set as it is, which cannot reach X."""
+        refitter = copy.copy(self.refitter)
+        refitter.working = self.working.detached()
+        return partial(Swap, refitter.working, Clock(), self._seed, refitter)
 
     def glance(self, k: int, start: Solution | None = None) -> Solution:
         """Return a fit on at most k groups from one descent in the working set, if that will do.
@@ -108,8 +116,8 @@ class Swap:
     def _begin(self, start: Solution | None, k: int) -> tuple[Solution, int]:
         """Return where a search starts, and the size that it can reach."""
         if k < len(self.origin.support):
-            raise DataError(_INFEASIBLE)
-        if not self.problem.ridge:
+            raise DataError(INFEASIBLE)
+        if not self.refitter.penalty.ridge:
             k = min(k, max(self.problem.predictors.n - self.problem.intercept, 0))
         if self._screened is None:
             self.screen(start or self.origin, k)
@@ -143,7 +151,7 @@ class Swap:
             if better is None and roughly and len(current.support) < k:
                 return self._descend(current, k)
             if proposer.exact or not (better or wait) or self.clock.expired():
-                return better or current
+                return grow_on_residuals(self.refitter, better or current, k)
             current, wait = better or current, False
 
     def _rescreen(self, current: Solution, k: int) -> Solution | None:
@@ -231,23 +239,4 @@ class Swap:
     def _independent(self, support: Subset, current: Solution) -> Subset:
         """Drop the groups that only the weak ridge of a separated fit makes estimable."""
         order = tuple(sorted(support, key=lambda group: group not in current.support))
-        A, factor = self.working.matrix(order), np.empty((len(self.working.rows(order)),) * 2)
-        orthonormalise(A, self.problem.predictors.weights, factor, COLLINEAR)
-        owners = np.repeat(order, self.problem.groups.sizes[list(order)])
-        return tuple(np.unique(owners[factor.diagonal()[self.problem.fixed :] > 0]).tolist())
-
-    def _feasible_origin(self) -> Solution:
-        """Without an intercept, η may need a column to reach the domain: try the flattest."""
-        predictors, groups = self.problem.predictors, self.problem.groups
-        level = groups.total(predictors.correlate(np.ones((1, predictors.n)))[0] ** 2)
-        for group in np.argsort(-level, kind="stable")[:20].tolist():
-            solution = self.refitter.fit((group,))
-            if solution.merit < math.inf:
-                return solution
-        raise DataError(_INFEASIBLE)
-
-
-_INFEASIBLE = (
-    "no coefficients put every row inside the family's domain; "
-    "add an intercept, check the offset, or use a link such as log"
-)
+        return tuple(sorted(self.working.independent(order)))

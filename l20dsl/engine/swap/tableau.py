@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.glm.constants import VARIANCE_FLOOR
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import axpy, copy, inner, weighted_dot
 from l20dsl.engine.swap.expansion import Expansion
 
 _GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
+_RESOLVED = 1e-12  # the least share of a sum of squares that the model can tell from zero
 SOUND = 10_000  # magnification of rounding that leaves twelve digits
 
 
@@ -32,7 +32,7 @@ class Tableau(NamedTuple):
     weights: Floats  # (L, n)
     first: Ints  # (L + 1,)
     width: Ints  # (w,): a group's size at its first column, and 0 elsewhere
-    gram: Floats  # (L, a multiple of 3, w): a cache of Gram rows
+    gram: Floats  # (L, a multiple of 3, w): a cache of Gram rows, without the ridge
     three: Floats  # (3, n): room for the columns whose rows are being computed
     ridge: Floats  # (L,)
     initial_band: Floats  # (L, widest group, w): G[j, j + u], ridge included
@@ -72,7 +72,7 @@ def allocate(
         width,
         np.empty((layers, 3 * tiles, w)),
         np.empty((3, values.shape[1])),
-        expansion.ridge,
+        np.zeros(layers),
         np.zeros((layers, widest, w)),
         np.empty((r, w)),
         np.empty((layers, capacity, w)),
@@ -146,9 +146,6 @@ def gram_row(t: Tableau, j: int) -> int:
             column = _next_in_line(t, column) if hi < lo + 3 else -1
         for layer in range(len(t.weights)):
             inner(t.three[: hi - lo], t.weights[layer], t.values, t.gram[layer, lo:], False)
-            for row in range(lo, hi):
-                if owner[row] >= t.counts[UNPENALISED]:
-                    t.gram[layer, row, owner[row]] += t.ridge[layer]
     return cached[j]
 
 
@@ -158,6 +155,7 @@ def load(
     weights: Floats,
     score: Floats,
     coef: Floats,
+    ridge: Floats,
     active: Ints,
     uses: Bools,
     unpenalised: int,
@@ -165,7 +163,7 @@ def load(
     """Set up the model from an `Expansion` at the columns `active`.
 
     The least-squares target is G·coef − gradient. The intercept's share is left out, since it is
-    always active and may be huge. A tableau that has been used keeps its Gram matrices.
+    always active and may be huge. One that has been used keeps its Gram matrices, at any ridge.
     """
     w, used = len(t.values), t.counts[COMPUTED] > 0
     t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, SOUND
@@ -177,18 +175,16 @@ def load(
         rss = weighted_dot(score[c], weights, score[c])
         t.sides[INITIAL_RSS, c] = rss
         # Only an estimate held at its floor leaves a mean square under 1.
-        t.sides[FLOOR, c] = VARIANCE_FLOOR * rss if rss > t.half_n else 2 * t.half_n
+        t.sides[FLOOR, c] = _RESOLVED * rss if rss > t.half_n else 2 * t.half_n
         for i in range(unpenalised, len(active)):
             t.sides[INITIAL_RSS, c] -= coef[c, i] * t.initial_score[c, active[i]]
         for j in range(w):
             t.initial_score[c, j] = -t.initial_score[c, j]
     for i in range(unpenalised, len(active)):
-        j = active[i]
-        row = gram_row(t, j)
+        row = gram_row(t, active[i])
         for layer in range(len(t.weights)):
             for c in range(t.first[layer], t.first[layer + 1]):
                 axpy(coef[c, i], t.gram[layer, row], t.initial_score[c])
-                t.initial_score[c, j] -= coef[c, i] * t.ridge[layer]
     for c in range(len(score)):
         for i in range(unpenalised, len(active)):
             t.sides[INITIAL_RSS, c] += coef[c, i] * t.initial_score[c, active[i]]
@@ -201,8 +197,10 @@ def load(
                 t.initial_band[layer, u, j] = product
             if j < uses.shape[1] and not uses[layer, j]:
                 t.initial_band[layer, 0, j] = math.inf  # so that its pivot is never alive
-            elif j >= unpenalised:
-                t.initial_band[layer, 0, j] += t.ridge[layer]
+    for layer in range(len(t.weights)):
+        for j in range(unpenalised, w):
+            t.initial_band[layer, 0, j] += ridge[layer] - t.ridge[layer]
+        t.ridge[layer] = ridge[layer]
 
 
 @compiled

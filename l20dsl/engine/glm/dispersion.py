@@ -1,0 +1,58 @@
+"""A dispersion, such as the Gaussian's variance, whose estimate has a closed form."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm import newton
+from l20dsl.engine.glm.coefficients import Columns, descend, fit_coefficients, penalised_loss
+from l20dsl.engine.problem import Block, Estimate
+
+VARIANCE_FLOOR = 1e-22  # of the null model's, so that an exact fit has a finite likelihood
+_ROUNDS = 1000
+
+
+def fit_dispersion(block: Block, columns: Columns, estimate: Estimate) -> None:
+    """Fit a `scaled` block: the best factor on each response's loss is total/(2·loss)."""
+    half_n = block.totals / 2
+    rounding = fit_coefficients(block, columns, replace(estimate, ridge=np.zeros(block.q)))
+    if estimate.largest_scale[0] == np.inf:
+        estimate.largest_scale = half_n / (VARIANCE_FLOOR * estimate.loss + 1e4 * rounding + 1e-200)
+    if estimate.ridge[0]:
+        # The objective can have two minima: near least squares, and near the null model.
+        ends = [_best_scale(estimate, half_n), VARIANCE_FLOOR * estimate.largest_scale]
+        fits = [_alternate(block, columns, estimate, scale) for scale in ends]
+        first, second = (
+            penalised_loss(f, columns.intercept) - half_n * np.log(f.scale) for f in fits
+        )
+        for r, fit in enumerate(fits[i] for i in (second < first).astype(int)):
+            estimate.coef[r], estimate.loss[r] = fit.coef[r], fit.loss[r]
+            estimate.status[r] = fit.status[r]
+    estimate.scale = _best_scale(estimate, half_n)
+    estimate.base = estimate.base - half_n * np.log(estimate.scale)
+
+
+def _best_scale(estimate: Estimate, half_n: Floats) -> Floats:
+    return np.minimum(half_n / (estimate.loss + 1e-280), estimate.largest_scale)
+
+
+def _alternate(block: Block, columns: Columns, start: Estimate, scale: Floats) -> Estimate:
+    """Alternate between the ridge fit and the dispersion until neither moves."""
+    fit = replace(
+        start,
+        coef=start.coef.copy(),
+        loss=start.loss.copy(),
+        status=start.status.copy(),
+        scale=scale,
+    )
+    for _ in range(_ROUNDS):
+        before = fit.scale
+        descend(block, columns, replace(fit, ridge=fit.ridge / before))
+        fit.scale = _best_scale(fit, block.totals / 2)
+        fit.status = newton.STALLED * (np.abs(fit.scale / before - 1) > 1e-9)
+        if not fit.status.any():
+            break
+    return fit

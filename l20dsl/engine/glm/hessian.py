@@ -1,0 +1,163 @@
+"""The Hessian of one response's objective in its coefficients: formed, factored and solved."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.glm.pointwise import Pointwise, add_hessian_product, curvature_entry
+from l20dsl.engine.jit import subroutine
+from l20dsl.engine.linear import axpy, cholesky, copy, dot, fill, inner, solve_lower, solve_upper
+
+_PIVOT = 1e-13
+_DIRECT = 200  # the most coefficients of one response whose whole Hessian is factored
+_CONJUGATE_STEPS = 300
+
+
+class Objective(NamedTuple):
+    """Σᵢ wᵢ·loss(ηᵢ) + (ridge/2)·‖coef‖², with η = offset + coef·A, for coef (m, s)."""
+
+    A: Floats  # (s, n)
+    free: Bools  # (m, s): the coefficients that may move
+    unpenalised: int  # leading columns that the ridge leaves alone
+    steady: bool  # whether a response's curvature is one number, for all rows and all η
+
+
+class Workspace(NamedTuple):
+    """Buffers for one response at a time."""
+
+    vectors: Floats  # (VECTORS, m·s), named below
+    shaped: Floats  # the same memory as (VECTORS, m, s)
+    gram: Floats  # (s, s)
+    factor: Floats  # the Cholesky factor of the Hessian, or of each component's block of it
+    factored: Floats  # (FACTS,): what is behind `factor`, named below
+
+
+COEF, TRIAL, SLOPE, STEP, DIAGONAL, _RESIDUAL, _DIRECTION, _IMAGE, VECTORS = range(9)
+# A row's curvature; the ridge; the count of dead pivots; those that no damping revives; the damping.
+_CURVATURE, _RIDGE, DEAD, ALIASED, DAMPING, FACTS = range(6)
+
+
+def workspace(m: int, s: int) -> Workspace:
+    """Allocate the buffers."""
+    factor = (1, m * s, m * s) if m * s <= _DIRECT or m <= 3 else (m, s, s)
+    vectors = np.zeros((VECTORS, m * s))
+    shaped = vectors.reshape(VECTORS, m, s)
+    return Workspace(vectors, shaped, np.empty((s, s)), np.empty(factor), np.zeros(FACTS))
+
+
+@subroutine
+def pull_back(
+    f: Objective, weights: Floats, ridge: float, coef: Floats, gradient: Floats, out: Floats
+) -> None:
+    """out ← gradient·diag(weights)·Aᵀ + ridge·coef, on the free coefficients."""
+    inner(gradient, weights, f.A, out, False)
+    for a in range(len(out)):
+        for j in range(len(f.A)):
+            pull = ridge * coef[a, j] if j >= f.unpenalised else 0.0
+            out[a, j] = out[a, j] + pull if f.free[a, j] else 0.0
+
+
+@subroutine
+def _extent(free: Bools) -> int:
+    """Return how many leading columns hold all the free ones."""
+    extent = 0
+    for j in range(len(free)):
+        extent = j + 1 if free[j] else extent
+    return extent
+
+
+@subroutine
+def _form_and_factor(
+    f: Objective, weights: Floats, ridge: float, damping: float, at: Pointwise, work: Workspace
+) -> int:
+    """Factor the Hessian plus `damping` times the scores' outer products; count dead pivots."""
+    m, s = f.free.shape
+    whole, dead = len(work.factor) == 1, 0
+    for a in range(m):
+        H, top = work.factor[0 if whole else a], a * s if whole else 0
+        for b in range(0 if whole else a, a + 1):
+            left, own, other = b * s if whole else 0, _extent(f.free[a]), _extent(f.free[b])
+            if own and other:
+                curvature_entry(at.curvature, a, b, weights, at.loss)
+                for i in range(len(weights) if damping else 0):
+                    at.loss[i] += damping * weights[i] * at.gradient[a, i] * at.gradient[b, i]
+                inner(f.A[: max(own, other)], at.loss, f.A[: min(own, other)], work.gram, True)
+            for i in range(s):
+                for j in range(s):
+                    both = f.free[a, i] and f.free[b, j]
+                    H[top + i, left + j] = work.gram[max(i, j), min(i, j)] if both else 0.0
+        for j in range(s):
+            work.shaped[DIAGONAL, a, j] = abs(H[top + j, top + j])
+            if not f.free[a, j]:
+                dead -= 1
+            elif j >= f.unpenalised:
+                H[top + j, top + j] += ridge
+    for block in range(len(work.factor)):
+        dead += cholesky(work.factor[block], work.factor.shape[1], _PIVOT)
+    return dead
+
+
+@subroutine
+def factor(f: Objective, weights: Floats, ridge: float, at: Pointwise, work: Workspace) -> None:
+    """Factor the Hessian, damped where it is indefinite, or flat although the loss has a slope.
+
+    The damping is a multiple of the scores' outer products (BHHH), which have the Hessian's units.
+    A heavy trial of it tells the pivots that it can revive from those of aliased columns.
+    """
+    facts, curvature = work.factored, at.curvature[0, 0, 0]
+    if f.steady and facts[_CURVATURE] == curvature and facts[_RIDGE] == ridge:
+        return
+    damping, plain, dead = 0.0, 0, 0
+    for attempt in range(12):
+        facts[DAMPING], dead = damping, _form_and_factor(f, weights, ridge, damping, at, work)
+        if attempt == 1:
+            facts[ALIASED], damping = (dead, 0.25) if dead < plain else (plain, 0.0)
+        elif f.steady or dead <= facts[ALIASED]:
+            break
+        else:
+            plain, damping = dead, 8 * damping if attempt else 1e8
+    facts[_CURVATURE], facts[_RIDGE], facts[DEAD] = curvature, ridge, dead
+
+
+@subroutine
+def solve(
+    f: Objective,
+    weights: Floats,
+    ridge: float,
+    at: Pointwise,
+    work: Workspace,
+    target: Floats,
+    out: Floats,
+) -> None:
+    """out ← H⁻¹·target, by the last factor. If that has only H's blocks, by conjugate gradients."""
+    v, size = work.vectors, work.factor.shape[1]
+    residual, direction, image = v[_RESIDUAL], v[_DIRECTION], v[_IMAGE]
+    fill(direction, 0.0)
+    copy(target, residual)
+    first = before = 1.0
+    for iteration in range(_CONJUGATE_STEPS):
+        copy(residual, image)
+        for block in range(len(work.factor)):
+            solve_lower(work.factor[block], image[block * size : (block + 1) * size])
+            solve_upper(work.factor[block], image[block * size : (block + 1) * size])
+        left = dot(residual, image)
+        if not iteration:
+            copy(image, out)
+            first = left
+        if len(work.factor) == 1 or work.factored[DAMPING] or left <= 1e-4 * first:
+            break
+        for j in range(len(out)):
+            direction[j] = left / before * direction[j] + image[j]
+        for a in range(len(at.gradient)):
+            fill(at.gradient[a], 0.0)
+        add_hessian_product(f.A, work.shaped[_DIRECTION], at)
+        pull_back(f, weights, ridge, work.shaped[_DIRECTION], at.gradient, work.shaped[_IMAGE])
+        length, before = left / dot(direction, image), left
+        if not length > 0:
+            break
+        fill(out[: 0 if iteration else len(out)], 0.0)
+        axpy(length, direction, out)
+        axpy(-length, image, residual)

@@ -1,0 +1,151 @@
+"""A block's coefficients and its unknown constants, fitted together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm import constants, newton
+from l20dsl.engine.glm.coefficients import (
+    Columns,
+    descend,
+    fit_coefficients,
+    free_coefficients,
+    penalised_loss,
+)
+from l20dsl.engine.glm.dispersion import fit_dispersion
+from l20dsl.engine.glm.information import information
+from l20dsl.engine.problem import Block, Estimate, Unknown
+
+_RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
+_ROUNDS = 100
+_SETTLED = 1e-10  # of the objective
+
+
+def objectives(estimate: Estimate, intercept: bool) -> Floats:
+    """Return each response's −loglik plus its ridge term."""
+    return penalised_loss(estimate, intercept) + estimate.base
+
+
+def set_constants(block: Block, estimate: Estimate, values: Floats) -> None:
+    """Give an estimate these constants, with their terms and base. It shares none of them."""
+    estimate.constants = values
+    estimate.terms, base = block.kernel.prepare(block.y, values)
+    estimate.base = block.sums(base)
+
+
+def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
+    """Go on from coefficients that are the best for their constants, to the joint optimum."""
+    estimate.constants, estimate.terms = estimate.constants.copy(), estimate.terms.copy()
+    shared = [c for c in block.unknown if c.shared and block.q > 1]
+    own = [c for c in block.unknown if c not in shared]
+    _fit_own(block, columns, estimate, own)
+    if shared:
+        _fit_shared(block, columns, estimate, own, shared)
+
+
+def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
+    """Return the estimate with its constants refitted at η, (q, m, n), which includes any offset."""
+    held = replace(block, offset=eta, enters=block.enters[:, -1:])
+    nothing = Columns(np.empty((0, eta.shape[2])), False)
+    new = replace(estimate.copy(), coef=np.empty((block.q, block.m, 0)), ridge=np.zeros(block.q))
+    set_constants(held, new, new.constants)
+    if block.scaled:
+        fit_dispersion(held, nothing, new)
+    else:
+        fit_coefficients(held, nothing, new)
+        fit_constants(held, nothing, new)
+    return replace(new, coef=estimate.coef, ridge=estimate.ridge)
+
+
+def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unknown]) -> None:
+    """Fit the constants of which each response has its own."""
+    if not own:
+        return
+    for r in estimate.edge.nonzero()[0]:
+        for c in own:
+            u = constants.to_line(estimate.constants[r, c.place, 0], c)
+            if 2 * _RETREAT < abs(u) < np.inf:
+                estimate.constants[r, c.place] = constants.from_line(u - np.sign(u) * _RETREAT, c)
+    before = estimate.status.copy()
+    start = estimate.copy() if (before > newton.SEPARATED).any() else estimate
+    descend(block, columns, estimate, unknown=own)
+    for r in ((before > newton.SEPARATED) | (estimate.status > newton.SEPARATED)).nonzero()[0]:
+        at = slice(r, r + 1)
+        if before[r] > newton.SEPARATED:
+            estimate.take_over(at, start.part(at))
+        if before[r] != newton.INFEASIBLE:
+            _alternate(block.part(at), columns, estimate.part(at), own)
+    estimate.status[estimate.status == newton.SINGULAR] = newton.CONVERGED
+    estimate.status[before == newton.SEPARATED] = newton.SEPARATED
+
+
+def _alternate(block: Block, columns: Columns, one: Estimate, own: list[Unknown]) -> None:
+    """Fit the constants and the coefficients in turn, as the edge of the domain needs."""
+    held, last = np.zeros(one.coef.shape[1:], bool), np.inf
+    for _ in range(_ROUNDS // 10):
+        descend(block, columns, one, unknown=own, free=held)
+        fit_coefficients(block, columns, one)
+        value = objectives(one, columns.intercept)[0]
+        if not value < last - 1e3 * _SETTLED * (1 + abs(value)):
+            return
+        last = value
+    one.status[0] = max(one.status[0], newton.STALLED)
+
+
+def _fit_shared(
+    block: Block, columns: Columns, estimate: Estimate, own: list[Unknown], shared: list[Unknown]
+) -> None:
+    """Run Newton's method on the sum of the responses' profile likelihoods."""
+    state, schur = np.zeros((6, len(shared))), np.empty((2, len(shared), len(shared)))
+    state[constants.LINE] = [
+        constants.to_line(estimate.constants[0, c.place, 0], c) for c in shared
+    ]
+    for _ in range(_ROUNDS):
+        value = objectives(estimate, columns.intercept).sum()
+        state[constants.SLOPE], schur[0] = _profile(block, columns, estimate, shared)
+        tolerance = 1e-3 * _SETTLED * (1 + abs(value))
+        if not constants.profile_step(state, schur, 10 * tolerance) > tolerance:
+            break
+        for length in 0.25 ** np.arange(8):
+            trial, line = estimate.copy(), state[constants.LINE] + length * state[constants.STEP]
+            for c, u in zip(shared, line, strict=True):
+                trial.constants[:, c.place] = constants.from_line(u, c)
+            set_constants(block, trial, trial.constants)
+            fit_coefficients(block, columns, trial)
+            _fit_own(block, columns, trial, own)
+            if objectives(trial, columns.intercept).sum() < value:
+                break
+        else:
+            break
+        trial.status[estimate.status == newton.SEPARATED] = newton.SEPARATED
+        estimate.take_over(slice(None), trial)
+        state[constants.LINE] = line
+    else:
+        estimate.status[:] = newton.STALLED
+    estimate.edge[:] = (estimate.edge & bool(own)) | state[constants.ENDED].any()
+
+
+def _profile(
+    block: Block, columns: Columns, estimate: Estimate, shared: list[Unknown]
+) -> tuple[Floats, Floats]:
+    """Return the slope and Hessian in the shared constants, with all else at its best."""
+    (m, s), among = estimate.coef.shape[1:], np.array([c in shared for c in block.unknown])
+    free = free_coefficients(block, s, columns.intercept, bool(estimate.ridge.any())).ravel()
+    inner, outer = np.append(free, ~among), np.append(np.zeros(m * s, bool), among)
+    slope, hessian = np.zeros(len(shared)), np.zeros((len(shared), len(shared)))
+    for r in range(block.q):
+        parts, weights = (
+            information(block, estimate, r, columns.A, observed=False),
+            block.weights_of(r),
+        )
+        H = parts.summed(weights, columns.A)
+        H[range(m * s), range(m * s)] += np.tile(
+            estimate.ridge[r] * (np.arange(s) >= columns.intercept), m
+        )
+        mixed = H[inner][:, outer]
+        slope += parts.score[m:][among] @ weights
+        hessian += H[outer][:, outer] - mixed.T @ np.linalg.lstsq(H[inner][:, inner], mixed)[0]
+    return slope, hessian
