@@ -7,8 +7,7 @@ from types import ModuleType
 # A checkout keeps the catalogue beside this folder, so it is found in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from l20dsl.compiler.cache import clear as clear_cache
-from l20dsl.data.terms.predictors import dense, offset, rest, sparse
+from l20dsl.cache import clear as clear_cache
 from l20dsl.errors import ConvergenceWarning, DataError, DeclarationError, SeparationWarning
 from l20dsl.family import Family
 from l20dsl.language.supports import (
@@ -22,12 +21,14 @@ from l20dsl.language.supports import (
     positive,
     reals,
     simplex,
+    sphere,
 )
+from l20dsl.language.terms.predictors import dense, offset, rest, sparse
+from l20dsl.model.loading import load
 from l20dsl.model.model import Model
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
-from l20dsl.results.storage import load
 from l20dsl.selection.arrays import cross_validate, fit, path, stability
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "rest",
     "simplex",
     "sparse",
+    "sphere",
     "stability",
 ]
 

@@ -38,6 +38,23 @@ class ModelFit(Selected):
     outcomes: dict[str, tuple[str, ...]]  # the labels of 0 and 1, for responses that were text
     ids: tuple[str, ...] = ()  # the columns that `l20dsl predict` echoes
 
+    @classmethod
+    def of(
+        cls,
+        fits: tuple[Fit, ...],
+        model: Model,
+        recipes: Recipes,
+        outcomes: dict[str, tuple[str, ...]],
+        notes: dict[str, str],
+        termless: bool,
+    ) -> ModelFit:
+        """Return a model's fit, with the recipes of its columns in use and more notes."""
+        if termless:
+            fits = tuple(replace(fit, names=(), p=0) for fit in fits)
+        used = recipes.only([name for fit in fits for name in fit.selected])
+        fit = cls(model, fits, used, outcomes)
+        return fit.with_selection(replace(fit.selection, notes=fit.selection.notes | notes))
+
     @property
     def selection(self) -> Selection:  # type: ignore[override]
         """The account of how the terms were chosen."""

@@ -42,7 +42,9 @@ class Reporter:
         """The swap search, from which every solver starts."""
         return Swap(self.working, self.clock, self.seed)
 
-    def fits(self, answer: Answer, solver: str, rule: str) -> tuple[Fit, ...]:
+    def fits(
+        self, answer: Answer, solver: str, rule: str, searched: bool = True
+    ) -> tuple[Fit, ...]:
         """Return a fit for each observed family. They share one `Selection`."""
         problem, solution = self.working.problem, answer.solution
         unknown = (np.nan,) * len(solution.support)
