@@ -13,7 +13,7 @@ from l20dsl.model.specification import load_families
 
 
 def run(options: argparse.Namespace) -> str:
-    """Return a family's declaration, derivatives, Hessian bound and source, as text or JSON."""
+    """Return a family's declaration and source, with any φ's derivatives, as text or JSON."""
     if options.family.lower().endswith(".toml"):
         declared = load_families(path := options.family)
         if len(declared) != 1:
@@ -22,16 +22,17 @@ def run(options: argparse.Namespace) -> str:
             )
         options.families, options.family = path, next(iter(declared))
     family = family_named(options)
-    symbolic, bound = family.symbolic, _bound(family)
-    forms = {"phi": symbolic.phi, "gradient": symbolic.grad, "hessian": symbolic.hessian}
-    formulas = {
-        name: str(form.tolist() if form.is_Matrix else form) for name, form in forms.items()
-    }
+    formulas, bounds = {}, {}
+    if family.declaration.exponential:
+        symbolic, bounds["bound"] = family.symbolic, _bound(family)
+        forms = {"phi": symbolic.phi, "gradient": symbolic.grad, "hessian": symbolic.hessian}
+        formulas = {key: str(f.tolist() if f.is_Matrix else f) for key, f in forms.items()}
     if options.json:
-        record = {"family": family.to_dict(), **formulas, "bound": bound, "source": family.source}
-        return as_json(record)
-    verdict = f"{bound['value']:g}, proven" if bound["status"] == "proven" else bound["status"]
-    lines = {"family": repr(family), **formulas, "bound": f"{verdict}: {bound['reason']}"}
+        return as_json({"family": family.to_dict(), **formulas, **bounds, "source": family.source})
+    lines = {"family": repr(family), **formulas}
+    for key, bound in bounds.items():
+        verdict = f"{bound['value']:g}, proven" if bound["status"] == "proven" else bound["status"]
+        lines[key] = f"{verdict}: {bound['reason']}"
     facts = "\n".join(f"{label:<10}{text}" for label, text in lines.items())
     return f"{facts}\n\n{family.source.rstrip()}\n"
 

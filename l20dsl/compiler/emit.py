@@ -7,9 +7,11 @@ time. What a later loop needs is kept in a scratch array that stays in the proce
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 from l20dsl.compiler.interpreter import literal
@@ -18,6 +20,9 @@ from l20dsl.compiler.program import REDUCTIONS, Program, Routine, Slot
 _BLOCK = 256
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _LONGEST_INLINE = 48
+_FEWEST_COPIED = 16
+
+_Outputs = list[tuple[Slot, int]]
 
 
 class _Loop(NamedTuple):
@@ -110,12 +115,12 @@ class _Emitter:
             ]
         return [*self._preamble, *cleared, *loops]
 
-    def _cleared(self) -> tuple[list[str], list[tuple[Slot, int]]]:
+    def _cleared(self) -> tuple[list[str], _Outputs]:
         """Clear a mostly empty array apart, since LLVM will not vectorise a loop of many stores."""
         lines, outputs = [], list(self._program.outputs)
         for array in self._program.arrays:
             slots = [output for output in outputs if output[0].array == array]
-            zeros = [(slot, value) for slot, value in slots if self._steps[value].detail == "0"]
+            zeros = {(slot, value) for slot, value in slots if self._steps[value].detail == "0"}
             if len(zeros) > 2 and not any(slot.each for slot, _ in slots):
                 lines += [f"for i in range({len(slots)} * n):", f"    {array}[i] = 0.0"]
                 outputs = [output for output in outputs if output not in zeros]
@@ -126,7 +131,7 @@ class _Emitter:
         lines = [*(header if self._scratch else ["for i in range(n):"]), *_indented(lines)]
         return ["for a in range(m):", *_indented(lines)] if loop.each else lines
 
-    def _statements(self, loop: _Loop, outputs: list[tuple[Slot, int]]) -> list[str]:
+    def _statements(self, loop: _Loop, outputs: _Outputs) -> list[str]:
         lines: list[str] = []
         names: dict[int, str] = {}
         stores = []
@@ -142,10 +147,38 @@ class _Emitter:
                 term = _bare(self._text(arguments[0], loop, names, lines))
                 total = operation == "total"
                 stores.append(f"{cell} += {term}" if total else f"{cell} = maximum({cell}, {term})")
-        for slot, value in outputs:
-            if self._writer(slot, value) == loop:
-                stores.append(f"{_element(slot)} = {_bare(self._text(value, loop, names, lines))}")
+        written = [output for output in outputs if self._writer(*output) == loop]
+        if copy := self._matrix_copy(written):
+            results, pattern, written = copy
+            stores += [line.format(self._text(results, loop, names, lines)) for line in pattern]
+        for slot, value in written:
+            stores.append(f"{_element(slot)} = {_bare(self._text(value, loop, names, lines))}")
         return lines + stores
+
+    def _matrix_copy(self, outputs: _Outputs) -> tuple[int, list[str], _Outputs] | None:
+        """Find a large matrix among a routine's results that goes whole into the curvature.
+
+        Return the results, a loop that copies it from "{}", and the other outputs. numba would
+        take minutes over a statement for each entry.
+        """
+        picks = {
+            slot.row: self._steps[value]
+            for slot, value in outputs
+            if slot.array == "curvature" and self._steps[value].operation == "pick"
+        }
+        if len(picks) < _FEWEST_COPIED:
+            return None
+        m, first = math.isqrt(len(picks)), picks[min(picks)]
+        start = int(str(first.detail))
+        square = product(range(m), repeat=2)
+        if picks != {
+            (2 + 2 * a) * m + b: first._replace(detail=start + a * m + b) for a, b in square
+        }:
+            return None
+        store = f"curvature[((2 + 2 * a) * {m} + b) * n + i] = {{}}[{start} + a * {m} + b]"
+        lines = [f"for a in range({m}):", *_indented([f"for b in range({m}):", f"    {store}"])]
+        rest = [out for out in outputs if out[0].array != "curvature" or out[0].row not in picks]
+        return first.arguments[0], lines, rest
 
     def _text(self, value: int, loop: _Loop, names: dict[int, str], lines: list[str]) -> str:
         """Return an expression for a value, after adding the statements that it needs."""

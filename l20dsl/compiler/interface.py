@@ -38,6 +38,10 @@ class Kernel(Protocol):
         """The number of outer products in the curvature: 0 if it is diagonal."""
 
     @property
+    def fisher(self) -> bool:
+        """Whether the curvature is the Fisher information of an exponential family."""
+
+    @property
     def observed(self) -> bool:
         """Whether the curvature is the Hessian of the loss at the observed y."""
 

@@ -27,6 +27,7 @@ class CompiledKernel:
         self._any_length = declaration.shape is Shape.ANY_LENGTH
         self._terms = (plan.terms[0] + barrier, plan.terms[1])
         self.rank = self._evaluation.rank
+        self.fisher = declaration.exponential
         self.observed = plan.observed
         self.convex = plan.convex
         self.quadratic = plan.quadratic
@@ -75,13 +76,13 @@ class CompiledKernel:
         """Return for each response an η, (q, m), that is inside the domain for every row."""
         plan, m = self._plan, self._components(y.shape[1])
         guess = start.guessed(plan.guess, y, constants, weights) if plan.guess else None
-        if self._declaration.exponential and plan.finite_everywhere:
+        if self.fisher and plan.finite_everywhere:
             if guess is None:
                 return np.zeros((len(y), m))
             return guess if plan.quadratic else np.where(np.isfinite(guess), guess, 0.0)
         if guess is not None:
             firsts = list(guess[:, None])
-        elif self._declaration.exponential:
+        elif self.fisher:
             firsts = [np.empty((0, m))] * len(y)
         else:
             firsts = [start.landmarks(response[:, weights > 0], m) for response in y]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import sympy as sp
 
@@ -27,6 +28,9 @@ from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
 Vector = tuple[sp.Expr, ...]
+
+# Past this length a derived Cov T is kept in whole rows, which one loop can copy.
+_MOST_ENTRIES_APART = 6
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,10 @@ def _information(declaration: Declaration) -> tuple[Vector, ...]:
         either = a != b and not declaration.canonical
         return min(product(a, b), product(b, a), key=size) if either else product(a, b)
 
+    if declaration.canonical and declaration.phi is None and len(eta) > _MOST_ENTRIES_APART:
+        rows = (tuple(derivative(value, x) for x in eta) for value in mean)
+        units = (tuple(sp.Integer(x == own) for x in eta) for own in eta)
+        return ((sp.S.Zero,) * len(eta), *chain(*zip(units, rows, strict=True)))
     return _from_entries(shorter, len(eta))
 
 
@@ -191,4 +199,6 @@ def _zeros_win(expression: sp.Expr, declaration: Declaration) -> sp.Expr:
         vanishes = coefficient.has(*parts.y) and grows(varying) and not signs.sign(coefficient)
         return p.times(coefficient, varying) if vanishes else sp.Mul(coefficient, varying)
 
+    if not expression.has(sp.exp):
+        return expression
     return expression.replace(lambda part: part.is_Mul and grows(part), guard)

@@ -8,6 +8,7 @@ import sympy as sp
 from sympy.printing.latex import LatexPrinter
 
 from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.language.combinators import Modelling
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.givens import Given
 
@@ -42,30 +43,39 @@ class _Printer(LatexPrinter):
 
 
 def latex(declaration: Declaration, fixed: Mapping[str, Given]) -> str:
-    """Return aligned lines that state the support, h, T, φ, the domain, the link and constants."""
-    parts, write = formulas(declaration), _Printer().doprint
+    """Return aligned lines that state the support, the formulas, η and the constants."""
+    root = declaration.root
+    parts, whole = formulas(root), formulas(declaration)
+    names = dict(zip(parts.theta, map(sp.Symbol, root.theta_names), strict=True))
 
-    def several(expressions: tuple[sp.Expr, ...]) -> str:
-        return write(expressions if len(expressions) > 1 else expressions[0])
+    def write(*expressions: sp.Basic) -> str:
+        named = tuple(expression.xreplace(names) for expression in expressions)
+        return _Printer().doprint(named if len(named) > 1 else named[0])
 
-    supports = r" \times ".join(text(repr(support)) for support in declaration.supports)
-    lines = [f"& {text(declaration.name)}", rf"y &\in {supports}"]
+    supports = r" \times ".join(text(repr(support)) for support in root.supports)
+    lines = [f"& {text(root.name)}", rf"y &\in {supports}"]
     if parts.h is not None:
         lines.append(f"h(y) &= {write(parts.h)}")
-    lines.append(f"T(y) &= {several(parts.T)}")
-    phi = (
-        r"\log \textstyle\int h(y)\, e^{\theta \cdot T(y)}"
-        if parts.phi is None
-        else write(parts.phi)
-    )
-    lines.append(
-        rf"\varphi(\theta) &= {phi}" + "".join(rf",\quad {write(r)}" for r in parts.domain)
-    )
+    if root.exponential:
+        derived = r"\log \textstyle\int h(y)\, e^{\theta \cdot T(y)}"
+        lines.append(f"T(y) &= {write(*parts.T)}")
+        lines.append(rf"\varphi(\theta) &= {derived if parts.phi is None else write(parts.phi)}")
+    elif root.has_density:
+        lines.append(rf"\log p(y) &= {write(parts.logpdf)}")
+    else:
+        lines.append(f"{text('loss')} &= {write(-parts.logpdf)}")
+    lines[-1] += "".join(rf",\quad {write(relation)}" for relation in parts.domain)
     if parts.theta_of_eta is not None:
-        lines.append(rf"\theta &= {several(parts.theta_of_eta)}")
-    elif declaration.link is not None:
-        lines.append(f"{text('link')} &= {text(declaration.link)}")
-    for symbol, (name, support) in zip(parts.constants, declaration.constants, strict=True):
+        theta = r"\theta" if root.exponential else write(*parts.theta)
+        lines.append(f"{theta} &= {write(*map(whole.substituted, parts.theta_of_eta))}")
+    elif root.link is not None:
+        lines.append(f"{text('link')} &= {text(root.link)}")
+    steps = (step for step in declaration.combinators if not isinstance(step, Modelling))
+    lines += [f"& {text(str(step))}" for step in steps]
+    lines += [f"{write(c)} &= {write(value)}" for c, value in reversed([*whole.modelled.items()])]
+    for symbol, (name, support) in zip(whole.constants, declaration.constants, strict=True):
         relation = f"= {text(str(fixed[name]))}" if name in fixed else rf"\in {text(repr(support))}"
-        lines.append(f"{write(symbol)} &{relation}")
+        lines.append(
+            f"{write(symbol)} &{relation}" + text(", shared") * (name in declaration.shared)
+        )
     return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"
