@@ -16,5 +16,6 @@ exponential = Family(
     T="y",
     phi="-log(-theta)",
     domain="theta < 0",
+    cdf="1 - exp(theta*y)",
     sampler=_draw,
 ).with_link("log")

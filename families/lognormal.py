@@ -17,5 +17,6 @@ lognormal = Family(
     phi="theta**2/(2*variance)",
     constants={"variance": positive},
     mean="exp(theta + variance/2)",
+    cdf="erfc((theta - log(y))/sqrt(2*variance))/2",
     sampler=_draw,
 )

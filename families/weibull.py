@@ -19,5 +19,6 @@ weibull = Family(
     constants={"shape": positive},
     theta="-exp(-shape*eta)",
     mean="gamma(1 + 1/shape)*(-theta)**(-1/shape)",
+    cdf="1 - exp(theta*y**shape)",
     sampler=_draw,
 )
