@@ -124,8 +124,8 @@ def combine(C: Floats, A: Floats, out: Floats) -> None:
 def cholesky(H: Floats, size: int, tolerance: float) -> int:
     """Overwrite the lower triangle of H[:size, :size] with L, where H = L·Lᵀ.
 
-    A pivot below `tolerance` times its diagonal entry, or 0, is dead: its column of L is zero, and the
-    solves return 0 for it. Returns the number of dead pivots.
+    A pivot below `tolerance` times its diagonal entry's size is dead: its column of L is zero, and
+    the solves return 0 for it. Returns the number of dead pivots.
     """
     dead = 0
     for i in range(size):

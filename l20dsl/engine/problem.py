@@ -26,11 +26,23 @@ class Unknown(NamedTuple):
     shared: bool = False  # whether one value serves all the block's responses
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Penalty:
-    """What a solver adds to −loglik: (ridge/2)·‖B‖², with B on standardised columns."""
+    """What a solver adds to −loglik: (ridge/2)·‖B‖², with B on standardised columns.
+
+    `bounds`, (2, p), holds the least and greatest coefficient of each column, in X's units.
+    """
 
     ridge: float = 0.0
+    bounds: Floats | None = None
+
+    def limits(self, problem: Problem, columns: Ints) -> Floats:
+        """Return the bounds, (2, s), on the standardised coefficients of a fit on these columns."""
+        limits = np.array([[-np.inf], [np.inf]]).repeat(problem.intercept + len(columns), axis=1)
+        if self.bounds is not None:
+            scale = np.nan_to_num(problem.predictors.scale[columns], posinf=1.0)
+            limits[:, int(problem.intercept) :] = self.bounds[:, columns] * scale
+        return limits
 
 
 @dataclass(eq=False)

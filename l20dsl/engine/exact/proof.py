@@ -43,7 +43,7 @@ class _Incumbent:
         return _TIE * max(abs(self.value), 1.0)
 
     def offer(self, support: Subset) -> tuple[float, bool]:
-        """Refit a support, and keep it if it is better. Returns its merit, and whether it stalled."""
+        """Refit a support, and keep it if better. Returns its merit, and whether it stalled."""
         trial = self.solution if support == self.solution.support else self._fit(support)
         if trial.merit + self._penalty * len(support) < self.value - self.tie:
             self.solution = trial

@@ -1,7 +1,7 @@
 """A block's coefficients on given columns: Newton's method, and what can stop it.
 
 Newton's method alone does not find a feasible start, follow the edge of a domain, resolve nearly
-dependent columns, or end when no finite optimum exists. Those are handled here, a response at a time.
+dependent columns, or end when no finite optimum exists. Those cases are handled here.
 """
 
 from __future__ import annotations

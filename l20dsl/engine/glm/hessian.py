@@ -36,7 +36,7 @@ class Workspace(NamedTuple):
 
 
 COEF, TRIAL, SLOPE, STEP, DIAGONAL, _RESIDUAL, _DIRECTION, _IMAGE, VECTORS = range(9)
-# A row's curvature; the ridge; the count of dead pivots; those that no damping revives; the damping.
+# A row's curvature; the ridge; how many pivots are dead; how many stay so if damped; the damping.
 _CURVATURE, _RIDGE, DEAD, ALIASED, DAMPING, FACTS = range(6)
 
 

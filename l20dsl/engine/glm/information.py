@@ -33,7 +33,7 @@ class Information(NamedTuple):
         return W[1::2].T @ W[2::2].T.transpose(0, 2, 1) + W[0].T[:, None] * np.eye(W.shape[1])
 
     def summed(self, weights: Floats, A: Floats) -> Floats:
-        """Return the Hessian in the coefficients on A, component by component, and the constants."""
+        """Return the Hessian in the coefficients on A, by component, and then the constants."""
         (u, m, _), s, W = self.mixed.shape, len(A), self.curvature
         H = np.zeros((m * s + u, m * s + u))
         for a in range(m):

@@ -47,7 +47,7 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
 
 
 def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
-    """Return the estimate with its constants refitted at η, (q, m, n), which includes any offset."""
+    """Return the estimate with its constants refitted at η, (q, m, n), offset included."""
     held = replace(block, offset=eta, enters=block.enters[:, -1:])
     nothing = Columns(np.empty((0, eta.shape[2])), False)
     new = replace(estimate.copy(), coef=np.empty((block.q, block.m, 0)), ridge=np.zeros(block.q))

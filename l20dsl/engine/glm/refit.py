@@ -18,7 +18,7 @@ from l20dsl.engine.glm.coefficients import (
 )
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
-from l20dsl.engine.glm.starts import first_guess
+from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, reconsider
 from l20dsl.engine.problem import Block, Estimate, Penalty, Problem, Solution, Subset
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
@@ -90,12 +90,32 @@ class Refitter:
         return self._profiled(support, columns, estimates)
 
     def finish(self, solution: Solution) -> Solution:
-        """Return the solution with its constants estimated, if `fit` left them as they were."""
-        if solution.profiled:
+        """Return a solution to report: with constants of its own, and other starts tried."""
+        blocks = self.problem.blocks
+        if (
+            solution.profiled
+            and all(block.kernel.fisher for block in blocks)
+            and not any(e.status.any() for e in solution.estimates)
+        ):
             return solution
         estimates = [estimate.copy() for estimate in solution.estimates]
         columns = self._columns(self.working.matrix(solution.support))
-        return self._profiled(solution.support, columns, estimates)
+        if not solution.profiled:
+            self._profiled(solution.support, columns, estimates)
+        for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
+            reconsider(block, columns, estimate, start)
+        return self._solution(solution.support, estimates)
+
+    def informative(self, solution: Solution, A: Floats) -> Solution:
+        """Return a point to expand about: the solution, with what has run off back at its start."""
+        estimates = list(solution.estimates)
+        for b, (block, start) in enumerate(zip(self.problem.blocks, self._starts, strict=True)):
+            for r in estimates[b].status.nonzero()[0]:
+                if has_run_off(block, A, estimates[b], r):
+                    estimates[b] = replace(estimates[b], coef=estimates[b].coef.copy())
+                    estimates[b].coef[r] = 0
+                    estimates[b].coef[r, :, : self.problem.fixed] = start.coef[r]
+        return replace(solution, estimates=tuple(estimates))
 
     def _columns(self, A: Floats) -> Columns:
         return Columns(A, self.problem.intercept)
@@ -141,6 +161,7 @@ class Refitter:
         else:
             fit_coefficients(block, columns, estimate, neighbour)
             if not block.steady and estimate.status.any():
+                escape(block, columns, estimate, cold, fixed)
                 hold_separated(block, columns, estimate, cold)
         return estimate
 

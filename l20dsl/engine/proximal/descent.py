@@ -1,7 +1,7 @@
 """The loop that ℓ2,0-PG, ℓ2,0-IIHT and the ℓ2,1 baseline share.
 
-Steps are taken on a working set of X: the active groups and those of steepest slope. A pass over X then
-chooses the working set afresh, and the run ends when the first step on it moves nothing. No group
+Steps are taken on a working set: the active groups and those of steepest slope. A pass over X then
+chooses that set afresh, and the run ends when the first step on it moves nothing. No group
 outside could have entered before those inside, so that point is a fixed point on all of X.
 
 On given rows, gradient steps approach their limit at a rate set by the columns' condition number,

@@ -38,7 +38,7 @@ def metric(surface: Surface, rule: Rule) -> Floats:
 
 
 def safe_step(surface: Surface, rule: Rule, bound: float) -> float:
-    """Return 0.99/L, where L = bound·‖X‖₂² + ridge is a Lipschitz constant of ∇l on the working set.
+    """Return 0.99/L, where L = bound·‖X‖₂² + ridge is ∇l's Lipschitz constant on the working set.
 
     It is 0 if `bound`, which is at least λmax(∇²φ), is infinite.
     """

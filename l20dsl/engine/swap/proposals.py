@@ -39,6 +39,7 @@ class Proposer:
     def __init__(self, refitter: Refitter, seed: int) -> None:
         self.working, self.problem = refitter.working, refitter.problem
         self.exact = self.problem.is_quadratic(refitter.penalty)
+        self._refitter = refitter
         self.price: Floats | None = None
         self._null, self._seed = refitter.origin, seed % 2**31 << 32
         block, *others = self.problem.blocks
@@ -51,7 +52,10 @@ class Proposer:
         if self._expanded is None or self._expanded[0] is not solution:
             self._expanded = None  # to free its memory first
             A = self.working.matrix(solution.support)
-            self._expanded = solution, expand(self.problem, solution, A)
+            self._expanded = (
+                solution,
+                expand(self.problem, self._refitter.informative(solution, A), A),
+            )
         return self._expanded[1]
 
     def descend(
