@@ -159,7 +159,7 @@ class WorkingSet:
             sizes = self.problem.groups.sizes[list(new)]
             firsts = (row + sizes.cumsum() - sizes).tolist()
             self.width[firsts] = sizes
-        self.position.update(zip(new, firsts, strict=True))
+        self.position = self.position | dict(zip(new, firsts, strict=True))
         self.groups = np.fromiter(self.position, np.int64, len(self.position))
         self._owner = (self.width[self.problem.fixed :] > 0).cumsum() - 1
         self.version += 1
