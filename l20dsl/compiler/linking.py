@@ -14,21 +14,25 @@ from numba import types
 from l20dsl import cache
 from l20dsl.compiler import moments, pointers, roots
 from l20dsl.compiler.emit import routine_name, source
+from l20dsl.compiler.operations import COMPUTED
 from l20dsl.compiler.pointers import POINTER, loaded
 from l20dsl.compiler.program import Program, Routine
-from l20dsl.compiler.special import bessel, elementary, gamma, normal
-from l20dsl.compiler.special import compound as special
+from l20dsl.compiler.special import (
+    bessel,
+    compound,
+    confluent,
+    elementary,
+    gamma,
+    incomplete,
+    normal,
+)
 from l20dsl.dtypes import Floats
 from l20dsl.jit import c_function, compiled, intrinsic
 
-_FROM_MATH = (
-    "inf nan sqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf gamma"
-)
-_SPECIAL = (special, normal, gamma, bessel)
+_SPECIAL = (elementary, compound, normal, gamma, bessel, incomplete, confluent)
 _NAMES: dict[str, Any] = {
     "__name__": __name__,
-    **{name: getattr(math, name) for name in _FROM_MATH.split()},
-    **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p")},
+    **{name: getattr(math, name) for name in (*COMPUTED, "inf", "nan") if hasattr(math, name)},
     **{name: getattr(module, name) for module in _SPECIAL for name in module.__all__},
     "power": math.pow,
     "floor": np.floor,

@@ -7,7 +7,7 @@ from functools import reduce
 
 import sympy as sp
 
-from l20dsl.compiler.arrays import OPERATIONS
+from l20dsl.compiler.operations import COMPUTED
 from l20dsl.compiler.program import Detail, Program, Routine, Slot, Step
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.components import Reduction, length, per_component
@@ -143,13 +143,15 @@ class Lowering:
         name, arguments = type(function).__name__.lower(), function.args
         if isinstance(function, p.peak):
             return self.fold("maximum", map(self.value, arguments))
-        if isinstance(function, sp.polygamma):
-            order = arguments[0]
-            if not (order.is_Integer and order >= 0):
-                raise DeclarationError(f"{function}: the order must be 0, 1, 2, …")
-            if order < 2:
-                name, arguments = ("digamma", "trigamma")[order], arguments[1:]
-        if name not in OPERATIONS and not isinstance(function, Reduction):
+        if isinstance(function, p.Differentiated):
+            # A value shares the run that finds the derivatives in the last argument.
+            places = function.places or (len(arguments) - 1,)
+            along = self.number(places[0]), self.number(places[-1])
+            parts = self.step(function.record.name, *along, *map(self.value, arguments))
+            return self.step("pick", parts, detail=(0, 1, 3)[len(function.places)])
+        if isinstance(function, sp.polygamma) and arguments[0] < 2:
+            name, arguments = ("digamma", "trigamma")[arguments[0]], arguments[1:]
+        if name not in COMPUTED and not isinstance(function, Reduction):
             raise DeclarationError(f"the compiler does not cover {name}, in {function}")
         return self.step(name, *map(self.value, arguments))
 

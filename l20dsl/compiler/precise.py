@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import mpmath
 import numpy as np
 
 from l20dsl.compiler.interpreter import Operations, interpret
+from l20dsl.compiler.operations import COMPUTED, DUALS
 from l20dsl.compiler.program import Program
 from l20dsl.dtypes import Floats
+from l20dsl.language.functions import applied
 
 # The last is enough for a fourth-order cancellation at 1e-300.
 _PRECISIONS = (128, 384, 1280, 5120)
 _ACCURATE_BITS = 50
-# exp of anything larger is taken to be 0 or ∞, since its exponent alone would fill the memory.
-_WIDEST_EXPONENT = 2**4096
 _IGNORE_NAN = ("choose", "times", "finite_or_zero", "greater", "at_least", "equal")
 _NUDGES = (2.0**-80, 2.0**-160)
 
@@ -66,93 +66,40 @@ def _arithmetic(bits: int) -> tuple[Any, Operations]:
     mp = mpmath.MPContext()
     mp.prec = bits
 
-    def real(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Give NaN where there is no real value, which a branch that is not taken may hold."""
-
-        def apply(*arguments: Any) -> Any:
-            if name not in _IGNORE_NAN and any(map(mp.isnan, arguments)):
-                return mp.nan
-            try:
-                value = function(*arguments)
-            except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
-                return mp.nan
-            return mp.nan if isinstance(value, mp.mpc) else mp.mpf(value)
-
-        return lambda *arguments: np.frompyfunc(apply, len(arguments), 1)(*arguments)
+    def on_arrays(name: str, *arguments: Any) -> Any:
+        function, outputs = (_with_derivatives, 4) if name in DUALS else (exactly, 1)
+        return np.frompyfunc(partial(function, mp, name), len(arguments), outputs)(*arguments)
 
     named = {"pi": +mp.pi, "E": +mp.e, "EulerGamma": +mp.euler}
     named |= {"precision": mp.ldexp(1, -bits), "underflow": mp.zero}
-    operations = {name: real(name, function) for name, function in definitions(mp).items()}
-    return mp, operations | {"number": lambda text: named[text] if text in named else mp.mpf(text)}
+    operations = {name: partial(on_arrays, name) for name in COMPUTED}
+    return mp, {**operations, "number": lambda text: named[text] if text in named else mp.mpf(text)}
 
 
-def definitions(mp: Any) -> dict[str, Callable[..., Any]]:
-    """Return every operation on the numbers of an mpmath context, to its full precision."""
+def exactly(mp: Any, name: str, *arguments: Any) -> Any:
+    """Return an operation's value in an mpmath context, or NaN where it has no real one."""
+    if name not in _IGNORE_NAN and any(map(mp.isnan, arguments)):
+        return mp.nan
+    try:
+        value = applied(COMPUTED[name].mpmath, mp, *arguments)
+    except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
+        return mp.nan
+    return mp.nan if isinstance(value, mp.mpc) else mp.mpf(value)
 
-    def bounded(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return lambda x: function(x if abs(x) < _WIDEST_EXPONENT else mp.sign(x) * mp.inf)
 
-    def cancelling(function: Callable[[Any], Any], at_zero: Any) -> Callable[[Any], Any]:
-        def apply(x: Any) -> Any:
-            if not x or mp.mag(x) < -2 * mp.prec:
-                return at_zero + (x / 2 if not at_zero else 0)
-            with mp.extraprec(10 + 3 * max(0, -mp.mag(x))):
-                return function(x)
+def _with_derivatives(mp: Any, name: str, i: Any, j: Any, *arguments: Any) -> tuple[Any, ...]:
+    """Return (f, ∂ᵢf, ∂ⱼf, ∂ᵢ∂ⱼf), by central differences at a higher precision."""
+    h = mp.ldexp(1, -mp.prec // 2 - 10)
+    steps = [h * (min(abs(x), 1) or 1) for x in arguments]
 
-        return apply
+    def at(along_i: int, along_j: int) -> Any:
+        moves = ((along_i * (k == i) + along_j * (k == j)) * step for k, step in enumerate(steps))
+        return exactly(mp, name, *map(operator.add, arguments, moves))
 
-    def stirling(x: Any) -> Any:
-        with mp.extraprec(20 + 2 * min(abs(mp.mag(x)), 4096)):
-            return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
-
-    def log1mexp(x: Any) -> Any:
-        return mp.log(-expm1(x)) if x > -1 else mp.log1p(-exp(x))
-
-    def log_hyp0f1(b: Any, s: Any) -> Any:
-        return mp.log1p(s / b * mp.hyp1f2(1, 2, b + 1, s)) if s < 1 else mp.log(mp.hyp0f1(b, s))
-
-    def periodic(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return lambda x: function(x) if abs(x) < _WIDEST_EXPONENT else mp.nan
-
-    exp, expm1, ndtr = bounded(mp.exp), bounded(mp.expm1), bounded(mp.ncdf)
-    same = "sqrt sign floor log log1p asin acos atan atan2 asinh acosh atanh digamma"
-    return {
-        **{name: getattr(mp, name) for name in same.split()},
-        **{name: bounded(getattr(mp, name)) for name in ("sinh", "cosh", "tanh", "erf", "gamma")},
-        **{name: periodic(getattr(mp, name)) for name in ("sin", "cos", "tan")},
-        "add": operator.add,
-        "subtract": operator.sub,
-        "multiply": operator.mul,
-        "divide": operator.truediv,
-        "negative": operator.neg,
-        "power": lambda x, k: x**k if abs(k) < _WIDEST_EXPONENT else exp(k * mp.log(x)),
-        "abs": abs,
-        "maximum": max,
-        "greater": operator.gt,
-        "at_least": operator.ge,
-        "equal": operator.eq,
-        "choose": lambda flag, if_set, if_clear: if_set if flag else if_clear,
-        "times": lambda a, b: a * b if a else a,
-        "finite_or_zero": lambda x: x if mp.isfinite(x) else 0,
-        "exp": exp,
-        "expm1": expm1,
-        "log_abs": lambda x: mp.log(abs(x)),
-        "softplus": lambda x: max(x, 0) + mp.log1p(exp(-abs(x))),
-        "sigmoid": lambda x: 1 / (1 + exp(-x)),
-        "log1mexp": log1mexp,
-        "odds": lambda x: 1 / expm1(-x),
-        "log_exprel": cancelling(lambda x: max(x, 0) + mp.log(-expm1(-abs(x)) / abs(x)), 0),
-        "exprel_slope": cancelling(lambda x: -1 / expm1(-x) - 1 / x, 0.5),
-        "exprel_bend": cancelling(lambda x: x**-2 + 1 / (expm1(x) * expm1(-x)), mp.mpf(1) / 12),
-        "log_gumbel": lambda x: log1mexp(-exp(x)),
-        "gumbel_slope": lambda x: exp(x) / expm1(exp(x)),
-        "ndtr": ndtr,
-        "log_ndtr": lambda x: mp.log1p(-ndtr(-x)) if x > 0 else mp.log(ndtr(x)),
-        "mills": lambda x: exp(-x * x / 2) / (mp.sqrt(2 * mp.pi) * ndtr(x)),
-        "loggamma": lambda x: mp.re(mp.loggamma(x)),
-        "stirling": stirling,
-        "trigamma": lambda x: mp.psi(1, x),
-        "polygamma": mp.psi,
-        "log_hyp0f1": log_hyp0f1,
-        "hyp0f1_slope": lambda b, s: mp.hyp0f1(b + 1, s) / (b * mp.hyp0f1(b, s)),
-    }
+    value, u, v = exactly(mp, name, *arguments), steps[int(i)], steps[int(j)]
+    if not mp.isfinite(value) or not all(map(mp.isfinite, arguments)):
+        return value, *[mp.nan if mp.isnan(value) else mp.zero] * 3
+    with mp.extraprec(20 - mp.mag(u * v)):
+        a, b, c, d = at(1, 1), at(1, -1), at(-1, 1), at(-1, -1)
+        slopes = (a + b - c - d) / (4 * u), (a - b + c - d) / (4 * v)
+        return value, *slopes, (a - b - c + d) / (4 * u * v)

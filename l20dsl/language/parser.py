@@ -17,10 +17,10 @@ from numbers import Real
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.conditions import EQUALITIES, cases, conjuncts, is_condition, product
+from l20dsl.language.functions import ALIASES, FUNCTIONS
 from l20dsl.language.vocabulary import (
     ARITHMETIC,
-    FUNCTIONS,
-    GROWING,
+    COMPARISONS,
     MAX_DEPTH,
     MAX_LENGTH,
     MAX_NUMBER,
@@ -31,7 +31,6 @@ from l20dsl.language.vocabulary import (
 
 _INEQUALITIES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _CHAINS: Mapping[type, int] = {ast.Add: 1, ast.Sub: 1, ast.Mult: 2, ast.Div: 2, ast.Pow: 0}
-_SPELLINGS = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max", "lgamma": "loggamma"}
 _LAMBDA = re.compile(r"\blambda\b")
 _LAMBDA_STAND_IN = "__lambda"
 # Python would warn of a keyword run into a number, or of an escape, before we could refuse it.
@@ -191,10 +190,8 @@ class _Validator:
                 node = self.note_degree(ast.UnaryOp(op, operand))
                 return node, self.fold(node, ARITHMETIC[type(op)], a)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                return self.call(_SPELLINGS.get(name, name), arguments, depth)
-            case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(
-                op, (*_INEQUALITIES, ast.Eq, ast.NotEq)
-            ):
+                return self.call(ALIASES.get(name, name), arguments, depth)
+            case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in COMPARISONS:
                 # sympy would try to solve the inner comparison, which need not end.
                 if self.comparing:
                     raise self.error("a comparison cannot be inside another")
@@ -248,8 +245,8 @@ class _Validator:
             raise self.error(
                 f"the function {_quote(name)} is not covered{_suggestion(name, FUNCTIONS)}"
             )
-        if len(arguments) not in FUNCTIONS[name]:
-            counts = " or ".join(map(str, FUNCTIONS[name]))
+        if len(arguments) not in FUNCTIONS[name].arity:
+            counts = " or ".join(map(str, FUNCTIONS[name].arity))
             raise self.error(f"{name} takes {counts} argument(s), not {len(arguments)}")
         if name == "where" and not is_condition(arguments[0]):
             raise self.error("where takes a condition, such as y > 0, and then two values")
@@ -258,7 +255,7 @@ class _Validator:
         self.open_reductions += reduces
         visited = [self.visit(argument, depth) for argument in arguments]
         self.open_reductions -= reduces
-        if name in GROWING and any(abs(value or 0) > MAX_ORDER for _, value in visited):
+        if FUNCTIONS[name].growing and any(abs(value or 0) > MAX_ORDER for _, value in visited):
             raise self.error(f"a number passed to {name} is over {MAX_ORDER}")
         return self.note_degree(ast.Call(ast.Name(name), [node for node, _ in visited], [])), None
 

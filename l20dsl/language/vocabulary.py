@@ -1,4 +1,4 @@
-"""What a formula may contain: its functions, numbers and operators, and the limits on its size."""
+"""What a formula may contain: its numbers and operators, and the limits on its size."""
 
 from __future__ import annotations
 
@@ -14,37 +14,9 @@ MAX_DEPTH = 40
 MAX_NUMBER = 1e100
 """The largest magnitude of a number, written out or computed, and the inverse of the smallest."""
 MAX_ORDER = 1000
-"""The largest numeric exponent, and the largest number passed to a function in `GROWING`."""
+"""The largest numeric exponent, and the largest number passed to a function that is `growing`."""
 MAX_POLYNOMIAL = 50
 """The highest degree of a sum or a comparison, as a polynomial in its symbols."""
-
-_UNARY = """exp expm1 log1p log2 log10 sqrt cbrt sin cos tan cot sec csc asin acos atan
-    sinh cosh tanh coth sech csch asinh acosh atanh gamma loggamma digamma trigamma factorial
-    erf erfc Abs sign floor ceiling total product"""
-_BINARY = "atan2 polygamma besseli binomial beta Min Max"
-
-FUNCTIONS: Mapping[str, tuple[int, ...]] = {
-    "log": (1, 2),
-    "where": (3,),
-    **dict.fromkeys(_UNARY.split(), (1,)),
-    **dict.fromkeys(_BINARY.split(), (2,)),
-}
-"""The functions that a formula may call, and how many arguments each takes."""
-
-GROWING = frozenset(
-    {
-        "gamma",
-        "loggamma",
-        "digamma",
-        "trigamma",
-        "polygamma",
-        "factorial",
-        "binomial",
-        "beta",
-        "besseli",
-    }
-)
-"""Functions whose exact value at a whole number takes work that grows with that number."""
 
 NUMBERS = {"pi": math.pi, "E": math.e, "EulerGamma": 0.5772156649015329}
 """Names of numbers. A constant of the same name hides one."""

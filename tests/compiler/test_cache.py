@@ -12,7 +12,7 @@ import l20dsl as l20
 from l20dsl import cache
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.engine import linear
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 SCRIPT = """
 import sys
@@ -20,7 +20,7 @@ import numpy as np
 from l20dsl import reals
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.engine import linear
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 declaration = declare("square", support=reals, T="y", phi="theta**2")
 kernel = kernel_for(declaration, on_first_compile=lambda: print("checked"))

@@ -8,7 +8,7 @@ from exact_cumulants import assert_cumulant_is_exact
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.compiler.registry import cumulant_for, function_for
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 
 REALS = [0, *(s * x for x in (1e-30, 1e-9, 1e-3, 0.4, 1, 7, 40, 800) for s in (1, -1))]
 NEGATIVE = [-1e-300, -1e-9, -0.3, -2, -40, -800]

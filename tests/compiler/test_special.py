@@ -1,12 +1,15 @@
 """Each operation, compiled and on arrays, against mpmath."""
 
+import itertools
+
 import mpmath
 import numba
 import numpy as np
 import pytest
+from scipy import stats
 
 from l20dsl.compiler.arrays import OPERATIONS
-from l20dsl.compiler.precise import definitions
+from l20dsl.compiler.precise import exactly
 from l20dsl.compiler.special import bessel, elementary, gamma, normal
 from l20dsl.compiler.special import compound as special
 
@@ -20,7 +23,7 @@ MP.prec = 200
 
 def assert_exact(module, name, *arguments, rtol=2e-13, atol=1e-305):
     rows = np.transpose(np.broadcast_arrays(*arguments)).astype(float)
-    expected = [float(definitions(MP)[name](*map(MP.mpf, row))) for row in rows]
+    expected = [float(exactly(MP, name, *map(MP.mpf, row))) for row in rows]
     compiled = [getattr(module, name)(*row) for row in rows]
     with np.errstate(all="ignore"):
         on_arrays = OPERATIONS[name](*arguments)
@@ -73,7 +76,9 @@ def test_normal(name):
     assert_exact(normal, name, REALS)
 
 
-@pytest.mark.parametrize("name", ["loggamma", "stirling", "digamma", "trigamma"])
+@pytest.mark.parametrize(
+    "name", ["loggamma", "stirling", "stirling_slope", "stirling_bend", "digamma", "trigamma"]
+)
 def test_gamma(name):
     assert_exact(gamma, name, POSITIVE, atol=1e-305 if name == "trigamma" else 2e-14)
 
@@ -87,3 +92,86 @@ def test_polygamma(order):
 @pytest.mark.parametrize("name", ["log_hyp0f1", "hyp0f1_slope"])
 def test_bessel(name, b):
     assert_exact(bessel, name, b, np.r_[0, 99.9, 100, POSITIVE[:-1] ** 2 / 4])
+
+
+def cases(*columns):
+    return np.array(list(itertools.product(*columns)), float)
+
+
+def assert_dual(name, rows, exact, floor):
+    """Compare values and derivatives with those of mpmath's own functions, at 60 digits and more.
+
+    A derivative is taken per unit of its parameter's logarithm, and may be off by `floor` of the
+    value's size, or of 1 if that is less.
+    """
+    count = rows.shape[1]
+    for i, j in itertools.combinations_with_replacement(range(count), 2):
+        ours = OPERATIONS[name](float(i), float(j), *rows.T).T
+        for row, (value, *slopes) in zip(rows, ours, strict=True):
+            with mpmath.workdps(30):
+                orders = [np.bincount(k, minlength=count).tolist() for k in ([i], [j], [i, j])]
+                expected = [float(mpmath.diff(exact, row.tolist(), order)) for order in orders]
+                assert value == pytest.approx(float(exact(*map(mpmath.mpf, row))), 2e-11, 0), row
+            u, v = (1.0 if k == count - 1 else abs(row[k]) or 1.0 for k in (i, j))
+            error = np.abs(np.subtract(slopes, expected)) - 1e-10 * np.abs(expected)
+            assert (error * [u, v, u * v] <= floor * min(abs(value), 1)).all(), (row, i, j)
+
+
+def log_of(probability, complement):
+    return mpmath.log(probability) if probability < 0.5 else mpmath.log1p(-complement)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_incomplete_gamma(upper):
+    def exact(a, t):
+        tails = [
+            mpmath.gammainc(a, *ends, regularized=True)
+            for ends in ((0, mpmath.exp(t)), (mpmath.exp(t),))
+        ]
+        return log_of(*tails[:: -1 if upper else 1])
+
+    rows = np.r_[
+        cases([1e-3, 0.5, 3, 12.5], [-900, -3, 0.3, 2.5, 6, 20]), cases([3000.5], [7.5, 8, 8.02])
+    ]
+    assert_dual("log_gammaincc" if upper else "log_gammainc", rows, exact, 1e-11)
+
+
+def test_incomplete_beta():
+    def exact(a, b, z):
+        lower = lambda a, b, z: mpmath.betainc(a, b, 0, 1 / (1 + mpmath.exp(-z)), regularized=True)  # noqa: E731
+        return mpmath.log(lower(a, b, z)) if z < 0 else mpmath.log1p(-lower(b, a, -z))
+
+    rows = np.r_[
+        cases([0.02, 3], [0.5, 7], [-900, -2, 0.4, 30]), cases([150], [200], [-1, -0.3, 0.1])
+    ]
+    assert_dual("log_betainc", rows, exact, 1e-11)
+
+
+def test_incomplete_beta_tends_to_the_poisson_distribution_function():
+    r, k, mu = 1e15, np.array([0.0, 3, 9, 60]), 4.0
+    ours = OPERATIONS["log_betainc"](2.0, 2.0, r, k + 1, np.log(r / mu))[0]
+    np.testing.assert_allclose(ours, np.log1p(-stats.poisson.sf(k, mu)), rtol=1e-11)
+
+
+def test_distribution_functions_at_their_edges():
+    a, t = np.array([[2, 2, 0, -1], [-np.inf, np.inf, 1, 1]])
+    for name, expected in ("log_gammainc", [0, 1, 1, np.nan]), ("log_gammaincc", [1, 0, 0, np.nan]):
+        np.testing.assert_equal(np.exp(OPERATIONS[name](1.0, 1.0, a, t)[0]), expected)
+    beta = OPERATIONS["log_betainc"](2.0, 2.0, a, 3.0, t)
+    np.testing.assert_equal(np.exp(beta[0]), [0, 1, 1, np.nan])
+    assert not beta[1:, :3].any()
+
+
+def test_besselk():
+    rows = cases([0.01, -0.7, 2.5, 40.2], [-300, -4, 0.5, 2.3, 7, 14])
+    assert_dual(
+        "log_besselk", rows, lambda v, t: mpmath.log(mpmath.besselk(v, mpmath.exp(t))), 1e-11
+    )
+
+
+def test_hyp1f1():
+    rows = cases([-2.5, 0.5, 3], [1.5, 20], [-4000, -60, -2, 0.3, 9, 70, 900])
+    rows = rows[(rows[:, 0] < rows[:, 1]) | (rows[:, 2] > -10)]
+    assert_dual("log_hyp1f1", rows, lambda *x: mpmath.log(abs(mpmath.hyp1f1(*x))), 1e-11)
+    signs = [mpmath.sign(mpmath.hyp1f1(*row)) for row in rows]
+    assert OPERATIONS["hyp1f1_sign"](*rows.T).tolist() == signs

@@ -1,14 +1,12 @@
 import re
 
-import numpy as np
 import pytest
 import sympy as sp
 
 import l20dsl as l20
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.distribution.evaluation import Evaluator
+from l20dsl.language.functions import FUNCTIONS
 from l20dsl.language.parser import parse, parse_inequalities
-from l20dsl.language.vocabulary import FUNCTIONS
 
 
 def text(source):
@@ -28,6 +26,7 @@ def built(h):
         ("lambda*beta(beta, y)", "lambda*beta(beta, y)"),
         ("0 < y <= 1", "(0 < y)*(y <= 1)"),
         ("(y > 0) & Ne(y, 2)", "(y > 0)*(y != 2)"),
+        ("Phi(y) + normcdf(y) - kv(1, y)", "ndtr(y) + ndtr(y) - besselk(1, y)"),
         (1, "1"),
         (sp.Symbol("y", positive=True) * 0.5, "0.5*y"),
         (sp.exp(sp.Symbol("lambda")) / sp.pi, "exp(lambda)/pi"),
@@ -37,10 +36,10 @@ def test_spellings_become_one_text(source, canonical):
     assert text(source) == canonical == text(canonical)
 
 
-def test_piecewise_becomes_indicators():
+def test_piecewise_becomes_nested_cases():
     y = sp.Symbol("y")
-    cases = text(sp.Piecewise((5, sp.Eq(y, 0)), (y, y < 3), (7, True)))
-    assert Evaluator({"y": np.array([0.0, 2, 4])}).value(cases).tolist() == [5, 2, 7]
+    cases = text(sp.Piecewise((5, sp.Eq(y, 0)), (y, (y < 3) & (y > 1)), (7, True)))
+    assert cases == "where(y == 0, 5, where((y > 1)*(y < 3), y, 7))" == text(cases)
 
 
 def test_conditions_are_split():
@@ -86,6 +85,7 @@ def test_conditions_are_split():
         pytest.param("(0 < " * 30 + "y" + " < 1)" * 30, "inside another", id="doubling"),
         ("((erfc(y) < 0.5**y) > 999**(exp(108)/y))", "inside another"),
         ("Piecewise((1, y), (0, True))", "(value, condition) pairs"),
+        ("where(y, 1, 0)", "where takes a condition"),
         (None, "not NoneType"),
     ],
 )
@@ -132,9 +132,11 @@ def test_a_long_decimal_exponent_is_not_taken_exactly():
     assert float(value) == pytest.approx(24**0.3333333333)
 
 
-@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"total", "product"}))
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"total", "product", "where"}))
 def test_numpy_and_sympy_agree_on_each_function(name):
-    argument = "y + 1" if name == "acosh" else "y"
-    call = f"{name}({argument})" if 1 in FUNCTIONS[name] else f"{name}(2, y)"
-    expected = float(built(call).subs(sp.Symbol("y", real=True), sp.Rational(3, 8)))
-    assert Evaluator({"y": np.float64(0.375)}).value(call) == pytest.approx(expected, rel=1e-12)
+    function, shift = FUNCTIONS[name], int(name == "acosh")
+    for count in function.arity:
+        firsts = [2, 3][: count - 1]
+        call = built(f"{name}({', '.join(map(str, [*firsts, f'y + {shift}']))})")
+        expected = float(call.subs(sp.Symbol("y", real=True), sp.Rational(3, 8)))
+        assert function.on_arrays(*firsts, 0.375 + shift) == pytest.approx(expected, rel=1e-12)

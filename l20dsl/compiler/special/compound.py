@@ -1,4 +1,4 @@
-"""The primitives of `l20dsl.compiler.symbolic.primitives` that are built on exp and log."""
+"""The operations that are built on exp and log."""
 
 from __future__ import annotations
 

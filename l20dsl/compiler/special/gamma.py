@@ -10,7 +10,15 @@ import math
 from l20dsl.compiler.special.elementary import log, polynomial, where
 from l20dsl.jit import compiled, inlined
 
-__all__ = ["digamma", "loggamma", "polygamma", "stirling", "trigamma"]
+__all__ = [
+    "digamma",
+    "loggamma",
+    "polygamma",
+    "stirling",
+    "stirling_bend",
+    "stirling_slope",
+    "trigamma",
+]
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 """B₂, B₄, …, B₁₆."""
@@ -66,6 +74,21 @@ def trigamma(x: float) -> float:
     skipped = (2.0 * x + 9.0) ** 2 * (slope * slope - bend) - 2.0 * slope
     value = w + w * w * (0.5 + w * polynomial(w * w, BERNOULLI)) + where(small, skipped, 0.0)
     return where(x > 0.0, value, math.nan)
+
+
+@inlined
+def stirling_slope(x: float) -> float:
+    """ψ(x) − log x + 1/2x."""
+    w = 1.0 / x
+    return where(x < _SHIFT, digamma(x) - log(x) + 0.5 * w, -w * w * polynomial(w * w, _DIGAMMA))
+
+
+@inlined
+def stirling_bend(x: float) -> float:
+    """ψ'(x) − 1/x − 1/2x²."""
+    w = 1.0 / x
+    series = w * w * w * polynomial(w * w, BERNOULLI)
+    return where(x < _SHIFT, trigamma(x) - w - 0.5 * w * w, series)
 
 
 @compiled

@@ -13,6 +13,15 @@ from l20dsl.compiler.symbolic import primitives as p
 _MOST_TERMS = 64
 _MOST_GENERATORS = 8
 _HIGHEST_DEGREE = 4
+# Squares that tend to 1, as 1 plus or minus the rest.
+_SQUARES = {
+    sp.tanh: lambda x: 1 - 4 * p.sigmoid(2 * x) * p.sigmoid(-2 * x),
+    p.sigmoid: lambda x: 1 - p.sigmoid(-x) * (1 + p.sigmoid(x)),
+    sp.erf: lambda x: 1 - 4 * p.ndtr(sp.sqrt(2) * x) * p.ndtr(-sp.sqrt(2) * x),
+    sp.cosh: lambda x: 1 + sp.sinh(x) ** 2,
+    sp.cos: lambda x: 1 - sp.sin(x) ** 2,
+    sp.sin: lambda x: 1 - sp.cos(x) ** 2,
+}
 
 
 @lru_cache(maxsize=4096)
@@ -166,6 +175,8 @@ def vanishes_with(coefficient: sp.Expr, argument: sp.Expr) -> bool:
 
 
 def _equivalents(function: sp.Expr) -> Iterator[sp.Expr]:
+    if function.is_Pow and function.exp == 2 and function.base.func in _SQUARES:
+        yield _SQUARES[function.base.func](*function.base.args)
     if not function.is_Function:
         return
     x = function.args[0]
@@ -177,6 +188,14 @@ def _equivalents(function: sp.Expr) -> Iterator[sp.Expr]:
         yield 1 + p.expm1(x)
     elif isinstance(function, p.expm1):
         yield sp.exp(x) - 1
+    elif isinstance(function, sp.tanh):
+        yield 2 * p.sigmoid(2 * x) - 1
+        yield 1 - 2 * p.sigmoid(-2 * x)
+    elif isinstance(function, sp.cos):
+        yield 1 - 2 * sp.sin(x / 2) ** 2
+        yield 2 * sp.cos(x / 2) ** 2 - 1
+    elif isinstance(function, sp.cosh):
+        yield 1 + 2 * sp.sinh(x / 2) ** 2
     elif isinstance(function, sp.erf):
         yield 2 * p.ndtr(sp.sqrt(2) * x) - 1
         yield 1 - 2 * p.ndtr(-sp.sqrt(2) * x)

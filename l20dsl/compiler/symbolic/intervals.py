@@ -10,12 +10,17 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
+from itertools import product
+from types import SimpleNamespace
 from typing import Any
 
 import mpmath
 import sympy as sp
 from mpmath import libmp
 from mpmath.ctx_iv import MPIntervalContext
+
+from l20dsl.compiler.symbolic.spelling import sympy_class
+from l20dsl.language import functions
 
 Interval = Any
 """An mpmath interval. Its ends are `.a` and `.b`."""
@@ -26,6 +31,7 @@ BITS = 160
 _SPECIAL_BITS = 200
 _SPECIAL_SLACK = 2.0**-170
 _LARGEST_SPECIAL = 1e30
+_LARGEST_PARAMETER = 1e4
 _LARGEST_EXPONENT = 2**1500
 _LOCK = threading.Lock()
 
@@ -113,16 +119,19 @@ def _reals() -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _special_value(name: str, *arguments: Any) -> Any:
+def _special_value(rule: functions.Rule, *arguments: Any) -> Any:
     # mpmath raises its context's precision while it works, so threads cannot share one call.
     with _LOCK:
-        return getattr(_reals(), name)(*map(_reals().make_mpf, arguments))._mpf_
+        value = functions.applied(rule, _reals(), *map(_reals().make_mpf, arguments))
+    if not hasattr(value, "_mpf_"):
+        raise ArithmeticError
+    return value._mpf_
 
 
-def _special(name: str, *points: Interval) -> Interval:
+def _special(rule: functions.Rule, *points: Interval) -> Interval:
     """Enclose an mpmath function at arguments that are exact."""
     iv = points[-1].ctx
-    value = _special_value(name, *(point._mpi_[0] for point in points))
+    value = _special_value(rule, *(point._mpi_[0] for point in points))
     return iv.make_mpf((value, value)) * (1 + iv.mpf([-_SPECIAL_SLACK, _SPECIAL_SLACK]))
 
 
@@ -140,6 +149,14 @@ def _monotone(
         else:
             values.append(function(end))
     return hull(*values)
+
+
+def _at_corners(rule: functions.Rule, *box: Interval) -> Interval:
+    """Enclose a function that is monotone in each argument that is not a single point."""
+    wide = any(x.a != x.b for x in box)
+    if not all(abs(x).b <= _LARGEST_PARAMETER and not (wide and x.a < 0) for x in box):
+        raise ArithmeticError
+    return hull(*(_special(rule, *corner) for corner in product(*((x.a, x.b) for x in box))))
 
 
 def _erfc(x: Interval) -> Interval:
@@ -207,16 +224,8 @@ def _stepped(rounding: Callable[[Any, int], Any]) -> Callable[[Interval], Interv
 
 
 NUMBERS = {sp.pi: "pi", sp.E: "e", sp.EulerGamma: "euler"}
-DOMAINS = {
-    sp.Pow: (0, math.inf),
-    sp.log: (0, math.inf),
-    sp.loggamma: (0, math.inf),
-    sp.asin: (-1, 1),
-    sp.acos: (-1, 1),
-    sp.atanh: (-1, 1),
-    sp.acosh: (1, math.inf),
-}
-FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
+# The functions that need reasoning of their own.
+_ENCLOSED: Mapping[Any, Callable[..., Interval]] = {
     sp.Pow: _power,
     sp.exp: _exp,
     sp.log: lambda x: x.ctx.log(x),
@@ -229,18 +238,12 @@ FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
     sp.sin: _sin,
     sp.cos: _cos,
     sp.tan: lambda x: _sin(x) / _cos(x),
-    sp.cot: lambda x: _cos(x) / _sin(x),
-    sp.sec: lambda x: 1 / _cos(x),
-    sp.csc: lambda x: 1 / _sin(x),
     sp.asin: _asin,
     sp.acos: lambda x: x.ctx.pi / 2 - _asin(x),
     sp.atan: _atan,
     sp.sinh: _sinh,
     sp.cosh: _cosh,
     sp.tanh: _tanh,
-    sp.coth: lambda x: 1 / _tanh(x),
-    sp.sech: lambda x: 1 / _cosh(x),
-    sp.csch: lambda x: 1 / _sinh(x),
     sp.asinh: _at_ends(_asinh),
     sp.acosh: lambda x: x.ctx.log(x + x.ctx.sqrt(x**2 - 1)),
     sp.atanh: lambda x: (x.ctx.log(1 + x) - x.ctx.log(1 - x)) / 2,
@@ -248,8 +251,21 @@ FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
     sp.erfc: _erfc,
     sp.gamma: _gamma,
     sp.loggamma: _loggamma,
-    sp.factorial: lambda x: _gamma(x + 1),
-    sp.binomial: lambda n, k: _gamma(n + 1) / (_gamma(k + 1) * _gamma(n - k + 1)),
     sp.polygamma: _polygamma,
     sp.besseli: _besseli,
 }
+_LIBRARY = SimpleNamespace(**{kind.__name__: rule for kind, rule in _ENCLOSED.items()})
+_CLASSES = {record: sympy_class(name) for name, record in functions.FUNCTIONS.items()}
+
+FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
+    **{
+        kind: partial(_at_corners, f.mpmath) if f.monotone else partial(f.definition, _LIBRARY)
+        for f, kind in _CLASSES.items()
+        if f.definition
+    },
+    **_ENCLOSED,
+}
+"""The enclosure of each sympy function. It raises an `ArithmeticError` where it knows none."""
+
+DOMAINS = {sp.Pow: (0, math.inf)} | {kind: f.domain for f, kind in _CLASSES.items() if f.domain}
+"""The range of the first argument, where that is not all the reals."""

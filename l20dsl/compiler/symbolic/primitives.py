@@ -1,16 +1,20 @@
-"""The functions that stable rewriting produces.
+"""sympy's classes for the operations of a program.
 
-Each is accurate over its whole range, and its derivative is given in a form that does not cancel.
-A class's name is the name of the operation that computes it in `l20dsl.kernels`.
+A class's name is that of its operation. One that is not written out here, such as `softplus`, is
+made from its record in `l20dsl.compiler.operations` when it is first asked for.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from typing import ClassVar
+from functools import cache
+from typing import Any, ClassVar
 
 import sympy as sp
 
+from l20dsl.compiler.operations import INTERNAL, Operation
+from l20dsl.compiler.symbolic.components import Total
 from l20dsl.errors import DeclarationError
 
 
@@ -19,14 +23,12 @@ class Primitive(sp.Function):
 
     is_real = True
     bend: ClassVar[int] = 0
-
-    def slope(self, *arguments: sp.Expr) -> sp.Expr | None:
-        """Return the derivative in the last argument, or None if φ'' never needs it."""
-        return None
+    record: ClassVar[Operation] = Operation("")
 
     def partial(self, index: int) -> sp.Expr | None:
         """Return the derivative in one argument, or None if it is not known."""
-        return self.slope(*self.args) if index == len(self.args) - 1 else None
+        slope = self.record.slope
+        return slope(LIBRARY, *self.args) if slope and index == len(self.args) - 1 else None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         partial = self.partial(argindex - 1)
@@ -42,13 +44,24 @@ class Flat(Primitive):
         return sp.S.Zero
 
 
+class Differentiated(Primitive):
+    """The derivative, in the arguments at `places`, of an operation that finds its own."""
+
+    places: ClassVar[tuple[int, ...]] = ()
+
+    def partial(self, index: int) -> sp.Expr | None:
+        if len(self.places) == 2:
+            return None
+        return _made(self.record.name, *sorted((*self.places, index)))(*self.args)
+
+
 class expm1(Primitive):
     """eˣ − 1."""
 
     bend = 1
 
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return sp.exp(*x)
+    def partial(self, index: int) -> sp.Expr:
+        return sp.exp(self.args[0])
 
     def _eval_is_positive(self) -> bool | None:
         return self.args[0].is_positive
@@ -62,99 +75,11 @@ class log1p(Primitive):
 
     bend = -1
 
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return 1 / (1 + x[0])
+    def partial(self, index: int) -> sp.Expr:
+        return 1 / (1 + self.args[0])
 
     def _eval_is_positive(self) -> bool | None:
         return self.args[0].is_positive
-
-
-class log_abs(Primitive):
-    """log |x|."""
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return 1 / x[0]
-
-
-class softplus(Primitive):
-    """log(1 + eˣ)."""
-
-    is_positive = True
-    bend = 1
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return sigmoid(*x)
-
-
-class sigmoid(Primitive):
-    """1/(1 + e⁻ˣ)."""
-
-    is_positive = True
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return self * sigmoid(-x[0])
-
-
-class log1mexp(Primitive):
-    """log(1 − eˣ), for x < 0."""
-
-    is_negative = True
-    bend = -1
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return -odds(*x)
-
-
-class odds(Primitive):
-    """eˣ/(1 − eˣ), for x < 0."""
-
-    is_positive = True
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return self * (1 + self)
-
-
-class log_exprel(Primitive):
-    """log((eˣ − 1)/x)."""
-
-    bend = 1
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return exprel_slope(*x)
-
-
-class exprel_slope(Primitive):
-    """1/(1 − e⁻ˣ) − 1/x."""
-
-    is_positive = True
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return exprel_bend(*x)
-
-
-class exprel_bend(Primitive):
-    """1/x² − 1/(2·sinh(x/2))²."""
-
-    is_positive = True
-
-
-class log_gumbel(Primitive):
-    """log(1 − exp(−eˣ))."""
-
-    is_negative = True
-    bend = -1
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return gumbel_slope(*x)
-
-
-class gumbel_slope(Primitive):
-    """eˣ/(exp(eˣ) − 1)."""
-
-    is_positive = True
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return -self * sp.exp(*x) * exprel_slope(sp.exp(*x))
 
 
 class ndtr(Primitive):
@@ -162,48 +87,8 @@ class ndtr(Primitive):
 
     is_positive = True
 
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return sp.exp(-(x[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)
-
-
-class log_ndtr(Primitive):
-    """log Φ(x)."""
-
-    is_negative = True
-    bend = -1
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return mills(*x)
-
-
-class mills(Primitive):
-    """Φ'(x)/Φ(x)."""
-
-    is_positive = True
-
-    def slope(self, *x: sp.Expr) -> sp.Expr:
-        return -self * (x[0] + self)
-
-
-class stirling(Primitive):
-    """log Γ(x) − (x − ½)·log x + x − ½·log 2π."""
-
-
-class log_hyp0f1(Primitive):
-    """log ₀F₁(; b; s). Unlike log Iᵥ(x), it is smooth in s = x²/4, with b = ν + 1."""
-
-    def slope(self, *arguments: sp.Expr) -> sp.Expr:
-        return hyp0f1_slope(*arguments)
-
-
-class hyp0f1_slope(Primitive):
-    """₀F₁(; b + 1; s)/(b·₀F₁(; b; s))."""
-
-    is_positive = True
-
-    def slope(self, *arguments: sp.Expr) -> sp.Expr:
-        b, s = arguments
-        return self * (hyp0f1_slope(b + 1, s) - self)
+    def partial(self, index: int) -> sp.Expr:
+        return sp.exp(-(self.args[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)
 
 
 class times(Primitive):
@@ -275,3 +160,32 @@ class at_least(Indicator):
 
 class equal(Indicator):
     """a = b."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in INTERNAL:
+        raise AttributeError(name)
+    return globals().setdefault(name, _made(name))
+
+
+@cache
+def _made(name: str, *places: int) -> Any:
+    record = INTERNAL[name]
+    parent = Differentiated if record.dual else Flat if record.flat else Primitive
+    facts: dict[str, Any] = {"record": record, "places": places, "__module__": __name__}
+    if not places:
+        facts["bend"] = record.bend
+        facts |= {1: {"is_positive": True}, -1: {"is_negative": True}}.get(record.sign, {})
+    return type(parent)(name + "".join(f"_d{place + 1}" for place in places), (parent,), facts)
+
+
+class _Library:
+    """What a record's symbolic rules may call: the primitives, `Total`, and sympy's functions."""
+
+    Total = Total
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.modules[__name__], name, None) or getattr(sp, name)
+
+
+LIBRARY = _Library()

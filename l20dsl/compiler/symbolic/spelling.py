@@ -1,31 +1,34 @@
-"""One spelling for each function, so that the rewriting rules have few cases to match."""
+"""A formula's tree as a sympy expression, and that with one spelling for each function.
+
+The first is what people read. The second leaves the rewriting rules few cases to match.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
+from typing import Any
 
+import mpmath
 import sympy as sp
 
-from l20dsl.compiler.symbolic.components import Total
 from l20dsl.compiler.symbolic.primitives import (
+    LIBRARY,
     Indicator,
     at_least,
     choose,
     equal,
     greater,
     maximum,
-    ndtr,
 )
 from l20dsl.compiler.symbolic.singularities import with_limits
 from l20dsl.errors import DeclarationError
 from l20dsl.language.conditions import conjuncts
+from l20dsl.language.functions import FUNCTIONS, applied
 from l20dsl.language.vocabulary import (
     ARITHMETIC,
-    FUNCTIONS,
-    GROWING,
     MAX_NUMBER,
     MAX_ORDER,
     MAX_POLYNOMIAL,
@@ -54,29 +57,37 @@ def _is_large(value: sp.Expr) -> bool:
     return value.is_number and not value.has(total, product) and bool(abs(value) > MAX_ORDER)
 
 
-def _binomial(n: sp.Expr, k: sp.Expr) -> sp.Expr:
-    # At an irrational n, sympy would multiply out a polynomial of degree k.
-    if n.is_number and not n.is_Rational:
-        return sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1))
-    return sp.binomial(n, k)
+class Named(sp.Function):
+    """A function that sympy lacks, or has with other arguments. It has its record's name."""
+
+    is_real = True
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        if not self.is_number:
+            return None
+        mp = mpmath.MPContext()
+        mp.prec = prec + 10
+        arguments = (mp.mpmathify(argument._to_mpmath(mp.prec)) for argument in self.args)
+        return sp.Expr._from_mpmath(applied(FUNCTIONS[self.name].mpmath, mp, *arguments), prec)
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        power, arguments = f"^{{{exp}}}" if exp else "", ", ".join(map(printer._print, self.args))
+        return rf"\operatorname{{{self.name}}}{power}\left({arguments}\right)"
 
 
-# Shorthands are written out, so that later stages meet one spelling of each function.
-_SPELLED_OUT: Mapping[str, Callable[..., sp.Expr]] = {
-    "expm1": lambda x: sp.exp(x) - 1,
-    "log1p": lambda x: sp.log(1 + x),
-    "log2": lambda x: sp.log(x, 2),
-    "log10": lambda x: sp.log(x, 10),
-    "digamma": lambda x: sp.polygamma(0, x),
-    "trigamma": lambda x: sp.polygamma(1, x),
-    "binomial": _binomial,
-    "beta": lambda a, b: sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
-    "total": total,
-    "product": product,
-}
-_FUNCTIONS = {
-    name: _SPELLED_OUT.get(name) or getattr(sp, name) for name in FUNCTIONS if name != "where"
-}
+@cache
+def sympy_class(name: str) -> Any:
+    """Return the class of the calls of a function, or None if sympy writes it by other means."""
+    if FUNCTIONS[name].sympy is not None:
+        return getattr(sp, name, None)
+    return {"total": total, "product": product}.get(name) or type(Named)(name, (Named,), {})
+
+
+def _called(name: str, *arguments: sp.Basic) -> sp.Expr:
+    rule = FUNCTIONS[name].sympy
+    return applied(rule, sp, *arguments) if rule else sympy_class(name)(*arguments)
+
+
 _RELATIONS = {
     ast.Lt: sp.Lt,
     ast.LtE: sp.Le,
@@ -111,17 +122,17 @@ class Builder:
                 b = self.exponent(node, b) if isinstance(op, ast.Pow) else b
                 return self.apply(node, ARITHMETIC[type(op)], a, b)
             case ast.Call(func=ast.Name(id="where"), args=[condition, a, b]):
-                cases = (self.expression(a), self.condition(condition)), (self.expression(b), True)
-                return self.apply(node, sp.Piecewise, *cases)
+                cases = self.condition(condition), self.expression(a), self.expression(b)
+                return self.apply(node, _called, "where", *cases)
             case ast.Call(func=ast.Name(id=name), args=nodes):
                 arguments = [self.expression(argument) for argument in nodes]
-                if name in GROWING and any(map(_is_large, arguments)):
+                if FUNCTIONS[name].growing and any(map(_is_large, arguments)):
                     raise self.error(node, f"passes a number over {MAX_ORDER}")
                 if name == "polygamma" and arguments[0] not in range(_HIGHEST_POLYGAMMA + 1):
                     raise self.error(node, f"needs a whole order from 0 to {_HIGHEST_POLYGAMMA}")
                 if name in ("exp", "expm1") and arguments[0].has(sp.log):
                     arguments = [self.exponent(node, arguments[0])]
-                return self.apply(node, _FUNCTIONS[name], *arguments)
+                return self.apply(node, _called, name, *arguments)
         return self.apply(node, sp.Piecewise, (1, self.relation(node)), (0, True))
 
     def condition(self, node: ast.expr) -> sp.Basic:
@@ -172,21 +183,7 @@ class Builder:
         return DeclarationError(f"{self.part}: {ast.unparse(node):.80} {reason}")
 
 
-_SPELLINGS: Mapping[type, Callable[..., sp.Expr]] = {
-    total: Total,
-    product: lambda x: sp.exp(Total(sp.log(x))),
-    sp.factorial: lambda x: sp.gamma(x + 1),
-    sp.binomial: lambda n, k: sp.gamma(n + 1) / (sp.gamma(k + 1) * sp.gamma(n - k + 1)),
-    sp.erfc: lambda x: 2 * ndtr(-sp.sqrt(2) * x),
-    sp.cot: lambda x: sp.cos(x) / sp.sin(x),
-    sp.sec: lambda x: 1 / sp.cos(x),
-    sp.csc: lambda x: 1 / sp.sin(x),
-    sp.coth: lambda x: 1 / sp.tanh(x),
-    sp.sech: lambda x: 1 / sp.cosh(x),
-    sp.csch: lambda x: 1 / sp.sinh(x),
-    sp.ceiling: lambda x: -sp.floor(-x, evaluate=False),
-    sp.Max: lambda *values: reduce(maximum, values),
-    sp.Min: lambda *values: -reduce(maximum, [-value for value in values]),
+_CONDITIONS: Mapping[type, Callable[..., sp.Expr]] = {
     sp.Gt: greater,
     sp.Ge: at_least,
     sp.Lt: lambda a, b: greater(b, a),
@@ -212,7 +209,10 @@ def spelled(expression: sp.Basic) -> sp.Expr:
         for branch, condition in reversed(expression.args):
             value = _cases(spelled(condition), spelled(branch), value)
         return value
-    node = _SPELLINGS.get(expression.func, expression.func)(*map(spelled, expression.args))
+    arguments = map(spelled, expression.args)
+    if (function := FUNCTIONS.get(type(expression).__name__)) and function.definition:
+        return function.definition(LIBRARY, *arguments)
+    node = _CONDITIONS.get(expression.func, expression.func)(*arguments)
     return with_limits(_guarded(node) if node.is_Mul else node)
 
 

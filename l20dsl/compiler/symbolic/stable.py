@@ -264,6 +264,8 @@ def _sign(term: sp.Expr) -> int:
 
 
 def _log1mexp(x: sp.Expr) -> sp.Expr:
+    if isinstance(x, p.Primitive) and x.record.complement and x.is_negative:
+        return x.record.complement(p.LIBRARY, *x.args)
     if (-x).is_positive and any(isinstance(f, sp.exp) for f in sp.Mul.make_args(x)):
         return p.log_gumbel(stable_log(-x))
     return p.log1mexp(x)

@@ -18,7 +18,7 @@ from l20dsl.compiler.rounding import Rounding
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.spelling import Builder, spelled
 from l20dsl.compiler.symbolic.stable import stable
-from l20dsl.language.declaration import declare
+from l20dsl.language.declaring import declare
 from l20dsl.language.parser import parse, tree
 
 SYMBOLS = {
@@ -44,8 +44,7 @@ def evaluated(text, *, y=0.0, c=0.0, theta=0.0, by=()):
 @pytest.mark.parametrize(
     "text",
     [
-        "Piecewise((sqrt(theta), theta > 1), (1/(theta + 2), -1 < theta <= 1), "
- "(theta**3, True))",
+        "Piecewise((sqrt(theta), theta > 1), (1/(theta + 2), -1 < theta <= 1), (theta**3, True))",
         "where(theta <= -1, theta**3, log(theta + 1))",
         "(theta > 0)*log(theta) + (theta <= 0)*theta**3",
         "theta**3*(theta < 0) + sqrt(theta)*(1 - (theta < 0))",

@@ -5,12 +5,13 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import multiplied_out, one_fraction
-from l20dsl.compiler.symbolic.spelling import spelled
+from l20dsl.compiler.symbolic.spelling import spelled, sympy_class
 from l20dsl.compiler.symbolic.stable import stable
 
-x, z = sp.symbols("x z", real=True)
+x, z = sp.symbols("theta1 theta2", real=True)
 r = sp.Symbol("r", positive=True)
 exp, log = sp.exp, sp.log
+gammainc, betainc = sympy_class("gammainc"), sympy_class("betainc")
 norm = sp.sqrt(x**2 + z**2)
 
 
@@ -29,6 +30,12 @@ norm = sp.sqrt(x**2 + z**2)
         (log((1 + sp.erf(x / sp.sqrt(2))) / 2), p.log_ndtr(x)),
         (log(sp.besseli(0, norm)), p.log_hyp0f1(1, norm**2 / 4)),
         (log(sp.sinh(norm) / norm), p.log_hyp0f1(sp.Rational(3, 2), norm**2 / 4)),
+        (1 / (1 - sp.tanh(x) ** 2), 1 / (4 * p.sigmoid(2 * x) * p.sigmoid(-2 * x))),
+        (r - r * sp.tanh(x), 2 * r * p.sigmoid(-2 * x)),
+        (1 - sp.cos(x), 2 * sp.sin(x / 2) ** 2),
+        (log(1 - gammainc(r, r * exp(x))), p.log_gammaincc(r, x + log(r))),
+        (log(betainc(r, 2, r / (r + exp(x)))), p.log_betainc(r, 2, log(r) - x)),
+        (log(1 - betainc(r, 2, 1 / (1 + exp(-x)))), p.log_betainc(2, r, -x)),
         (log(1 / sp.factorial(r)), -sp.loggamma(r + 1)),
     ],
 )
