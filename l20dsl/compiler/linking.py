@@ -11,11 +11,10 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
-from l20dsl import cache
-from l20dsl.compiler import moments, pointers, roots
+from l20dsl import cache, pointers
+from l20dsl.compiler import moments, quadrature, roots
 from l20dsl.compiler.emit import routine_name, source
 from l20dsl.compiler.operations import COMPUTED
-from l20dsl.compiler.pointers import POINTER, loaded
 from l20dsl.compiler.program import Program, Routine
 from l20dsl.compiler.special import (
     bessel,
@@ -28,6 +27,7 @@ from l20dsl.compiler.special import (
 )
 from l20dsl.dtypes import Floats
 from l20dsl.jit import c_function, compiled, intrinsic
+from l20dsl.pointers import POINTER, loaded
 
 _SPECIAL = (elementary, compound, normal, gamma, bessel, incomplete, confluent)
 _NAMES: dict[str, Any] = {
@@ -47,6 +47,7 @@ _METHODS = {
     "line": moments.line,
     "pieces": moments.pieces,
     "root": roots.root,
+    **quadrature.METHODS,
 }
 
 

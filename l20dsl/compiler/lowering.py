@@ -29,7 +29,7 @@ class Lowering:
     def __init__(
         self, inputs: Mapping[sp.Expr, Slot], call: Call, variables: Sequence[sp.Symbol] = ()
     ) -> None:
-        self.inputs, self._call, self._variables = inputs, call, variables
+        self.inputs, self.call, self._variables = inputs, call, variables
         self._steps: dict[Step, int] = {}
         self._values: dict[sp.Expr, int] = {}
 
@@ -96,7 +96,7 @@ class Lowering:
             return self._sum(expression) if expression.is_Add else self._product(expression)
         if expression.is_Pow:
             return self._power(*expression.args)
-        if called := self._call(expression):
+        if called := self.call(expression):
             routine, arguments, index = called
             results = self.step("call", *map(self.value, arguments), detail=routine)
             return self.step("pick", results, detail=index)

@@ -11,8 +11,6 @@ from l20dsl.compiler.lowering import Lowering
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.calculus import partial
 from l20dsl.compiler.symbolic.components import Largest, Total
-from l20dsl.compiler.symbolic.links import root
-from l20dsl.compiler.symbolic.normaliser import moment
 
 # Each arithmetic gives these two their values: its precision, and what underflow can lose in it.
 _PRECISION = "precision"
@@ -50,7 +48,8 @@ class Rounding:
         return (
             expression in self._to.inputs
             or expression.is_Symbol
-            or isinstance(expression, p.Flat | Largest | moment | root | sp.sign | sp.floor)
+            or isinstance(expression, p.Flat | Largest | sp.sign | sp.floor)
+            or self._to.call(expression) is not None
         )
 
     def _new(self, expression: sp.Expr) -> int:

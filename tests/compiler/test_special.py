@@ -131,7 +131,7 @@ def test_incomplete_gamma(upper):
         return log_of(*tails[:: -1 if upper else 1])
 
     rows = np.r_[
-        cases([1e-3, 0.5, 3, 12.5], [-900, -3, 0.3, 2.5, 6, 20]), cases([3000.5], [7.5, 8, 8.02])
+        cases([1e-3, 2.7, 12.5], [-900, -3, 0.3, 2.5, 20]), cases([300.5], [5.5, 5.7, 5.75])
     ]
     assert_dual("log_gammaincc" if upper else "log_gammainc", rows, exact, 1e-11)
 

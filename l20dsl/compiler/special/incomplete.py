@@ -57,10 +57,10 @@ def _gamma_tail(a: Dual, t: Dual, upper: float) -> Dual:
         return constant(-math.inf if whole == (upper == 1.0) else 0.0)
     x = dual.exp(t)
     # log(xᵃ·e⁻ˣ/Γ(a + 1))
-    if a.value < _LARGE:
+    w = t - dual.log(a)
+    if a.value < _LARGE or abs(w.value) > 1.0:
         scale = a * t - x - dual.loggamma(a + 1.0)
     else:
-        w = t - dual.log(a)
         excess = math.expm1(w.value)
         deviance = a * dual.chain(w, excess - w.value, excess, excess + 1.0)
         scale = 0.0 - deviance - 0.5 * (dual.log(a) + _LOG_2PI) - dual.stirling(a)

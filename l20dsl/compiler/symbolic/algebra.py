@@ -68,7 +68,7 @@ def one_fraction(expression: sp.Expr) -> sp.Expr:
             return part
         if part.is_Add or part.is_Mul:
             return part.func(*map(mask, part.args))
-        if part.is_Pow and _is_small_integer(part.exp):
+        if part.is_Pow and _is_small_integer(part.exp) and not _is_squared_distance(part):
             return mask(part.base) ** part.exp
         if not isinstance(part, sp.exp):
             return generators.setdefault(part, sp.Dummy())
@@ -92,6 +92,11 @@ def _adds_fractions(expression: sp.Expr, in_sum: bool = False) -> bool:
     return (expression.is_Add or expression.is_Mul) and any(
         _adds_fractions(part, in_sum or expression.is_Add) for part in expression.args
     )
+
+
+def _is_squared_distance(power: sp.Expr) -> bool:
+    """Multiplied out, (y − a)² would lose its digits where y is near a large a."""
+    return bool(power.exp > 0 and power.base.is_Add and power.base.is_polynomial())
 
 
 def _is_small_integer(number: sp.Expr) -> bool:

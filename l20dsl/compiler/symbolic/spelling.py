@@ -68,11 +68,12 @@ class Named(sp.Function):
         mp = mpmath.MPContext()
         mp.prec = prec + 10
         arguments = (mp.mpmathify(argument._to_mpmath(mp.prec)) for argument in self.args)
-        return sp.Expr._from_mpmath(applied(FUNCTIONS[self.name].mpmath, mp, *arguments), prec)
+        rule = FUNCTIONS[type(self).__name__].mpmath
+        return sp.Expr._from_mpmath(applied(rule, mp, *arguments), prec)
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         power, arguments = f"^{{{exp}}}" if exp else "", ", ".join(map(printer._print, self.args))
-        return rf"\operatorname{{{self.name}}}{power}\left({arguments}\right)"
+        return rf"\operatorname{{{type(self).__name__}}}{power}\left({arguments}\right)"
 
 
 @cache

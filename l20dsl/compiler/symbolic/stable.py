@@ -243,6 +243,9 @@ def _log_sum(total: sp.Expr, absolute: bool) -> sp.Expr:
         if all(signs):
             a, b = (stable_log(sign * term) for sign, term in zip(signs, terms, strict=True))
             if signs == [1, 1] or (absolute and signs == [-1, -1]):
+                a, b = (b, a) if _outruns(a, b) else (a, b)
+                if _outruns(a, b):
+                    return _log_shifted(terms, absolute)
                 return _sum(a, p.softplus(_sum(b, -a)))
             if absolute:
                 return _sum(a, _log_abs(b - a), p.log_exprel(b - a))
@@ -252,6 +255,17 @@ def _log_sum(total: sp.Expr, absolute: bool) -> sp.Expr:
     if terms[0] == 1 and not absolute and all(_sign(term) < 0 for term in wide):
         return p.log1p(stable(total - 1))
     return _log_shifted(terms, absolute)
+
+
+def _outruns(a: sp.Expr, b: sp.Expr) -> bool:
+    """Whether a can be so far below b that a + softplus(b − a) loses b's digits."""
+
+    def is_steep(part: sp.Expr) -> bool:
+        if part.is_Add or part.is_Mul:
+            return any(map(is_steep, part.args))
+        return not part.is_number and (part.is_Pow or isinstance(part, sp.exp))
+
+    return any(map(is_steep, set(sp.Add.make_args(a)) - set(sp.Add.make_args(b))))
 
 
 def _has_wide_total(term: sp.Expr) -> bool:

@@ -103,6 +103,17 @@ def test_a_removable_singularity_in_a_constant(text, at, exact):
             assert_allclose(evaluated(text, c=c, theta=0.75, by=by), float(expected), 1e-10, 1e-15)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("log(exp(-y**2/2) + exp(-((y - c)/4)**2/2)/4)", -1 / 128 - np.log(4)),
+        ("log(1/(1 + y**2) + 3/(9 + (y - c)**2))", np.log(3 / 9.25)),
+    ],
+)
+def test_a_far_component_of_a_mixture_keeps_its_digits(text, expected):
+    assert_allclose(evaluated(text, y=1e9 + 0.5, c=1e9), expected, rtol=1e-13)
+
+
 def test_a_true_pole_stays_infinite():
     assert evaluated("log(2 + c*theta)/c", theta=1)[0] == np.inf
 
