@@ -62,6 +62,11 @@ class Sampling:
         return Sampling(self.weights[rows], self.repeats[rows], clusters)
 
     @cached_property
+    def simple(self) -> bool:
+        """Whether the observations are independent and equally weighted."""
+        return self.clusters is None and self.effective > (1 - 1e-9) * self.mass.sum()
+
+    @cached_property
     def effective(self) -> float:
         """Kish's effective number of observations, (Σw)²/Σw². It ignores the clusters."""
         return float(self.mass.sum() ** 2 / (self.mass @ self.weights))

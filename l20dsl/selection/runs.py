@@ -47,7 +47,8 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
     if options.k is None and options.penalty is None:
         _check_counts(regression)
     reporter, answer = solve(regression, options, solvers.answer)
-    fits = reporter.fits(answer, options.solver, options.rule)
+    searched = options.k != 0 and (options.k or 0) < len(regression.groups)
+    fits = reporter.fits(answer, options.solver, options.rule, searched)
     warn(fits)
     return wrap(fits)
 
@@ -78,7 +79,7 @@ def _follow(
 ) -> tuple[list[Answer], Penalties]:
     problem = reporter.working.problem
     if k_max is None:
-        default = size.by_false_rate(reporter.search, options.alpha)
+        default = size.by_error_rate(reporter.search, reporter.regression.sampling.in_use, options)
         k_max = max(2 * len(default.support), _SHORTEST_PATH)
         k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
         k_max = max(min(k_max, problem.predictors.n // 2 - problem.fixed), 0)

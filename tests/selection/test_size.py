@@ -9,7 +9,7 @@ from scipy import stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.selection.size import quadratic_form_quantile
+from l20dsl.selection.size.tails import quadratic_form_quantile
 
 pytestmark = pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 

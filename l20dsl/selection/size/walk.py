@@ -1,0 +1,138 @@
+"""Grow a fit a group at a time, until more groups no longer pay."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from l20dsl.data.sampling import Sampling
+from l20dsl.engine.problem import Solution
+from l20dsl.engine.swap.search import Swap
+from l20dsl.selection.options import Options
+from l20dsl.selection.size import entry
+from l20dsl.selection.size.rule import ErrorRate
+
+_LOOK_AHEAD = 3  # sizes tried beyond the best so far
+_STEEP_GROUPS = 10  # that may hide one another; with more, none is steep beside the rest
+
+
+class _Penalty:
+    """The rule that charges every group the same, and believes every gain."""
+
+    def __init__(self, penalty: float) -> None:
+        self._penalty = penalty
+
+    def threshold(self, best: Solution, last: Solution) -> Callable[[int], float]:
+        return lambda size: self._penalty
+
+    def may_grow(self, fit: Solution) -> bool:
+        return True
+
+    def believed(self, best: Solution, new: Solution) -> Solution:
+        return new
+
+
+def by_penalty(search: Swap, penalty: float) -> Solution:
+    """Minimise the objective plus `penalty` for each group."""
+    return _walk(search, _Penalty(penalty), search.origin)[0]
+
+
+def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solution:
+    """Choose the size that holds the options' `alpha` or `fdr`.
+
+    The walk follows the likelihood. Where that is a poor guide, since it led to a group that failed
+    its test, or rows are clustered, or a few residuals dominate, other ways on are tried too.
+    """
+    rule, best = ErrorRate(search, sampling, options), search.origin
+    while True:
+        best, misled = _walk(search, rule, best)
+        if not _has_room(search, rule, best):
+            return best
+        wild = entry.wild(search, sampling, best)
+        further = _tamed(search, sampling, rule, best) if wild else None
+        if further is None and (wild or misled or sampling.clusters is not None):
+            further = rule.overlooked(best)
+        if further is None:
+            return best
+        best = further
+
+
+def _has_room(search: Swap, rule: ErrorRate | _Penalty, fit: Solution) -> bool:
+    full = len(fit.support) == len(search.problem.groups) or fit.saturated
+    return not full and not search.clock.expired() and rule.may_grow(fit)
+
+
+def _walk(search: Swap, rule: ErrorRate | _Penalty, best: Solution) -> tuple[Solution, bool]:
+    """Return the fit whose merit plus charges is least, and whether disbelief ended the walk."""
+    last, misled = best, False
+    owed = 0.0  # what `last` is charged beyond `best`
+    search.screen(last, 8)
+    while len(last.support) <= len(best.support) + _LOOK_AHEAD and _has_room(search, rule, last):
+        k = len(last.support) + 1
+        charge = _charges(search, rule.threshold(best, last))
+        allowance = best.merit - owed + charge(last)
+        new = search.glance(k, last)
+        if last is best and search.effort.small and new.merit + charge(new) >= allowance:
+            new = search.best(k, new, alone=False)  # this size decides, and care is cheap
+        if new.merit + charge(new) < allowance and len(new.support) == k:
+            new = rule.believed(best, new)
+            if misled := len(new.support) <= len(best.support):
+                break
+            best, last, owed = new, new, 0.0
+            continue
+        if last is best:
+            # Before a size is given up, all of X has its say, and so does the larger support.
+            admitted = search.screen(last, k)
+            revised = search.best(k - 1, last if admitted else new)
+            better = revised.support != last.support and revised.merit + charge(revised) < allowance
+            if better and rule.believed(best, revised) is revised:
+                best = last = revised
+                continue
+            if admitted:
+                continue
+        if len(new.support) < k:
+            break
+        last, owed = new, owed + charge(new) - charge(last)
+    search.proposer.price = None
+    return best, misled
+
+
+def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solution], float]:
+    """Return the summed thresholds of a fit's groups. If they differ, the search heeds them."""
+    groups = search.problem.groups
+    if groups.single:
+        price = threshold(1)
+        return lambda solution: price * len(solution.support)
+    sizes, index = np.unique(groups.sizes, return_inverse=True)
+    search.proposer.price = np.array([threshold(int(size)) for size in sizes])[index]
+    return lambda solution: search.charge(solution.support)
+
+
+def _tamed(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) -> Solution | None:
+    """Return a larger fit whose groups explain why `best`'s residuals are wild, if there is one.
+
+    Steep effects that are left out look like overdispersion, which hides each of them. So this
+    follows the dispersion down, for as long as its profile likelihood, −n/2·log φ, pays for groups.
+    """
+
+    def cost(fit: Solution) -> float:
+        k = len(fit.support)
+        fall = sampling.units * math.log(rule.eigenvalues(fit).mean() + 1e-300)
+        return fall + rule.z(k + 1) ** 2 * k
+
+    last, leader, least = best, best, cost(best)
+    most = min(len(best.support) + _STEEP_GROUPS, int(sampling.units) // 4)
+    for k in range(len(best.support) + 1, most + 1):
+        if k > len(leader.support) + 1 + _LOOK_AHEAD or not _has_room(search, rule, last):
+            break
+        last = search.glance(k, last)
+        if last.held:
+            break
+        if cost(last) < least:
+            leader, least = last, cost(last)
+            if not entry.wild(search, sampling, leader):
+                new = rule.believed(best, leader, strictly=True)
+                return new if len(new.support) > len(best.support) else None
+    return None
