@@ -31,8 +31,11 @@ _ROUNDING = 1e-8
 
 
 @compiled
-def _near_normal(x: Floats, score: Floats, mass: Floats) -> bool:
-    """Whether a standardised column has a normal's moments, and its score the pooled variance."""
+def _abnormality(x: Floats, score: Floats, mass: Floats) -> float:
+    """Return a standardised column's skewness, kurtosis or own variance, whichever is furthest out.
+
+    It is 1 at the limit of what a normal column gives.
+    """
     total = third = fourth = own = pooled = 0.0
     for i in range(len(x)):
         total += mass[i]
@@ -43,21 +46,22 @@ def _near_normal(x: Floats, score: Floats, mass: Floats) -> bool:
         for i in range(len(x)):
             square = mass[i] * e[i] ** 2
             own, pooled = own + square * x[i] ** 2, pooled + square
-    shaped = abs(third) <= _SKEWNESS * total and fourth <= _KURTOSIS * total
-    return shaped and own <= _EXCESS_VARIANCE * pooled
+    shape = max(abs(third) / _SKEWNESS, fourth / _KURTOSIS) / total
+    return max(shape, own / (_EXCESS_VARIANCE * pooled + 1e-300))
 
 
-def needs_test(search: Swap, sampling: Sampling, fit: Solution, group: int) -> bool:
-    """Whether the pooled threshold may be too low for one of a fit's groups."""
+def needs_test(search: Swap, sampling: Sampling, fit: Solution, group: int, paid: float) -> bool:
+    """Whether a fit's group may be false, though it gained `paid` times the pooled threshold."""
     if not sampling.simple:
         return True
     model, columns = search.proposer.expansion(fit), search.working.matrix((group,))
+    allowed = min(max(paid / 1.5, 1), 2)
     if not search.proposer.exact:
-        layers, total = model.weights, search.problem.predictors.total
-        if (layers**2 @ (total / sampling.repeats) > _UNEVEN * layers.sum(axis=1) ** 2).any():
+        squares = model.weights**2 @ (search.problem.predictors.total / sampling.repeats)
+        if (squares > allowed * _UNEVEN * model.weights.sum(axis=1) ** 2).any():
             return True
     own = columns[search.problem.fixed :]
-    return not all(_near_normal(x, model.score, sampling.repeats) for x in own)
+    return any(_abnormality(x, model.score, sampling.repeats) > allowed for x in own)
 
 
 def _kurtosis(score: Floats, counts: Floats) -> float:
@@ -91,7 +95,8 @@ def margin(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z
     # Rows left out, or the group's own effect, can swamp the residuals of the fit without it.
     if tail < 1 and not fit.held and held.tame:
         tail = max(tail, held.tail_margin(-effect, z) / _student(sampling.units - 1, z))
-    return min(tail, max(held.sandwich_margin(effect, z), null.clipped_margin(z)))
+    spread = held.sandwich_margin(effect, z)
+    return min(tail, max(spread, null.clipped_margin(z)) if spread < 1 <= tail else spread)
 
 
 def clipped(values: Floats, mass: Floats) -> Floats:

@@ -72,22 +72,23 @@ class ErrorRate:
             rows *= 8
         return self._distinct >= count
 
-    def believed(self, best: Solution, new: Solution, strictly: bool = False) -> Solution:
+    def believed(self, best: Solution, new: Solution, charged: float | None = None) -> Solution:
         """Return `new`, less those of its groups beyond `best`'s that fail their own tests.
 
-        Unless `strictly`, they have paid the pooled threshold, which is test enough for some.
+        If they have paid a pooled threshold, `charged`, that is test enough for near-normal ones.
         """
         search, sampling = self._search, self._sampling
         while True:
-            entrants = (group for group in new.support if group not in best.support)
-            doubted = [
-                g for g in entrants if strictly or entry.needs_test(search, sampling, new, g)
-            ]
+            doubted = [group for group in new.support if group not in best.support]
+            if charged is not None:
+                alone = len(doubted) == 1 and charged > 0
+                paid = (best.merit - new.merit) / charged if alone else 1
+                doubted = [g for g in doubted if entry.needs_test(search, sampling, new, g, paid)]
             tests = [self._test(best, new, group) for group in doubted]
             margin, without = min(tests, key=lambda test: test[0], default=(1, new))
             if margin >= 1:
                 return new
-            new = without
+            new, charged = without, None
 
     def overlooked(self, best: Solution) -> Solution | None:
         """Return `best` with one more group that passes its tests, though others gain more."""

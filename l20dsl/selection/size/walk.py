@@ -30,7 +30,7 @@ class _Penalty:
     def may_grow(self, fit: Solution) -> bool:
         return True
 
-    def believed(self, best: Solution, new: Solution) -> Solution:
+    def believed(self, best: Solution, new: Solution, charged: float) -> Solution:
         return new
 
 
@@ -77,7 +77,7 @@ def _walk(search: Swap, rule: ErrorRate | _Penalty, best: Solution) -> tuple[Sol
         if last is best and search.effort.small and new.merit + charge(new) >= allowance:
             new = search.best(k, new, alone=False)  # this size decides, and care is cheap
         if new.merit + charge(new) < allowance and len(new.support) == k:
-            new = rule.believed(best, new)
+            new = rule.believed(best, new, charge(new) - charge(best))
             if misled := len(new.support) <= len(best.support):
                 break
             best, last, owed = new, new, 0.0
@@ -87,7 +87,7 @@ def _walk(search: Swap, rule: ErrorRate | _Penalty, best: Solution) -> tuple[Sol
             admitted = search.screen(last, k)
             revised = search.best(k - 1, last if admitted else new)
             better = revised.support != last.support and revised.merit + charge(revised) < allowance
-            if better and rule.believed(best, revised) is revised:
+            if better and rule.believed(best, revised, 0.0) is revised:
                 best = last = revised
                 continue
             if admitted:
@@ -133,6 +133,6 @@ def _tamed(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) ->
         if cost(last) < least:
             leader, least = last, cost(last)
             if not entry.wild(search, sampling, leader):
-                new = rule.believed(best, leader, strictly=True)
+                new = rule.believed(best, leader)
                 return new if len(new.support) > len(best.support) else None
     return None
