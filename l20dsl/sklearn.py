@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from l20dsl.data.containers import as_table
 from l20dsl.data.per_row import read_weights
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
 from l20dsl.language.supports import binary, classes
+from l20dsl.model.specification import find_family
 from l20dsl.selection.options import DEFAULT_ALPHA, Options
 from l20dsl.selection.regression import Observed, regression
 from l20dsl.selection.runs import run_fit
@@ -41,6 +43,9 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         groups: Any = None,
         ridge: float = 0.0,
         false_rate: float = DEFAULT_ALPHA,
+        fdr: float | None = None,
+        weighting: str = "weights",
+        missing: str = "error",
         time_limit: float | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -53,55 +58,61 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         self.groups = groups
         self.ridge = ridge
         self.false_rate = false_rate
+        self.fdr = fdr
+        self.weighting = weighting
+        self.missing = missing
         self.time_limit = time_limit
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "fill"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _family(self, default: str) -> Family:
-        import l20dsl.families as families
-
         family = self.family or default
-        if isinstance(family, str) and family not in families.__all__:
-            raise ValueError(f"family={family!r} is not one of {', '.join(families.__all__)}")
-        return getattr(families, family) if isinstance(family, str) else family
+        return find_family(family, {}) if isinstance(family, str) else family
 
-    def _fit(self, X: Any, y: Any, family: Family, weights: Any) -> Self:
+    def _validate(self, X: Any, y: Any, **for_y: bool) -> tuple[Any, Any]:
+        if self.missing == "error":
+            return validate_data(self, X, y, accept_sparse=_SPARSE, **for_y)
+        X = validate_data(self, X, accept_sparse=_SPARSE, ensure_all_finite="allow-nan")
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        return X, y  # scikit-learn lets no target be missing
+
+    def _fit(self, X: Any, observed: Observed, sample_weight: Any, clusters: Any) -> Self:
+        if self.weighting not in ("weights", "repeats"):
+            raise ValueError(f'weighting must be "weights" or "repeats", not {self.weighting!r}')
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
-        observed = [Observed(family, y)]
         data = regression(
             X,
-            observed,
-            names=names,
+            [observed],
+            names=tuple(getattr(self, "feature_names_in_", ())) or None,
             intercept=self.fit_intercept,
-            repeats=read_weights(weights, X.shape[0]),
+            clusters=clusters,
+            missing=self.missing,
             keep=self.keep,
             groups=self.groups,
             ridge=self.ridge,
+            **{self.weighting: sample_weight},
         )
-        options = Options(self.k, self.penalty, self.solver, self.false_rate, self.time_limit, seed)
+        options = Options(
+            self.k, self.penalty, self.solver, self.false_rate, self.time_limit, seed, fdr=self.fdr
+        )
         (self.fit_,) = run_fit(data, options, tuple)
-        flat = (
-            self.fit_.layout.vector
-            and self.fit_.coef.shape[1] == 1
-            and not hasattr(self, "classes_")
-        )
-        self.coef_ = self.fit_.coef[:, 0] if flat else self.fit_.coef.T
-        self.intercept_ = self.fit_.intercept[0] if flat else self.fit_.intercept
+        self.coef_, self.intercept_ = self.fit_.coef.T, self.fit_.intercept
         return self
 
     def _predict(self, X: Any, kind: str) -> Floats:
         check_is_fitted(self)
-        return self.fit_.predict(
-            validate_data(self, X, accept_sparse=_SPARSE, reset=False), kind=kind
-        )
+        finite = self.missing == "error" or "allow-nan"
+        X = validate_data(self, X, accept_sparse=_SPARSE, reset=False, ensure_all_finite=finite)
+        return self.fit_.predict(X, kind=kind)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
@@ -113,8 +124,9 @@ class L20Regressor(RegressorMixin, _L20Estimator):
 
     `family` is a `Family` or a name from the catalogue, by default "gaussian". The other
     parameters are those of `l20dsl.fit`, with `fit_intercept` for intercept, `false_rate` for
-    alpha and `random_state` for seed. After fitting, `fit_` is the `Fit`, and `coef_` and
-    `intercept_` are laid out as in scikit-learn's linear models.
+    alpha and `random_state` for seed. `sample_weight` is `weights`, or with weighting="repeats"
+    it is `repeats`. After fitting, `fit_` is the `Fit`, and `coef_` and `intercept_` are laid out
+    as in scikit-learn's linear models.
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -122,10 +134,15 @@ class L20Regressor(RegressorMixin, _L20Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Select features and fit them. Weights count observations."""
-        X, y = validate_data(self, X, y, accept_sparse=_SPARSE, multi_output=True, y_numeric=True)
-        return self._fit(X, y, self._family("gaussian"), sample_weight)
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None, event: Any = None
+    ) -> Self:
+        """Select features and fit them. `clusters` and `event` are those of `l20dsl.fit`."""
+        X, y = self._validate(X, y, multi_output=True, y_numeric=True)
+        self._fit(X, Observed(self._family("gaussian"), y, event=event), sample_weight, clusters)
+        if self.fit_.layout.vector and len(self.coef_) == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
 
     def predict(self, X: Any) -> Floats:
         """Return the mean of y."""
@@ -139,19 +156,26 @@ class L20Classifier(ClassifierMixin, _L20Estimator):
     on `binary`, such as `families.bernoulli.with_link("probit")`. See `L20Regressor` for the rest.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Select features and fit them. Weights count observations."""
-        X, y = validate_data(self, X, y, accept_sparse=_SPARSE)
-        check_classification_targets(y)
-        family, weights = self._family("multinomial"), read_weights(sample_weight, len(y))
-        self.classes_ = np.unique(y[weights > 0])
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {self.classes_[0]!r}")
-        if family.declaration.supports == (binary,) and len(self.classes_) == 2:
-            y = y == self.classes_[1]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None) -> Self:
+        """Select features and fit them. `clusters` is that of `l20dsl.fit`."""
+        X, y = self._validate(X, y)
+        family, column = self._family("multinomial"), as_table(y, "y").column(0)
+        labels, codes = column.classes()
+        check_classification_targets(labels[codes[codes >= 0]])
+        weighted = as_table(np.ones(len(y)) if sample_weight is None else sample_weight, "weights")
+        counted = (codes >= 0) & (read_weights(weighted.filled(0.0), len(y)) > 0)
+        if len(seen := np.unique(codes[counted])) < 2:
+            raise ValueError(f"y has only one class, {labels[seen].tolist()}")
+        if family.declaration.supports == (binary,) and len(seen) == 2:
+            y = np.where(codes < 0, np.nan, codes == seen[1])
         elif family.declaration.supports != (classes,):
-            raise ValueError(f"{family.name} cannot describe {len(self.classes_)} classes")
-        return self._fit(X, y, family, weights)
+            raise ValueError(f"{family.name} cannot describe {len(seen)} classes")
+        self._fit(X, Observed(family, y), sample_weight, clusters)
+        found = labels[seen] if self.fit_.classes is None else self.fit_.classes
+        self.classes_ = found.astype(column.values.dtype)
+        if self.fit_.classes is not None and len(found) == 2:  # the log odds of the second class
+            self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)
+        return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each of `classes_`."""

@@ -5,13 +5,17 @@ from __future__ import annotations
 import argparse
 import csv
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib.metadata import version
 from typing import NoReturn
 
+from l20dsl.data.files import read_file
+from l20dsl.data.tables import Table
 from l20dsl.family import Family
+from l20dsl.language import catalogue
 from l20dsl.language.declaration import LINKS
-from l20dsl.model.specification import catalogue, find_family, load_families
+from l20dsl.language.model import POLICIES
+from l20dsl.model.specification import find_family, load_families
 from l20dsl.selection.options import SOLVERS
 
 
@@ -45,10 +49,20 @@ def refuse_overwrite(flag: str, output: str | None, *inputs: str | None) -> None
 def family_named(options: argparse.Namespace) -> Family:
     """Return the family that the options name, with its link and given constants."""
     declared = load_families(options.families) if options.families else {}
-    family = find_family(options.family, catalogue() | declared)
+    family = find_family(options.family, declared)
     if options.link:
         family = family.with_link(options.link)
     return family.given(**{name: _given(name, values) for name, values in options.given})
+
+
+def read_data(
+    options: argparse.Namespace, expected: Collection[str], spelt: Collection[str]
+) -> Table:
+    """Return the table in the file that the options name; see `read_file` for the names."""
+    layout = {
+        name: getattr(options, name) for name in ("separator", "decimal", "encoding", "sheet")
+    }
+    return read_file(options.data, expected, spelt, **layout).matching(expected)
 
 
 def _given(name: str, values: list[str]) -> float | list[float] | str:
@@ -85,7 +99,11 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHAR", help="between cells (default: found from the file)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , if the file leaves it open")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first with the named columns)")
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="of a workbook (default: a visible one with the named columns)",
+    )
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
@@ -94,10 +112,22 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add = model.add_argument
     add("--model", metavar="SPEC.toml", help="a specification, in place of --response and --family")
     _add_lists(model, [("--response", "the columns to explain")])
-    add("--family", help=f"one of {', '.join(catalogue())}")
+    add(
+        "--family",
+        help=f"one of {', '.join(catalogue.names())}; calls may follow, as in "
+        "'gaussian.censored(lo=0)'",
+    )
+    _add_lists(model, [("--event", "0 where a response is right-censored, and otherwise 1")])
     _add_family(model)
     add("--sparse", metavar="FORMULA", help="the candidates (default: every other column)")
     add("--dense", metavar="FORMULA", help="terms that are always in")
+    add(
+        "--predictor",
+        action="append",
+        default=[],
+        metavar="NAME=FORMULA",
+        help="give a constant or a parameter its own terms, which are always in",
+    )
     add("--offset", metavar="EXPRESSION", help="a known part of the predictor, such as log(depth)")
     add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
 
@@ -111,6 +141,10 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     columns.add_argument("--weights", metavar="COLUMN", help="relative weights of the rows")
     columns.add_argument("--repeats", metavar="COLUMN", help="how many times each row was observed")
     columns.add_argument(
+        "--clusters", metavar="COLUMN", help="labels of rows that may be dependent"
+    )
+    columns.add_argument("--missing", choices=POLICIES, help="what becomes of missing cells")
+    columns.add_argument(
         "--factor",
         type=setting,
         action="append",
@@ -123,6 +157,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--k", "-k", type=int, help="the most terms to select")
     add("--penalty", type=float, help="the price of a term, in log-likelihood")
     add("--alpha", type=float, help="otherwise, the chance of any false term (default: 0.05)")
+    add("--fdr", type=float, help="or else the expected share of false terms among those chosen")
     add("--cv", type=int, nargs="?", const=5, metavar="FOLDS", help="or else cross-validate")
     add("--cv-rule", choices=("min", "1se"), help="the size that --cv picks (default: min)")
     add("--k-max", type=int, help="the largest size that --cv tries")

@@ -6,11 +6,14 @@ import argparse
 from dataclasses import fields, replace
 from typing import Any
 
-from l20dsl.command.arguments import UsageError, family_named, refuse_overwrite
+from l20dsl.command.arguments import UsageError, family_named, read_data, refuse_overwrite
 from l20dsl.command.output import as_json
-from l20dsl.command.reading import read_sheet
-from l20dsl.command.sheet import ROW_NAMES, Sheet
+from l20dsl.data.sheets import ends_in_totals
+from l20dsl.data.tables import Table
+from l20dsl.data.terms.levels import in_order
+from l20dsl.data.terms.model_matrix import predictors_in
 from l20dsl.errors import DataError
+from l20dsl.language.model import PER_ROW
 from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.model import Model
 from l20dsl.model.simulation import INTERCEPT
@@ -19,44 +22,17 @@ from l20dsl.results.model_fit import ModelFit
 from l20dsl.selection.options import Options
 
 _STATED_BY_A_MODEL = (
-    "response",
-    "family",
-    "families",
-    "link",
-    "given",
-    "sparse",
-    "dense",
-    "offset",
+    *("response", "event", "family", "families", "link", "given"),
+    *("sparse", "dense", "predictor", "offset"),
 )
-_PASSED_ON = (
-    *(f.name for f in fields(Options)),
-    "intercept",
-    "weights",
-    "repeats",
-    "keep",
-    "ridge",
-)
+_PASSED_ON = (*(f.name for f in fields(Options)), *PER_ROW, "missing", "intercept", "keep", "ridge")
 
 
 def run(options: argparse.Namespace) -> str:
     """Fit, save if that is asked for, and return the summary or its JSON."""
     _check(options)
-    model = Model.load(options.model) if options.model else None
-    sheet = read_sheet(options, [*options.id, *(model.variables if model else options.response)])
-    model = model or _model(options, sheet)
-    sheet.positions([*options.id, *options.drop])
-    ids = tuple(options.id or ([ROW_NAMES] if ROW_NAMES in sheet else []))
-    hidden = (
-        {*options.id, *options.drop, ROW_NAMES}
-        - model.variables
-        - {options.weights, options.repeats}
-    )
-    excluded = set(model.sparse.rest.excluded if model.sparse and model.sparse.rest else ())
-    data = sheet.arranged(hidden - excluded, dict(options.factor))
-    if sheet.ends_in_totals():
-        raise DataError(f"row {sheet.n} is the sum of those above; remove the totals")
-
-    settings = {name: v for name in _PASSED_ON if (v := getattr(options, name)) is not None}
+    model, data, ids = _read(options)
+    settings = {name: v for name in _PASSED_ON if (v := getattr(options, name, None)) is not None}
     if options.cv is None:
         validation, fit = None, model.fit(data, **settings)
     else:
@@ -68,6 +44,27 @@ def run(options: argparse.Namespace) -> str:
         scores = {} if validation is None else {"cross_validation": validation.columns()}
         return as_json(_record(fit) | scores)
     return f"{fit.summary()}\n" + ("" if validation is None else f"\n{validation!r}\n")
+
+
+def _read(options: argparse.Namespace) -> tuple[Model, Table, tuple[str, ...]]:
+    """Return the model, its table without the columns that are left out, and the ids."""
+    model = Model.load(options.model) if options.model else _model(options)
+    factors, left_out = dict(options.factor), [*options.id, *options.drop]
+    per_row = {column for name in PER_ROW if (column := getattr(options, name))}
+    named = {*model.variables, *per_row, *options.keep}
+    labels = {*model.labels, *factors, *filter(None, [options.clusters])}
+    table = read_data(options, {*named, *factors, *left_out, *model.excluded}, labels)
+    if options.offset:  # which may be a name that a formula could not spell
+        model = _model(options, [options.offset] if options.offset in table else options.offset)
+        table, named = table.matching(model.variables), named | model.variables
+    table.positions([*left_out, *model.responses])
+    ids = tuple(options.id) or table.row_names
+    levels = {name: own or in_order(table[name].labels[0]) for name, own in factors.items()}
+    table = replace(table, factors=levels).without({*left_out} - named - {*model.excluded})
+    read = {*predictors_in(table, model, named).names, *model.responses}
+    if ends_in_totals(table.without({*table.names} - read)):
+        raise DataError(f"row {table.n} is the sum of those above; remove the totals")
+    return model, table, ids
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -86,11 +83,16 @@ def _check(options: argparse.Namespace) -> None:
     refuse_overwrite("--save", options.save, options.data, options.model, options.families)
 
 
-def _model(options: argparse.Namespace, sheet: Sheet) -> Model:
-    predictor = sparse(options.sparse or rest) + dense(options.dense or [])
-    if options.offset:
-        predictor += offset([options.offset] if options.offset in sheet else options.offset)
-    return Model(family_named(options)(predictor).observe(options.response))
+def _model(options: argparse.Namespace, known: str | list[str] | None = None) -> Model:
+    """Return the model that the options state, with this offset."""
+    predictor = sparse(options.sparse or rest) + dense(options.dense or []) + offset(known or [])
+    own = {}
+    for name, equals, formula in (text.partition("=") for text in options.predictor):
+        if not equals:
+            raise UsageError(f"--predictor takes NAME=FORMULA, not {name!r}")
+        own[name.strip()] = dense(formula)
+    conditional = family_named(options)(predictor, **own)
+    return Model(conditional.observe(options.response, event=options.event or None))
 
 
 def _record(fit: ModelFit) -> dict[str, Any]:

@@ -17,7 +17,8 @@ _COMMANDS = {"fit": fit.run, "predict": predict.run, "explain": explain.run}
 # The library's advice is for Python, where rows count from 0.
 _REWORDINGS = (
     (r'\b(?:data|X|Y)\[(\d+), (".*?")\]', lambda m: f"row {int(m[1]) + 1}, column {m[2]}"),
-    (r"\bweights\[(\d+)\]", lambda m: f"the weight of row {int(m[1]) + 1}"),
+    (r'missing="(\w+)"', r"--missing \1"),
+    (r"; l20\.Model takes factors", ""),
     (r"\brow (\d+)(?= of Y| has eta)", lambda m: f"row {int(m[1]) + 1}"),
     (r"l20\.rest\.without\((.*)\)", r"--id \1 or --drop \1"),
     (r"write C\((.*)\)$", r"pass --factor \1"),

@@ -1,261 +1,263 @@
-"""Data by column name: a dict of arrays, a pandas frame, or any frame that narwhals knows."""
+"""A table: the one form in which every array, frame and file is read."""
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from numbers import Real
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from l20dsl.data.matrices import column_names
+from l20dsl.data import matrices
+from l20dsl.data.cells import Column, Place
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
-from l20dsl.language.terms.factors import spell
 
-_NUMERIC_KINDS = "fiub"
-
-
-def cell(row: int, name: str) -> str:
-    """Name a place in the data, for a message."""
-    return f'data[{row}, "{name}"]'
+Names = tuple[str, ...]
 
 
-def require_finite(values: Floats, name: str) -> Floats:
-    """Return the values of a column or an expression, or name the first that is not finite."""
-    if not (finite := np.isfinite(values)).all():
-        row = int(finite.argmin())
-        raise DataError(f"{cell(row, name)} = {values[row]} is missing or not finite")
-    return values
+class Source(ABC):
+    """A container of columns, read in place."""
 
+    shape: tuple[int, int]
 
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except (TypeError, ValueError):  # pandas.NA has no truth value
-        return True
-
-
-class Table(ABC):
-    """Named columns of n rows, read in place. `numeric` marks those whose type is a number's."""
-
-    def __init__(self, names: Sequence[str], n: int, numeric: Sequence[bool] | Bools) -> None:
-        if not n:
-            raise DataError("the data has no rows")
-        self.names, self.n, self.numeric = tuple(names), n, np.asarray(numeric, bool)
-        self._positions = dict(zip(self.names, range(len(names)), strict=True))
-        self._repeated: set[str] = set()
-        if len(self._positions) < len(names):
-            self._repeated = {name for name, count in Counter(names).items() if count > 1}
+    @cached_property
+    @abstractmethod
+    def numeric(self) -> Bools:
+        """Which columns are numbers or booleans by their type, so that `block` can read them."""
 
     @abstractmethod
-    def column(self, position: int) -> NDArray[Any]:
-        """Return one column, in its own type."""
+    def column(self, j: int, place: Place) -> Column:
+        """Return one column."""
 
-    def block(self, positions: Ints) -> NDArray[Any]:
-        """Return numeric columns side by side, (n, len(positions)), with NaN where missing."""
-        return np.array([self.column(j) for j in positions.tolist()], np.float64).T
+    @abstractmethod
+    def block(self, columns: Ints) -> NDArray[Any]:
+        """Return numeric columns side by side, with NaN where they are missing."""
 
-    def categories(self, name: str) -> list[str] | None:
-        """Return the levels, in order, of a column whose type says that it is a factor."""
+    def whole(self) -> Any:
+        """Return all the columns as one matrix of numbers, if they are held as one, or None."""
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Some or all of a container's columns. Make one with `as_table`.
+
+    `label` is what messages call it, and `names` is empty if its columns have none.
+    """
+
+    source: Source
+    label: str
+    names: Names = ()
+    vector: bool = False  # whether it came with one dimension
+    index: Any = None  # pandas' labels of its rows
+    row_names: Names = ()  # the columns that only label the rows
+    columns: Ints | None = None  # where its columns are in the source, unless it has them all
+    factors: Mapping[str, list[str]] = field(default_factory=dict)  # levels that an option gave
+    fills: Floats | None = None  # for each column, the number that stands in for a missing one
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.source.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.source.shape[1] if self.columns is None else len(self.columns)
+
+    @cached_property
+    def numeric(self) -> Bools:
+        """Which columns are numbers by their type. Others may still prove to hold numbers."""
+        numeric = self.source.numeric[self._in_source(np.arange(self.width))]
+        numeric[self.positions([name for name in self.factors if name in self])] = False
+        return numeric
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
 
     def positions(self, names: Sequence[str]) -> Ints:
         """Return where these columns are, or name the first that is absent or repeated."""
-        if self._repeated and (twice := self._repeated.intersection(names)):
-            raise DataError(f'the data has two columns called "{min(twice)}"')
+        if not names:
+            return np.empty(0, np.int64)
+        if len(self._positions) < len(self.names):
+            counts = Counter(self.names)
+            if twice := [name for name in names if counts[name] > 1]:
+                raise DataError(f'{self._title} has two columns called "{twice[0]}"')
         # A long run of the table's own names is recognised without looking each one up.
-        first = self._positions.get(names[0], 0) if names else 0
+        first = self._positions.get(names[0], 0)
         if self.names[first : first + len(names)] == names:
             return np.arange(first, first + len(names))
         try:
             return np.fromiter(map(self._positions.__getitem__, names), np.int64, len(names))
         except KeyError as absent:
             name = absent.args[0]
-            folded = {other.casefold(): other for other in self.names[:2000]}
-            near = get_close_matches(name[:80].casefold(), folded, n=1, cutoff=0.75)
+            others = {folded(other): other for other in self.names[:2000]}
+            near = get_close_matches(folded(name[:80]), others, n=1, cutoff=0.75)
             some = ", ".join(f'"{other:.40}"' for other in self.names[:6])
             advice = (
-                f'; did you mean "{folded[near[0]]}"?' if near else f"; its columns begin {some}"
+                f'; did you mean "{others[near[0]]}"?' if near else f"; its columns begin {some}"
             )
-            raise DataError(f'the data has no column called "{name}"{advice}') from None
+            raise DataError(f'{self._title} has no column called "{name}"{advice}') from None
 
-    def position(self, name: str) -> int:
-        """Return where one column is."""
-        return int(self.positions([name])[0])
+    def matching(self, names: Iterable[str]) -> Table:
+        """Return it with these names in place of its own that differ only in case.
 
-    def values(self, name: str) -> NDArray[Any]:
-        """Return a column in its own type, once no cell of it is missing."""
-        values = self.column(self.position(name))
-        if values.dtype.kind in "fmM":
-            missing = ~np.isfinite(values)
-        else:
-            missing = np.array([*map(_is_missing, values)] if values.dtype.kind == "O" else [])
-        if missing.any():
-            raise DataError(
-                f"{cell(int(missing.argmax()), name)} is missing or not finite; "
-                "drop that row or fill it in"
-            )
-        return values
+        A name is matched only if no other, of these or of its own, differs from it in that way.
+        """
+        wanted = set(names)
+        if not self.names or not (absent := wanted.difference(self._positions)):
+            return self
+        keys = list(map(folded, self.names))
+        own, others = Counter(keys), Counter(map(folded, wanted))
+        new = {key: name for name in absent if own[key := folded(name)] == others[key] == 1}
+        return replace(self, names=tuple(map(new.get, keys, self.names))) if new else self
 
-    def classes(self, name: str) -> NDArray[Any]:
-        """Return a column of class labels."""
-        return self.values(name)
+    def require_distinct_names(self) -> None:
+        """Raise if two of its columns have one name."""
+        if len(set(self.names)) < len(self.names):
+            self.positions(self.names)
 
-    def holds_numbers(self, name: str) -> bool:
-        """Whether a column holds numbers or booleans, and its type does not make it a factor."""
-        if self.numeric[self.position(name)]:
-            return True
-        values = self.values(name)
-        if values.dtype.kind != "O" or self.categories(name) is not None:
-            return False
-        return all(isinstance(v, Real | np.bool_) or hasattr(v, "as_tuple") for v in values)
+    def take(self, positions: Ints) -> Table:
+        """Return the table of the columns at these positions."""
+        return replace(
+            self,
+            names=tuple(map(self.names.__getitem__, positions.tolist())) if self.names else (),
+            columns=self._in_source(positions),
+            fills=None if self.fills is None else self.fills[positions],
+        )
+
+    def select(self, names: Sequence[str]) -> Table:
+        """Return the table of these columns, in this order."""
+        return self.take(self.positions(names))
+
+    def without(self, names: Collection[str]) -> Table:
+        """Return the table of all its other columns."""
+        if not names:
+            return self
+        return self.take(np.flatnonzero([name not in names for name in self.names]))
+
+    def place(self, j: int) -> Place:
+        """Return what messages call a column."""
+        number = None if self.vector else int(self._in_source(j))
+        return Place(self.label, self.names[j] if self.names else number)
+
+    def column(self, j: int) -> Column:
+        """Return a column by its position."""
+        if j not in self._read:
+            column = self.source.column(int(self._in_source(j)), self.place(j))
+            levels = self.factors.get(self.names[j]) if self.names else None
+            self._read[j] = replace(column, categories=levels) if levels else column
+        return self._read[j]
+
+    def __getitem__(self, name: str) -> Column:
+        return self.column(self.positions([name]).item())
 
     def numbers(self, name: str) -> Floats:
-        """Return a column as finite numbers, or name the first cell that is not one."""
-        values = self.values(name)
-        if values.dtype.kind not in "OUSfiub":
-            raise DataError(f'"{name}" holds {values.dtype}; convert it to real numbers')
-        try:
-            return require_finite(values.astype(np.float64), name)
-        except (TypeError, ValueError, OverflowError):
-            for row, value in enumerate(values.tolist()):
-                try:
-                    float(value)
-                except (TypeError, ValueError, OverflowError):
-                    raise DataError(f"{cell(row, name)} = {value!r:.60} is not a number") from None
-            raise
+        """Return a column as `block` does."""
+        return np.array(self.block(self.positions([name]))[:, 0], np.float64)
 
-    def labels(self, name: str) -> tuple[list[str], Ints]:
-        """Return a column's distinct values as text, and each row's place among them."""
-        values = self.values(name)
-        places: dict[str, int] = {}
-        cells = values.astype(str) if values.dtype.kind in "SmM" else values
-        codes = [places.setdefault(spell(value), len(places)) for value in cells.tolist()]
-        return list(places), np.array(codes)
+    def block(self, positions: Ints | None = None) -> NDArray[Any]:
+        """Return these columns, or all, as an array of numbers. It may be the user's own.
 
+        A missing cell is NaN, or its column's entry of `fills`. One that is not a number is an
+        error.
+        """
+        if positions is None:
+            if self.columns is None and self.fills is None and (X := self._whole) is not None:
+                return matrices.as_dense(X)
+            positions = np.arange(self.width)
+        typed = self.numeric[positions]
+        if len(typed) and typed.all():
+            block = self.source.block(self._in_source(positions))
+        else:
+            block = np.empty((len(positions), self.n)).T
+            for i in np.flatnonzero(~typed):
+                block[:, i] = self.column(positions[i]).numbers()
+            if typed.any():
+                block[:, typed] = self.source.block(self._in_source(positions[typed]))
+        return block if self.fills is None else matrices.with_fills(block, self.fills[positions])
 
-class _Arrays(Table):
-    def __init__(self, data: Mapping[Any, Any]) -> None:
-        self._given = list(data.values())
-        self._arrays = [self._vector(name, values) for name, values in data.items()]
-        names, n = list(map(str, data)), len(self._arrays[0]) if data else 0
-        for name, array in zip(names, self._arrays, strict=True):
-            if len(array) != n:
-                raise DataError(f'"{name}" has {len(array)} rows, but "{names[0]}" has {n}')
-        numeric = [
-            array.dtype.kind in _NUMERIC_KINDS and (given is array or not _declared_levels(given))
-            for array, given in zip(self._arrays, self._given, strict=True)
-        ]
-        super().__init__(names, n, numeric)
+    def matrix(self) -> Any:
+        """Return all of it as `block` does, but leave a sparse matrix or a Dask array as one."""
+        if self.columns is not None or (X := self._whole) is None:
+            return self.block()
+        gaps = self.fills is not None and len(self.missing[0])
+        return matrices.with_fills(X, self.fills) if gaps else X  # type: ignore[arg-type]
 
-    @staticmethod
-    def _vector(name: object, values: Any) -> NDArray[Any]:
-        if type(values) is np.ndarray and values.ndim == 1:
-            return values
-        if isinstance(values, np.ma.MaskedArray):
-            values = values.tolist()
-        try:
-            array = np.asarray(values)
-        except ValueError:
-            raise DataError(f'"{name}" must be a vector, but its rows differ in length') from None
-        if array.ndim != 1:
-            raise DataError(f'"{name}" must be a vector, but its shape is {array.shape}')
-        # numpy would spell a NaN among a list's strings as the level "nan".
-        return np.asarray(values, object) if array.dtype.kind == "U" else array
+    @cached_property
+    def missing(self) -> tuple[Ints, Ints]:
+        """The row and the column of each missing cell."""
+        if self.columns is None and self._whole is not None:
+            return matrices.missing_cells(self._whole)
+        cells = [(np.empty(0, np.int64),) * 2]
+        if len(typed := np.flatnonzero(self.numeric)):
+            rows, columns = matrices.missing_cells(self.source.block(self._in_source(typed)))
+            cells.append((rows, typed[columns]))
+        for j in np.flatnonzero(~self.numeric):
+            rows = np.flatnonzero(self.column(j).missing)
+            cells.append((rows, np.full(len(rows), j)))
+        rows, columns = map(np.concatenate, zip(*cells, strict=True))
+        return rows, columns
 
-    def column(self, position: int) -> NDArray[Any]:
-        return self._arrays[position]
+    @cached_property
+    def columns_of_numbers(self) -> Ints:
+        """The positions of the columns that `block` can read."""
+        readable = self.numeric.copy()
+        for j in np.flatnonzero(~readable):
+            with suppress(DataError):
+                readable[j] = len(self.column(j).numbers())
+        return np.flatnonzero(readable)
 
-    def categories(self, name: str) -> list[str] | None:
-        return _declared_levels(self._given[self.position(name)])
+    def filled(self, fills: Floats | float) -> Table:
+        """Return it with numbers, one for each column, that stand in for its missing cells."""
+        table = replace(self, fills=np.broadcast_to(fills, self.width))
+        known = {"missing", "_read", "_whole", "_positions"} & vars(self).keys()
+        vars(table).update({name: vars(self)[name] for name in known})
+        return table
 
+    def means(self, weights: Floats) -> Floats:
+        """Return the weighted mean of each column's observed cells, or 0 for other than numbers."""
+        if self.columns is None and self._whole is not None:
+            return matrices.observed_means(self._whole, weights, self.missing)
+        numbers, means = self.columns_of_numbers, np.zeros(self.width)
+        block = self.block(numbers)
+        means[numbers] = matrices.observed_means(block, weights, matrices.missing_cells(block))
+        return means
 
-class _Pandas(Table):
-    """Read directly, since narwhals describes a pandas frame one column at a time."""
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        kinds = "".join(map(attrgetter("kind"), frame.dtypes.to_numpy().tolist()))
-        numeric = np.isin(np.frombuffer(kinds.encode(), np.uint8), list(_NUMERIC_KINDS.encode()))
-        super().__init__(column_names(frame) or (), len(frame), numeric)
+    @cached_property
+    def _read(self) -> dict[int, Column]:
+        return {}
 
-    def column(self, position: int) -> NDArray[Any]:
-        return self._frame.iloc[:, position].to_numpy()
+    @cached_property
+    def _whole(self) -> Any:
+        return self.source.whole()
 
-    def block(self, positions: Ints) -> NDArray[Any]:
-        return self._frame.iloc[:, _as_slice(positions)].to_numpy(np.float64)
+    @property
+    def _title(self) -> str:
+        return "the data" if self.label == "data" else self.label
 
-    def categories(self, name: str) -> list[str] | None:
-        return _declared_levels(self._frame.iloc[:, self.position(name)])
-
-
-class _Narwhals(Table):
-    """Avoids schemas and selections of columns, which on wide data cost more than a fit."""
-
-    def __init__(self, frame: Any) -> None:
-        self._frame, first = frame, frame.row(0) if len(frame) else ()
-        kinds = {kind: issubclass(kind, Real | np.bool_) for kind in set(map(type, first))}
-        super().__init__(frame.columns, len(frame), [kinds[type(value)] for value in first])
-
-    def column(self, position: int) -> NDArray[Any]:
-        return self._frame.get_column(self.names[position]).to_numpy()
-
-    def block(self, positions: Ints) -> NDArray[Any]:
-        if self.numeric.all() and 2 * len(positions) > len(self.names):
-            return np.asarray(self._frame.to_numpy(), np.float64)[:, _as_slice(positions)]
-        unwanted = np.delete(np.arange(len(self.names)), positions)
-        frame = self._frame.drop([self.names[j] for j in unwanted])
-        ranks = np.sort(positions).searchsorted(positions)
-        return np.asarray(frame.to_numpy(), np.float64)[:, _as_slice(ranks)]
-
-    def categories(self, name: str) -> list[str] | None:
-        import narwhals as nw
-
-        dtype = self._frame.get_column(self.names[self.position(name)]).dtype
-        if isinstance(dtype, nw.Enum):
-            return list(dtype.categories)
-        return sorted(self.labels(name)[0]) if isinstance(dtype, nw.Categorical) else None
+    def _in_source(self, positions: Any) -> Any:
+        return positions if self.columns is None else self.columns[positions]
 
 
-def _declared_levels(column: Any) -> list[str] | None:
-    levels = getattr(getattr(column, "dtype", None), "categories", None)
-    return None if levels is None else [spell(level) for level in levels]
-
-
-def _as_slice(positions: Ints) -> Any:
-    """Adjacent columns are asked for as a slice, which a frame can serve without a copy."""
-    adjacent = (np.diff(positions) == 1).all()
-    return slice(int(positions[0]), int(positions[-1]) + 1) if adjacent else positions
+def folded(name: str) -> str:
+    """Return what the spellings of a column's name share, whatever their case."""
+    return normalize("NFC", name.strip()).casefold()
 
 
 def as_table(data: Any) -> Table:
-    """Return the table that reads a dict of arrays or a data frame."""
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, Mapping):
-        return _Arrays(data)
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return _Arrays({name: data[name] for name in data.dtype.names})
-    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return _Pandas(data)
-    import narwhals as nw
+    from l20dsl.data.containers import as_table
 
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        raise DataError(
-            f"a model reads a data frame or a dict of columns, not {type(data).__name__}; "
-            "l20.fit takes bare arrays"
-        )
-    return _Narwhals(frame)
+    return as_table(data)

@@ -14,6 +14,7 @@ import numpy as np
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.supports import binary
+from l20dsl.language.terms.formulas import expand, factors_of
 from l20dsl.language.terms.predictors import Predictor, Terms, column_names, only_sparse
 
 
@@ -34,6 +35,11 @@ class Declared(Protocol):
 
 F = TypeVar("F", bound=Declared)
 
+PER_ROW = ("weights", "repeats", "clusters")
+"""The options that have a value for each row, and so may name a column."""
+POLICIES = ("error", "drop", "fill")
+"""What `missing` may be."""
+
 
 @dataclass(frozen=True)
 class Conditional(Generic[F]):
@@ -52,7 +58,7 @@ class Conditional(Generic[F]):
             given = given[0]
         predictors = tuple(Predictor() + entry for entry in given) or (Predictor(),)
         declaration, named = family.declaration, named or {}
-        width = len(declaration.eta_names)
+        width = declaration.width
         m = width - len(named)
         wrong = len(predictors) not in (1, m) or (given and not m)
         if wrong and declaration.shape is not Shape.ANY_LENGTH:
@@ -156,8 +162,17 @@ class Specification:
     """Observations that share one `sparse` term. `Model` adds the methods that fit them."""
 
     observations: tuple[Observation, ...]
+    options: tuple[tuple[str, str], ...]
 
-    def __init__(self, *observations: Observation) -> None:
+    def __init__(self, *observations: Observation, **options: str) -> None:
+        for name, value in options.items():
+            if name not in (*PER_ROW, "missing"):
+                raise DeclarationError(
+                    f"a model holds {', '.join(PER_ROW)} and missing; give {name} to its fit"
+                )
+            if not isinstance(value, str) or (name == "missing" and value not in POLICIES):
+                wanted = "a column's name" if name in PER_ROW else f"one of {', '.join(POLICIES)}"
+                raise DeclarationError(f"a model's {name} is {wanted}, not {value!r:.60}")
         for entry in observations or [None]:
             if not isinstance(entry, Observation):
                 fault = (
@@ -166,7 +181,7 @@ class Specification:
                 raise DeclarationError(
                     f'a model is made of observations, such as family(terms).observe("y"); {fault}'
                 )
-        vars(self).update(observations=observations)
+        vars(self).update(observations=observations, options=tuple(sorted(options.items())))
         name, count = Counter(self.responses).most_common(1)[0]
         if count > 1:
             raise DeclarationError(f'"{name}" is observed twice')
@@ -177,8 +192,13 @@ class Specification:
                     raise DeclarationError(f'"{name}" is both a response and its own predictor')
         only_sparse(self.predictors)
 
+    @classmethod
+    def of(cls, other: Specification) -> Self:
+        """Return the same observations and options, as this class."""
+        return cls(*other.observations, **dict(other.options))
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Specification) and self.observations == other.observations
+        return isinstance(other, Specification) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
         return hash(self.observations)
@@ -202,4 +222,27 @@ class Specification:
     def variables(self) -> set[str]:
         """The columns that the model names, and that `rest` therefore leaves out."""
         named = (observation.variables for observation in self.observations)
-        return set(self.responses).union(*named, (self.sparse or Terms()).variables)
+        options = (column for name, column in self.options if name in PER_ROW)
+        return set(self.responses).union(*named, options, (self.sparse or Terms()).variables)
+
+    @property
+    def terms(self) -> list[Terms]:
+        """The dense terms of each predictor, and the candidates."""
+        return [*(p.dense for p in self.predictors), self.sparse or Terms()]
+
+    @property
+    def excluded(self) -> list[str]:
+        """The columns that some `rest` is without."""
+        return [name for terms in self.terms if terms.rest for name in terms.rest.excluded]
+
+    @property
+    def labels(self) -> set[str]:
+        """The columns that it reads as labels, whatever they hold."""
+        formulas = (formula for terms in self.terms for formula in terms.formulas)
+        factors = {f for formula in formulas for term in expand(formula) for f in factors_of(term)}
+        return {
+            *(str(f.expression.column) for f in factors if f.transform == "C"),
+            *(name for f in factors for name, _ in f.expression.level_tests),
+            *(o.columns[0] for o in self.observations if o.labelled),
+            *(column for name, column in self.options if name == "clusters"),
+        }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import Any
 
 from l20dsl.language.model import Declared, Specification
@@ -23,18 +24,25 @@ def to_record(model: Specification, known: Mapping[str, Declared] | None = None)
         more = {"event": list(observation.events), "given": given}
         observations.append(entry | naming | {k: v for k, v in more.items() if v} | predictors)
     candidates = model.sparse and _terms_record(model.sparse)
-    record = {"sparse": candidates, "families": declared, "observe": observations}
+    record = {
+        **dict(model.options),
+        "sparse": candidates,
+        "families": declared,
+        "observe": observations,
+    }
     return {key: value for key, value in record.items() if value}
 
 
 def _catalogue_name(family: Declared, known: Mapping[str, Declared]) -> dict[str, Any] | None:
-    if family.name not in known:
+    declaration, own = family.declaration, family.declaration.root
+    if own.name not in known or "event" in declaration.constant_names:
         return None
-    own, original = family.declaration, known[family.name].declaration
-    if own == original:
-        return {"family": family.name}
+    calls = [*map(str, declaration.combinators), *(f"sharing({c!r})" for c in declaration.shared)]
+    naming, original = {"family": ".".join([own.name, *calls])}, known[own.name].declaration
+    if replace(own, shared=()) == original:
+        return naming
     if own.theta is None and own.with_link("canonical") == original.with_link("canonical"):
-        return {"family": family.name, "link": own.link or "canonical"}
+        return naming | {"link": own.link or "canonical"}
     return None
 
 

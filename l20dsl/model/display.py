@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 
-from l20dsl.language.declaration import Shape
-from l20dsl.language.model import Observation
+from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.language.model import Observation, Specification
 from l20dsl.language.parser import tree
-from l20dsl.language.terms.predictors import Predictor, only_sparse
+from l20dsl.language.terms.predictors import Predictor
 
 
 def _distribution(observation: Observation, eta: str) -> str:
@@ -24,24 +23,23 @@ def _factor(formula: str) -> str:
     return f"({formula})" if is_sum or isinstance(node, ast.Compare) else formula
 
 
-def _density(observation: Observation) -> str:
-    declaration = observation.family.declaration
+def _definition(declaration: Declaration) -> list[str]:
+    """Return the lines that state a root's density, and how its parameters follow from η."""
+    pairs = zip(declaration.theta_names, declaration.theta or declaration.eta_names, strict=True)
+    link = ", ".join(f"{theta} = {formula}" for theta, formula in pairs)
+    if not declaration.exponential:
+        stated = {"log p(y)": declaration.logpdf, "loss": declaration.loss}
+        return [*(f"{name} = {formula}" for name, formula in stated.items() if formula), link]
     pairs = zip(declaration.theta_names, declaration.T, strict=True)
     inner = " + ".join(f"{theta}*{_factor(T)}" for theta, T in pairs)
     if declaration.shape is Shape.ANY_LENGTH:
         inner = f"total({inner})"
     h = "" if declaration.h in (None, "1") else f"{_factor(declaration.h)} * "
-    return f"p(y) {'∝' if declaration.h is None else '='} {h}exp({inner} - phi)"
-
-
-def _parameters(observation: Observation) -> list[str]:
-    """Return the lines that define φ and say how θ follows from η."""
-    declaration = observation.family.declaration
-    lines = [f"phi = {declaration.phi or 'the log-normaliser'}"]
-    if declaration.link:
-        return [*lines, f"{declaration.link}(mean) = eta"]
-    pairs = zip(declaration.theta_names, declaration.theta or declaration.eta_names, strict=True)
-    return [*lines, ", ".join(f"{theta} = {formula}" for theta, formula in pairs)]
+    return [
+        f"p(y) {'is proportional to' if declaration.h is None else '='} {h}exp({inner} - phi)",
+        f"phi = {declaration.phi or 'the log-normaliser'}",
+        f"{declaration.link}(mean) = eta" if declaration.link else link,
+    ]
 
 
 def _components(observation: Observation) -> list[tuple[str, Predictor]]:
@@ -50,29 +48,42 @@ def _components(observation: Observation) -> list[tuple[str, Predictor]]:
     return [(str(a + 1) * several, p) for a, p in enumerate(observation.predictors)]
 
 
-def as_text(observations: Sequence[Observation]) -> str:
-    """Return each observation's distribution, density and predictors."""
+def as_text(model: Specification) -> str:
+    """Return each observation's distribution, density and predictors, in ASCII but for names."""
     lines = []
-    for observation in observations:
-        lines.append(f"{', '.join(observation.columns)} ~ {_distribution(observation, 'eta')}")
-        lines += [f"    {line}" for line in (_density(observation), *_parameters(observation))]
+    for observation in model.observations:
+        declaration = observation.family.declaration
+        details = _definition(declaration.root)
+        if declaration.width > declaration.root.width:
+            details.append(f"eta = ({declaration.link_text})")
+        details += [f"the responses share one {name}" for name in declaration.shared]
+        if observation.events:
+            details.append(f"right-censored where {', '.join(observation.events)} = 0")
         for a, predictor in _components(observation):
             terms = "" if predictor == Predictor() else f" + {predictor!r}"
-            lines.append(f"    eta{a} = intercept{terms}")
-    if only_sparse(p for observation in observations for p in observation.predictors):
-        lines.append("The sparse coefficients B share few nonzero rows: ‖B‖₂,₀ ≤ k.")
+            details.append(f"eta{a} = intercept{terms}")
+        lines.append(f"{', '.join(observation.columns)} ~ {_distribution(observation, 'eta')}")
+        lines += [f"    {line}" for line in details]
+    if model.sparse:
+        lines.append("The sparse coefficients B share at most k nonzero rows.")
+    if model.options:
+        lines.append(", ".join(f"{name} = {value!r}" for name, value in model.options))
     return "\n".join(lines)
 
 
-def as_latex(observations: Sequence[Observation]) -> str:
+def as_latex(model: Specification) -> str:
     """Return the same for a notebook, with every name escaped."""
     from l20dsl.compiler.symbolic.latex import text
 
     lines = []
-    for j, observation in enumerate(observations, 1):
+    for j, observation in enumerate(model.observations, 1):
         family = observation.family
         given = "".join(rf",\ {text(f'{name} = {v}')}" for name, v in family.fixed.items())
-        link = rf",\quad {text(f'{family.declaration.link} link')}" * bool(family.declaration.link)
+        name = family.declaration.root.link
+        link = rf",\quad {text(f'{name} link')}" * bool(name)
+        link += rf",\quad {text('event ' + ', '.join(observation.events))}" * bool(
+            observation.events
+        )
         responses = text(", ".join(observation.columns))
         lines.append(rf"{responses} &\sim {text(family.name)}(\eta^{{({j})}}{given}){link}")
         for a, predictor in _components(observation):
@@ -82,6 +93,6 @@ def as_latex(observations: Sequence[Observation]) -> str:
             parts += [rf"[{text(str(predictor.dense))}]\,\gamma{own}"] if predictor.dense else []
             parts += [text(expression.text) for expression in predictor.offsets]
             lines.append(rf"\eta{own} &= {' + '.join(parts)}")
-    if sparse := only_sparse(p for observation in observations for p in observation.predictors):
+    if sparse := model.sparse:
         lines.append(rf"x &= [{text(str(sparse))}],\quad \lVert B \rVert_{{2,0}} \le k")
     return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from l20dsl.data.tables import as_table
+from l20dsl.data.terms.model_matrix import model_matrix
 from l20dsl.language.model import Specification
 from l20dsl.model import display, simulation
-from l20dsl.model.posing import ROW_COUNTER, plan, pose
+from l20dsl.model.posing import ROW_COUNTER, pose, table_for
+from l20dsl.model.specification import load_model, save_model
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
 from l20dsl.selection.options import Options
@@ -22,6 +23,7 @@ class Model(Specification):
     """Observations that share the rows which one `sparse` term selects, whatever their families.
 
     A model is a value and holds no data. Its methods take a data frame or a dict of columns.
+    The keywords `weights`, `repeats`, `clusters` and `missing` set the defaults of its fits.
 
         genes = l20.sparse(l20.rest.without("id"))
         model = l20.Model(
@@ -33,8 +35,8 @@ class Model(Specification):
     def fit(self, data: Any, **options: Any) -> ModelFit:
         """Select the shared rows and fit every response. The options are those of `l20.fit`.
 
-        `weights` may name a column, and `groups` maps terms' names to labels. Offsets and constants
-        belong in the model, where `predict` finds them too.
+        `weights`, `repeats` and `clusters` may name columns, and `groups` maps terms' names to
+        labels. Offsets, constants and events belong in the model, where `predict` finds them too.
         """
         search = Options.taken_from(options)
         regression, wrap = pose(self, data, **options)
@@ -72,7 +74,7 @@ class Model(Specification):
 
     def columns(self, data: Any) -> tuple[str, ...]:
         """Return the names of the columns that the terms expand to on this data."""
-        return plan(self, as_table(data)).names
+        return model_matrix(self, *table_for(self, data)).names
 
     def simulate(
         self, data: Any, coef: Mapping[str, Mapping[str, Any]], *, seed: Any = None
@@ -83,24 +85,21 @@ class Model(Specification):
         "(intercept)". A vector family's coefficient has an entry for each component of η. Every
         constant must have been fixed with `given`.
         """
-        table = as_table(data)
-        return simulation.simulate(self.observations, plan(self, table), table, coef, seed)
+        table, taken = table_for(self, data)
+        matrix = model_matrix(self, table, taken)
+        return simulation.simulate(self.observations, matrix, table, coef, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a TOML specification."""
-        from l20dsl.model.specification import save_model
-
         save_model(self, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Model:
         """Read a TOML specification."""
-        from l20dsl.model.specification import load_model
-
-        return Model(*load_model(path).observations)
+        return Model.of(load_model(path))
 
     def __repr__(self) -> str:
-        return display.as_text(self.observations)
+        return display.as_text(self)
 
     def _repr_latex_(self) -> str:
-        return display.as_latex(self.observations)
+        return display.as_latex(self)

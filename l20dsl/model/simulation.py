@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from l20dsl.data.observations import constants_of, offset_of
 from l20dsl.data.per_row import read_constants, read_offset
 from l20dsl.data.tables import Table
-from l20dsl.data.terms.design import Design
+from l20dsl.data.terms.model_matrix import ModelMatrix
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Shape
@@ -23,7 +24,7 @@ by_column = Observation.by_column
 
 def simulate(
     observations: Sequence[Observation],
-    design: Design,
+    matrix: ModelMatrix,
     table: Table,
     coef: Mapping[str, Mapping[str, Any]],
     seed: Any,
@@ -43,11 +44,11 @@ def simulate(
         if free := [name for name in family.declaration.constant_names if name not in family.fixed]:
             raise DeclarationError(f"to simulate {family.name}, fix it with .given({free[0]}=...)")
         constants, _ = read_constants(
-            family, observation.constants(table), table.n, q, family.fixed
+            family, constants_of(observation, table), table.n, q, family.fixed
         )
         given = [coef.get(", ".join(columns), {}) for columns in observation.responses]
-        eta = np.array([_eta(observation, design, table, own) for own in given])
-        if (offset := observation.offset(table)) is not None:
+        eta = np.array([_eta(observation, matrix, table, own) for own in given])
+        if (offset := offset_of(observation, table)) is not None:
             eta += read_offset(offset, table.n, q, eta.shape[1])
         for r, columns in enumerate(observation.responses):
             values = distribution.sample(family.declaration, eta[r], constants[r], rng)
@@ -57,7 +58,7 @@ def simulate(
 
 
 def _eta(
-    observation: Observation, design: Design, table: Table, given: Mapping[str, Any]
+    observation: Observation, matrix: ModelMatrix, table: Table, given: Mapping[str, Any]
 ) -> Floats:
     """Return one response's linear predictor, (m, n), without its offset."""
     declaration = observation.family.declaration
@@ -68,20 +69,19 @@ def _eta(
     if observation.labelled:
         m = max([2, *map(len, rows.values())])
     else:
-        m = len(observation.columns if declaration.shape is Shape.ANY_LENGTH else declaration.T)
+        m = len(observation.columns) if declaration.shape is Shape.ANY_LENGTH else declaration.width
     observation.check_width(m)
-    enters, eta = design.enters(observation.predictors), np.zeros((m, table.n))
+    enters, eta = matrix.enters(observation.predictors), np.zeros((m, table.n))
     for name, row in rows.items():
         if len(row) != m or not np.isfinite(row).all():
             raise DataError(f"coef: {name!r} needs {m} finite number(s), one for each of η's")
         if name == INTERCEPT:
             eta += row[:, None]
             continue
-        if name not in design.names:
+        if name not in matrix.names:
             raise DataError(f"coef: there is no column {name!r}; model.columns(data) lists them")
-        if row[
-            ~np.broadcast_to(enters[:, min(design.names.index(name), len(design.kept))], m)
-        ].any():
+        entering = enters[:, min(matrix.names.index(name), len(matrix.kept))]
+        if row[~np.broadcast_to(entering, m)].any():
             raise DataError(f"coef: {name!r} is not in that predictor of {observation.columns[0]}")
-        eta += row[:, None] * design.recipes.evaluate([name], table)[name]
+        eta += row[:, None] * matrix.recipes.evaluate([name], table)[name]
     return eta

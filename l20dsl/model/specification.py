@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from l20dsl.errors import DeclarationError
 from l20dsl.family import Family
-from l20dsl.language import model_records
-from l20dsl.language.model import Observation, Specification
+from l20dsl.language import catalogue, model_records
+from l20dsl.language.model import PER_ROW, Observation, Specification
+from l20dsl.language.parser import syntax_tree
 from l20dsl.language.terms.predictors import Predictor, dense, offset, rest, sparse
 from l20dsl.language.vocabulary import MAX_DEPTH
 from l20dsl.results.storage.entries import Entry
@@ -25,26 +27,63 @@ MAX_BYTES = 16 << 20
 _KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
 
+_METHODS = ("with_link", "modelling", "sharing", "truncated", "censored", "inflated", "hurdle")
+_CALL = re.compile(r"\.\w+\(")
+_OPTIONS = (*PER_ROW, "missing")
 _PREDICTOR = ("sparse", "dense", "offset")
-_OBSERVATION = ("responses", "event", "family", "link", "given", *_PREDICTOR, "components")
+_OBSERVATION = (
+    "responses",
+    "event",
+    "family",
+    "link",
+    "given",
+    *_PREDICTOR,
+    "components",
+    "predictors",
+)
 
 
-def catalogue() -> dict[str, Family]:
-    """Return the families that a name alone stands for."""
-    import l20dsl.families as families
+def find_family(text: str, declared: Mapping[str, Family]) -> Family:
+    """Return a declared or catalogue family by its name, which calls may follow as in Python.
 
-    return {name: getattr(families, name) for name in families.__all__}
+    An example is "poisson.truncated(hi=9).inflated(0)". Their arguments are numbers and names.
+    """
+    call = None if text in declared else _CALL.search(text)
+    name = text[: call.start()] if call else text
+    family = declared.get(name) or catalogue.find(name)
+    if family is None:
+        known = ", ".join([*catalogue.names(), *declared])
+        raise DeclarationError(f"there is no family {name!r:.60}; choose from {known}")
+    return _applied(family, syntax_tree(f"_{text[call.start() :]}"), text) if call else family
 
 
-def find_family(name: str, known: dict[str, Family]) -> Family:
-    """Return a family by its name, or list the names."""
-    if name not in known:
-        raise DeclarationError(f"there is no family {name!r:.60}; choose from {', '.join(known)}")
-    return known[name]
+def _applied(family: Family, node: ast.AST | None, text: str) -> Family:
+    match node:
+        case ast.Name("_"):
+            return family
+        case ast.Call(ast.Attribute(inner, method), args, keywords) if method in _METHODS:
+            apply = getattr(_applied(family, inner, text), method)
+            with suppress(TypeError):
+                return apply(*map(_argument, args), **{k.arg: _argument(k.value) for k in keywords})
+    raise DeclarationError(
+        f"cannot read the family {text!r:.80}; a name may be followed by calls of "
+        f"{', '.join(_METHODS)}, as in poisson.truncated(lo=1)"
+    )
+
+
+def _argument(node: ast.AST) -> float | str:
+    match node:
+        case ast.Constant(int() | float() | str() as value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+            return -value
+        case ast.Name(name):
+            return name
+    raise TypeError
 
 
 def to_record(model: Specification, *, self_contained: bool = False) -> dict[str, Any]:
-    return model_records.to_record(model, {} if self_contained else catalogue())
+    return model_records.to_record(model)
 
 
 def families_in(record: Entry) -> dict[str, Family]:
@@ -58,11 +97,12 @@ def families_in(record: Entry) -> dict[str, Family]:
 
 def from_record(record: Entry) -> Specification:
     """Validate what `to_record` writes, as strictly as a model in Python."""
-    known = catalogue() | families_in(record.only(("sparse", "families", "observe")))
+    known = families_in(record.only(("sparse", "families", "observe", *_OPTIONS)))
+    options = {name: record[name].text() for name in _OPTIONS if name in record.value}
     with _at(record.get("sparse")):
         candidates = record.get("sparse").optional(lambda entry: sparse(*_sources(entry)))
     model = Specification(
-        *(_observation(entry, known, candidates) for entry in record["observe"].each())
+        *(_observation(entry, known, candidates) for entry in record["observe"].each()), **options
     )
     if candidates is not None and model.sparse is None:
         raise DeclarationError("no observation uses the sparse terms; add sparse = true to one")
@@ -82,8 +122,16 @@ def _observation(
             family = family.with_link(link)
         given = entry.get("given", {}).only(family.declaration.constant_names).value
         predictors = [_predictor(part, candidates) for part in parts or [entry]]
+        named = {
+            name: _predictor(part.only(_PREDICTOR), candidates)
+            for name, part in entry.get("predictors", {}).pairs()
+        }
+        if named and not parts and entry.value.keys().isdisjoint(_PREDICTOR):
+            predictors = []
         responses, event = entry["responses"], entry.get("event").optional(_one_or_more)
-        return family.given(**given)(predictors).observe(_one_or_more(responses), event=event)
+        return family.given(**given)(predictors, **named).observe(
+            _one_or_more(responses), event=event
+        )
 
 
 def _predictor(entry: Entry, candidates: Predictor | None) -> Predictor:
@@ -149,4 +197,5 @@ def save_model(model: Specification, path: Location) -> None:
     """Write a model as a TOML specification."""
     import tomli_w
 
-    write_text(path, tomli_w.dumps(to_record(model)))
+    known = {name: catalogue.find(name) for name in catalogue.names()}
+    write_text(path, tomli_w.dumps(model_records.to_record(model, known)))

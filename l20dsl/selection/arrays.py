@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -29,12 +29,15 @@ def fit(
     weights: Any = None,
     repeats: Any = None,
     clusters: Any = None,
+    missing: str = "error",
     offset: Any = None,
     constants: Mapping[str, Any] | None = None,
-    keep: Sequence[int | str] = (),
+    event: Any = None,
+    keep: Any = (),
     groups: Any = None,
     ridge: float = 0.0,
     alpha: float = DEFAULT_ALPHA,
+    fdr: float | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     refit: bool = False,
@@ -55,18 +58,23 @@ def fit(
         weights: relative weights, such as a survey's, whose scale changes nothing.
         repeats: how many times each row was observed.
         clusters: a label for each row. Rows of one cluster may be dependent.
+        missing: "error", "drop" or "fill". Both of the last leave a missing response out, for that
+            response alone. "drop" leaves out each row that lacks a predictor, and "fill" puts the
+            column's mean there, in new data too.
         offset: a known part of η: n values for every response, or n × d.
         constants: the family's constants that have a value for each row, by name.
+        event: 0 where Y is right-censored, and otherwise 1: n values, or one for each of Y's.
         keep: names or indices of columns that are always in, and never counted.
-        groups: a label for each column. A group enters whole and counts once.
+        groups: a label for each column, or a dict of them by name. A group enters whole, as one.
         ridge: the weight of a quadratic penalty on the standardised coefficients.
         alpha: the chance of any false row, when the size is chosen from the data.
+        fdr: in place of alpha, the expected share of false rows among those chosen.
         time_limit: seconds after which the best fit so far is returned; compiling is not counted.
-        seed: for the random kicks on collinear data.
+        seed: for the random restarts on collinear data.
         refit: for "l21", whether to refit the selected rows without shrinkage.
     """
-    options = Options(k, penalty, solver, alpha, time_limit, seed, refit)
-    observed = [Observed(family, Y, offset, constants)]
+    options = Options(k, penalty, solver, alpha, time_limit, seed, refit, fdr)
+    observed = [Observed(family, Y, offset, constants, event=event)]
     data = regression(
         X,
         observed,
@@ -74,6 +82,7 @@ def fit(
         weights=weights,
         repeats=repeats,
         clusters=clusters,
+        missing=missing,
         keep=keep,
         groups=groups,
         ridge=ridge,
@@ -124,6 +133,7 @@ def stability(
 
 
 def _read(X: Any, Y: Any, family: Family, options: dict[str, Any]) -> tuple[Regression, Options]:
-    observed = Observed(family, Y, options.pop("offset", None), options.pop("constants", None))
+    parts = {name: options.pop(name, None) for name in ("offset", "constants", "event")}
+    observed = Observed(family, Y, **parts)
     search = Options.taken_from(options)
     return regression(X, [observed], **options), search

@@ -3,142 +3,188 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from l20dsl.data.matrices import Names, as_array, as_design, column_names
-from l20dsl.data.per_row import filled, read_constants, read_offset
+from l20dsl.data.candidates import read_groups, read_keep
+from l20dsl.data.containers import as_table, matrix_table, same_rows
+from l20dsl.data.matrices import is_sparse
+from l20dsl.data.missing import complete_rows, refuse_missing
+from l20dsl.data.per_row import per_row, refuse_cells
+from l20dsl.data.responses import Layout, Observed, Responses, read_responses
 from l20dsl.data.sampling import Sampling
-from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.data.tables import Names, Table
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.designs.interface import Design
+from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.predictors import Predictors
-from l20dsl.engine.problem import Block, Groups, Problem
+from l20dsl.engine.problem import Block, Groups, Problem, Unknown
 from l20dsl.errors import DataError
-from l20dsl.family import Family
-from l20dsl.language.declaration import Shape
-from l20dsl.language.responses import Responses, encode
 
 
-class Observed(NamedTuple):
-    """Responses of one family, as given.
+def as_design(X: Any) -> Design:
+    """Return the design that reads any container of numbers, in place if it can."""
+    matrix = as_table(X, "X").matrix()
+    if isinstance(matrix, np.ndarray):
+        return Dense(matrix)
+    if is_sparse(matrix):
+        from l20dsl.engine.designs.sparse import Sparse
 
-    `enters`, (m or 1, kept columns + 1), says which kept columns enter each component of η, and
-    last whether the selected ones do. None means that all do.
-    """
+        return Sparse(matrix)
+    from l20dsl.engine.designs.distributed import Distributed
 
-    family: Family
-    Y: Any
-    offset: Any = None
-    constants: Mapping[str, Any] | None = None
-    enters: Bools | None = None
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What a fit must remember of its responses, to read and write others like them."""
-
-    names: Names  # of the q responses
-    columns: Names  # of Y's columns, or of the classes
-    classes: Any  # the sorted labels, or None
-    width: int  # m
-    vector: bool  # whether Y was one-dimensional
-    named: bool  # whether Y's columns had names
-    offset: bool  # whether there was one
-    per_row: Names  # the constants that came with each observation
+    return Distributed(matrix)
 
 
 @dataclass(eq=False)
 class Regression:
-    """Checked data for a fit. `labels` names the `groups`, unless each is one column."""
+    """Checked data for a fit. `labels` names the `groups`, unless each is one column.
 
-    design: Design
-    names: Names | None
-    observed: tuple[Observed, ...]
+    `refill` returns X with its missing cells at the means under a fold's weights.
+    """
+
+    X: Table  # one matrix of numbers
+    observed: tuple[Responses, ...]
     sampling: Sampling
     kept: Ints
     groups: Groups
     labels: tuple[Any, ...] | None
     intercept: bool
     ridge: float
+    notes: dict[str, str] = field(default_factory=dict)  # for the summary, about missing cells
+    fills: Floats | None = None  # what stands in for a missing cell of each column in new data
+    refill: Callable[[Floats], tuple[Table, Floats | None]] | None = None
 
-    def pose(self, like: tuple[Layout, ...] | None = None) -> tuple[Problem, tuple[Layout, ...]]:
-        """Return the engine's problem on the rows of nonzero weight. `like` fixes the classes."""
-        n, rows = self.design.shape[0], self.sampling.rows
+    @property
+    def names(self) -> Names | None:
+        """The names of X's columns, if they have any."""
+        return self.X.names or None
+
+    @property
+    def design(self) -> Design:
+        """X, as the engine reads it."""
+        return as_design(self.X)
+
+    def pose(self, like: Any = None) -> tuple[Problem, tuple[Layout, ...]]:
+        """Return the engine's problem on the rows of nonzero weight."""
+        rows, mass = self.sampling.rows, self.sampling.in_use.mass
         predictors = Predictors(
-            self.design,
-            self.sampling.in_use.mass,
-            rows,
-            self.intercept,
-            self.names,
+            self.design, mass, rows, self.intercept, refuse=partial(_refuse, self.X)
         )
-        blocks, layouts = [], []
-        for i, observed in enumerate(self.observed):
-            classes = like[i].classes if like else None
-            block, layout = read_block(
-                observed, n, rows, observed.family.fixed, classes, self.intercept + len(self.kept)
-            )
-            blocks.append(block)
-            layouts.append(layout)
-        return Problem(predictors, tuple(blocks), self.kept, self.groups, self.ridge), tuple(
-            layouts
-        )
+        fixed = self.intercept + len(self.kept)
+        blocks = tuple(as_block(responses.at(rows), fixed, mass) for responses in self.observed)
+        layouts = tuple(responses.layout for responses in self.observed)
+        return Problem(predictors, blocks, self.kept, self.groups, self.ridge), layouts
 
-    def group_names(self, groups: Iterable[int]) -> Names:
-        """Return the names of these groups: their labels, or else their columns' names."""
-        if self.labels is not None:
-            return tuple(str(self.labels[group]) for group in groups)
-        columns = map(self.groups.columns.item, groups)
-        return tuple([self.names[j] if self.names else f"x{j}" for j in columns])
+    @property
+    def group_names(self) -> Callable[[Iterable[int]], Names]:
+        """The function that names groups, by their labels or columns. It does not hold X."""
+        return partial(_group_names, self.groups, self.labels, self.X.names)
+
+    namer = group_names
 
     def restricted(self, counts: Floats) -> Regression:
-        """Return this regression on a fold that holds each row this many times."""
-        return replace(self, sampling=self.sampling.restricted(counts))
+        """Return this regression for fitting to a fold that holds each row this many times."""
+        fold = replace(self, sampling=self.sampling.restricted(counts))
+        if self.refill is not None:
+            fold.X, fold.fills = self.refill(fold.sampling.mass)
+        return fold
+
+    def split(self, train: Floats, test: Floats) -> tuple[Regression, Regression]:
+        """Return a fold, and its held-out rows with any missing cells at the fold's means."""
+        fold = self.restricted(train)
+        _require_responses(fold.observed, fold.sampling, "of a fold")
+        return fold, replace(fold, sampling=self.sampling.restricted(test))
 
 
-def read_block(
-    observed: Observed,
-    n: int,
-    rows: Ints | None,
-    known: Mapping[str, Any],
-    classes: Any,
-    fixed: int,
-) -> tuple[Block, Layout]:
-    """Check one family's responses, and keep these rows of them."""
-    family, declaration = observed.family, observed.family.declaration
-    names = column_names(observed.Y)
-    Y = observed.Y if names is None else as_array(observed.Y, "Y")
-    if not hasattr(Y, "__len__"):
-        raise DataError(f"Y must be a vector or a matrix, not {Y!r}")
-    if len(Y) != n:
-        raise DataError(f"X has {n} rows, but Y has {len(Y)}")
-    shape = Y.shape if hasattr(Y, "shape") else np.array(Y, object).shape
-    joint = declaration.shape is Shape.ANY_LENGTH or len(shape) < 2
-    q = 1 if joint else max(shape[1] // len(declaration.supports), 1)
-    constants, unknown = read_constants(family, observed.constants, n, q, known)
-    read: Responses = encode(
-        declaration, Y, names=names, constants=constants, classes=classes, rows=rows
+def _group_names(
+    groups: Groups, labels: tuple[Any, ...] | None, names: Names, chosen: Iterable[int]
+) -> Names:
+    if labels is not None:
+        return tuple(str(labels[group]) for group in chosen)
+    return tuple(names[j] if names else f"x{j}" for j in map(groups.columns.item, chosen))
+
+
+def as_block(responses: Responses, fixed: int, mass: Floats) -> Block:
+    """Return the engine's block for responses on rows of this mass, with so many fixed columns."""
+    declaration, constants = responses.likelihood.declaration, responses.constants.copy()
+    unknown = []
+    for place in responses.unknown:
+        name, support = declaration.constants[place]
+        unknown.append(Unknown(place, support.lo, support.hi, name in declaration.shared))
+        constants[:, place] = from_line(0.0, unknown[-1])
+    enters = np.ones((responses.layout.width, fixed + 1), bool)
+    if responses.enters is not None:
+        enters[:, -responses.enters.shape[1] :] = responses.enters
+    kernel, y, offset = responses.likelihood.kernel, responses.y, responses.offset
+    weights = None if responses.present is None else responses.present * mass
+    return Block(kernel, y, offset, constants, tuple(unknown), enters, weights)
+
+
+def _refuse(X: Table, column: int) -> None:
+    """Raise the error for a column whose sum of squares is not finite."""
+    refuse_missing(X)
+    part = X.take(np.array([column]))
+    values = part.block().T
+    cause = "too large to square" if np.isfinite(values).all() else "not a finite number"
+    refuse_cells(np.abs(values) == np.abs(values).max(), values, part, f"is {cause}")
+
+
+def _require_responses(observed: Sequence[Responses], sampling: Sampling, rows: str) -> None:
+    for responses in (r for r in observed if r.present is not None):
+        for r in np.flatnonzero(responses.present @ sampling.mass == 0):
+            name = responses.layout.names[r]
+            raise DataError(f'the response "{name}" is missing in every row {rows}')
+
+
+def sampled(
+    predictors: Callable[[], Table],
+    observed: Sequence[Observed],
+    missing: str,
+    options: Mapping[str, Any],
+) -> tuple[Sampling, dict[str, str]]:
+    """Return the sampling of the rows that `missing` leaves, and lines for the summary.
+
+    `observed` is tabulated, and `options` has the weights, repeats and clusters.
+    """
+    n = observed[0].Y.n
+    tables = {name: per_row(v, name, n) for name, v in options.items() if v is not None}
+    measured = [entry.measured for entry in observed]
+    complete, notes = complete_rows(missing, predictors, measured, list(tables.values()))
+    sampling = Sampling.read(n, **{name: table.filled(0.0) for name, table in tables.items()})
+    return sampling if complete is None else sampling.restricted(1.0 * complete), notes
+
+
+def assemble(
+    X: Table,
+    observed: Sequence[Observed],
+    sampling: Sampling,
+    *,
+    missing: str,
+    keep: Any,
+    groups: Any,
+    intercept: bool,
+    ridge: float,
+) -> Regression:
+    """Return the regression of tabulated responses on a matrix."""
+    if type(intercept) not in (bool, np.bool_):
+        raise ValueError(f"intercept must be True or False, not {intercept!r}")
+    if not (isinstance(ridge, (float, numbers.Real)) and 0 <= float(ridge) < np.inf):
+        raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
+    kept = read_keep(keep, X)
+    columns, starts, labels = read_groups(groups, kept, X)
+    used = sampling.mass > 0
+    responses = tuple(read_responses(o, o.family.fixed, used, None, missing) for o in observed)
+    _require_responses(responses, sampling, "in use")
+    selectable = Groups(columns, starts)
+    return Regression(
+        X, responses, sampling, kept, selectable, labels, bool(intercept), float(ridge)
     )
-    offset = read_offset(observed.offset, n, q, read.width)
-    if rows is not None:
-        offset = offset.take(rows, axis=2) if offset.shape[2] else offset
-        constants = constants.take(rows, axis=2) if observed.constants else constants
-    enters = filled((read.width, fixed + 1), True)
-    if observed.enters is not None:
-        enters[:, -observed.enters.shape[1] :] = observed.enters
-    layout = Layout(
-        read.names,
-        read.columns,
-        read.classes,
-        read.width,
-        vector=len(shape) == 1,
-        named=names is not None,
-        offset=observed.offset is not None,
-        per_row=tuple(observed.constants or ()),
-    )
-    return Block(family.kernel, read.values, offset, constants, unknown, enters), layout
 
 
 def regression(
@@ -150,69 +196,47 @@ def regression(
     weights: Any = None,
     repeats: Any = None,
     clusters: Any = None,
+    missing: str = "error",
     keep: Any = (),
     groups: Any = None,
     ridge: float = 0.0,
 ) -> Regression:
     """Check the data arguments of `fit`. `names` overrides X's own column names."""
-    observed = tuple(observed)
-    for family, *_ in observed:
-        if not isinstance(family, Family):
-            raise TypeError(f"family must be a Family, such as families.poisson, not {family!r}")
-    if type(intercept) not in (bool, np.bool_):
-        raise ValueError(f"intercept must be True or False, not {intercept!r}")
-    if not (isinstance(ridge, (float, numbers.Real)) and 0 <= float(ridge) < np.inf):
-        raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
-    names = names or column_names(X)
-    design = as_design(X, names)
-    n, p = design.shape
-    kept = _read_keep(keep, names, p)
-    selectable, labels = _read_groups(groups, kept, p)
-    sampling = Sampling.read(n, weights, repeats, clusters)
-    return Regression(
-        design, names, observed, sampling, kept, selectable, labels, bool(intercept), float(ridge)
+    table = as_table(X, "X")
+    table = table.without(table.row_names)
+    table.require_distinct_names()
+    options = {"weights": weights, "repeats": repeats, "clusters": clusters}
+    given = [entry.tabulated(table.n) for entry in observed]
+    for entry in given:
+        same_rows(**{"X": table, "Y": entry.Y} | options | entry.companions)
+    table = matrix_table(table.matrix(), "X", names or table.names)
+    sampling, notes = sampled(lambda: table, given, missing, options)
+    complete, fills = table, None
+    if missing == "fill":
+        complete, fills = _filled(table, sampling.mass)
+    elif missing == "drop":
+        complete = matrix_table(table.filled(0.0).matrix(), "X", table.names)
+    posed = assemble(
+        complete,
+        given,
+        sampling,
+        missing=missing,
+        keep=keep,
+        groups=groups,
+        intercept=intercept,
+        ridge=ridge,
     )
+    refill = partial(_filled, table) if missing == "fill" else None
+    return replace(posed, notes=notes, fills=fills, refill=refill)
 
 
-def _read_keep(keep: Any, names: Names | None, p: int) -> Ints:
-    """Return the kept columns' positions, in the order given."""
-    if keep is None or (isinstance(keep, tuple) and not keep):
-        return np.empty(0, np.int64)
-    entries = [keep] if isinstance(keep, str | numbers.Integral) else list(keep)
-    if len(entries) == p and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        return np.flatnonzero(np.array(entries))
-    positions = {name: j for j, name in enumerate(names)} if names and entries else {}
-    kept = []
-    for entry in entries:
-        if isinstance(entry, str) and entry in positions:
-            kept.append(positions[entry])
-        elif (
-            isinstance(entry, numbers.Integral)
-            and not isinstance(entry, bool)
-            and 0 <= int(entry) < p
-        ):
-            kept.append(int(entry))
-        else:
-            raise DataError(f"keep: {entry!r} is neither a name nor an index of X's {p} columns")
-    return np.array(list(dict.fromkeys(kept)), np.int64)
+def _filled(X: Table, mass: Floats) -> tuple[Table, Floats]:
+    means = X.means(mass)
+    return matrix_table(X.filled(means).matrix(), X.label, X.names), means
 
 
-def _read_groups(groups: Any, kept: Ints, p: int) -> tuple[Groups, tuple[Any, ...] | None]:
-    """Return the selectable groups, in order of first appearance, and their labels."""
-    columns = np.delete(np.arange(p), kept) if len(kept) else np.arange(p)
-    if groups is None:
-        return Groups(columns, np.arange(len(columns) + 1)), None
-    labels = groups.tolist() if hasattr(groups, "tolist") else list(groups)
-    if len(labels) != p:
-        raise DataError(f"groups has {len(labels)} labels, but X has {p} columns")
-    number: dict[Any, int] = {}
-    for j in columns.tolist():
-        if isinstance(labels[j], list) or labels[j] is None or labels[j] != labels[j]:
-            raise DataError(f"groups[{j}] = {labels[j]} is not a label; give each column one")
-        number.setdefault(labels[j], len(number))
-    for j in kept.tolist():
-        if labels[j] in number:
-            raise DataError(f"keep splits the group {labels[j]!r}; keep all of its columns or none")
-    index = np.array([number[labels[j]] for j in columns.tolist()], np.int64)
-    starts = np.append(0, np.bincount(index).cumsum())
-    return Groups(columns[np.argsort(index, kind="stable")], starts), tuple(number)
+def read_block(observed: Any, n: int, rows: Any, known: Any, classes: Any, fixed: int) -> Any:
+    used = None if rows is None else np.isin(np.arange(n), rows)
+    refuse_missing((observed := observed.tabulated(n)).Y)
+    responses = read_responses(observed, known, used, classes).at(rows)
+    return as_block(responses, fixed, np.ones(n)), responses.layout

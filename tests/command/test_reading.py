@@ -155,7 +155,8 @@ def test_an_ambiguous_mark_takes_an_option(fit):
     ("text", "message"),
     [
         (CLEAN.replace("0.75", "unknown"), "row 4, column \"dose\" = 'unknown' is not a number"),
-        (GERMAN.replace("0,75", "n/a"), "row 4, column \"dose\" = 'n/a' is not a number"),
+        (GERMAN.replace("0,75", "n/a"), 'row 4, column "dose" is missing'),
+        (GERMAN.replace("0,75", "low"), "row 4, column \"dose\" = 'low' is not a number"),
         (GERMAN.replace("4,5\n", "lost\n"), "row 4, column \"y\" = 'lost' is not a number"),
         (GERMAN.replace("0,75", "0.75"), 'row 4, column "dose"'),
         (CLEAN.replace("0.75", "7_5"), 'row 4, column "dose"'),
@@ -168,7 +169,7 @@ def test_an_ambiguous_mark_takes_an_option(fit):
         (HEADER, "rows of data"),
         ("", "rows of data"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_flaw_is_named(fit, text, message):
     assert message in fit(text).error

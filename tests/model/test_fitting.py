@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.model.posing import pose
 
 RECORDS = [
     name
@@ -271,12 +272,8 @@ def test_a_selected_row_counter_is_pointed_out(data):
 
 @pytest.mark.skipif(pd.__version__ < "3", reason="earlier pandas copies a slice of columns")
 def test_plain_columns_are_read_in_place():
-    from l20dsl.data.tables import as_table
-    from l20dsl.model.posing import plan
-
     X = np.random.default_rng(0).normal(size=(20, 500))
     frame = pd.DataFrame(X, copy=False)
     frame["y"] = 1.0
-    table = as_table(frame)
-    design = plan(l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), table)
-    assert np.shares_memory(design.matrix(table, np.ones(20, bool)), X)
+    posed, _ = pose(l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), frame)
+    assert np.shares_memory(posed.X.matrix(), X)

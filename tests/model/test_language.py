@@ -66,7 +66,7 @@ def test_a_polynomial_is_orthonormal_as_in_formulaic(data):
     ("formula", "message"),
     [
         ("C(absent, baseline=1)", 'no column called "absent"'),
-        ("A", 'did you mean "a"'),
+        ("log(a) + A", 'did you mean "a"'),
         ("I(g == 'Q')", "'Q' does not occur"),
         ("poly(h, 2)", "more distinct values"),
         ("C(a):C(b)", "over the limit of 5000"),
@@ -134,6 +134,7 @@ def test_any_name_is_a_column(data, name):
         ("((a + b + c)**9)**9", "more than 20000 terms"),
         ("*".join(f"x{j}" for j in range(40)), "more than 20000 terms"),
         ("log(a)+" * 2000 + "a", "over the limit"),
+        ("a %in% b", "a:b"),
         ("a - 1", "intercept=False"),
         ("y ~ a", "not allowed"),
         ("fat (%)", "formula"),

@@ -9,23 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from l20dsl.data.tables import Table, require_finite, spell
+from l20dsl.data.cells import Column, Place
+from l20dsl.data.sampling import Sampling
+from l20dsl.data.tables import Table
 from l20dsl.data.terms.levels import find_levels, match_levels, refuse_false_factor
-from l20dsl.dtypes import Bools, Floats
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
 from l20dsl.language.terms.expressions import Expression
-from l20dsl.language.terms.factors import Factor
+from l20dsl.language.terms.factors import Factor, spell
 from l20dsl.language.terms.limits import MAX_DF
 
+OTHER = "(other)"
+"""The level that pools those seen fewer than `min_count` times, or never."""
+MISSING = "(missing)"
+"""The level of a factor's missing cells, under missing="fill"."""
 _SPLINES = ("bs", "cr", "ns", "cc")
 
 
 @dataclass(frozen=True)
 class Coding:
-    """A factor with what it learnt: `levels`, the baseline first, or else `numbers`.
+    """A factor with what it learnt: `levels`, the baseline first, and `numbers`.
 
     The numbers are a spline's knots, ends included; a polynomial's recurrence coefficients and
-    squared norms; or the centre and scale of `scale` and `center`.
+    squared norms; or the centre and scale of `scale` and `center`. With levels they are each
+    one's share of the rows, which stand in for a pooled or missing level that the fit never saw.
     """
 
     factor: Factor
@@ -53,18 +60,26 @@ class Coding:
             return (factor.name,)
         return tuple(f"{factor.name}[{i + 1}]" for i in range(width))
 
-    def basis(self, table: Table, used: Bools | None = None) -> NDArray[Any]:
-        """Return its columns as rows, (len(labels), n). A row not in use may have a new level."""
+    def basis(self, table: Table, used: Bools | bool = True) -> NDArray[Any]:
+        """Return its columns as rows, (len(labels), n). A row not in use may have a new level.
+
+        They are NaN or arbitrary in a row with a missing cell, unless the table is filled.
+        """
         factor = self.factor
         if self.levels is not None:
-            places = match_levels(table, str(factor.expression.column), self.levels, used)
-            return places == np.arange(len(self.levels))[:, None]
+            places = _places(factor, table[str(factor.expression.column)], self.levels, used)
+            dummies = places == np.arange(len(self.levels))[:, None]
+            return (
+                np.where(places < 0, np.c_[list(self.numbers)], dummies)
+                if self.numbers
+                else dummies
+            )
         x = evaluate(factor.expression, table)
         with np.errstate(all="ignore"):
             if factor.transform in _SPLINES:
-                return self._spline(x)
+                return self._spline(np.nan_to_num(x, nan=self.numbers[0]))
             if factor.transform == "poly":
-                return self._polynomial(x)
+                return self._polynomial(np.nan_to_num(x))
             return ((x - self.numbers[0]) / self.numbers[1] if self.numbers else x)[None]
 
     @property
@@ -98,7 +113,11 @@ class Coding:
         transform, numbers = self.factor.transform, self.numbers
         if self.levels is not None:
             is_factor = transform == "C" or self.factor.column is not None
-            return is_factor and not numbers and 0 < len(set(self.levels)) == len(self.levels)
+            return (
+                is_factor
+                and len(numbers) in (0, len(self.levels))
+                and 0 < len(set(self.levels)) == len(self.levels)
+            )
         if transform == "C" or not np.isfinite(numbers).all():
             return False
         if transform in _SPLINES:
@@ -111,25 +130,45 @@ class Coding:
         return not numbers
 
 
+def require_finite(values: Floats, place: Place, unknown: Bools | bool = False) -> Floats:
+    """Return a column's values, or name the first that is neither finite nor `unknown`."""
+    if not (finite := np.isfinite(values) | unknown).all():
+        row = int(finite.argmin())
+        raise DataError(f"{place.cell(row)} = {values[row]} is not finite")
+    return values
+
+
 def evaluate(expression: Expression, table: Table) -> Floats:
-    """Return an expression's value in each row, or name the first in which it is not finite."""
+    """Return an expression's finite value in each row, or NaN where it reads a missing cell."""
+
+    def numbers(name: str) -> Floats:
+        values = table.numbers(name)
+        return require_finite(values, Place(table.label, name), np.isnan(values))
 
     def is_level(name: str, level: str) -> Bools:
-        labels, codes = table.labels(name)
-        return np.array([label == level for label in labels])[codes]
+        return match_levels(table[name], [level], used=False) == 0
 
-    values = np.broadcast_to(expression.value(table.numbers, is_level), table.n)
-    return require_finite(values, expression.column or expression.text)
+    unknown = np.zeros(table.n, bool)
+    for name in expression.variables if table.fills is None else ():
+        unknown |= table[name].missing
+    values = np.where(unknown, np.nan, expression.value(numbers, is_level))
+    return require_finite(values, Place(table.label, expression.text), unknown)
 
 
-def learn(factor: Factor, table: Table, weights: Floats) -> Coding:
-    """Return a factor's coding. A row counts as often as its weight says."""
-    used, column = weights > 0, factor.column
+def learn(factor: Factor, table: Table, sampling: Sampling) -> Coding:
+    """Return a factor's coding. A row counts as much as its mass."""
+    weights, column = sampling.mass, factor.column
+    used = weights > 0
     for name, level in factor.expression.level_tests:
-        if level not in table.labels(name)[0]:
+        if match_levels(table[name], [level], used=False).max() < 0:
             raise DataError(f'{factor.name}: the level {level!r} does not occur in "{name}"')
-    if factor.transform == "C" or (column is not None and not table.holds_numbers(column)):
-        return Coding(factor, _levels(factor, table, used))
+    if factor.transform == "C" or (column is not None and not table[column].holds_numbers):
+        cells = table[str(factor.expression.column)]
+        levels = _levels(factor, cells, sampling)
+        if table.fills is None and "min_count" not in factor.options:
+            return Coding(factor, levels)
+        totals = np.bincount(_places(factor, cells, levels, used)[used], weights[used], len(levels))
+        return Coding(factor, levels, tuple((totals / totals.sum()).tolist()))
     if factor.transform is None or factor.options.get("raw"):
         return Coding(factor)
     x, weights = evaluate(factor.expression, table)[used], weights[used]
@@ -150,26 +189,58 @@ def _degree(factor: Factor) -> int:
     return factor.options.get("degree", 3 if factor.transform == "bs" else 1)
 
 
-def _levels(factor: Factor, table: Table, used: Bools) -> tuple[str, ...]:
-    name, options = str(factor.expression.column), factor.options
+def _levels(factor: Factor, column: Column, sampling: Sampling) -> tuple[str, ...]:
+    options, used = factor.options, sampling.mass > 0
     if factor.transform is None:
-        refuse_false_factor(table, name)
-    levels = find_levels(table, name, used, [spell(level) for level in options.get("levels", ())])
-    if "baseline" not in options:
-        return levels
-    baseline = spell(options["baseline"])
-    if baseline not in levels:
-        raise DataError(f'the baseline {baseline!r} does not occur in "{name}"')
-    return (baseline, *(level for level in levels if level != baseline))
+        refuse_false_factor(column)
+    stated, known = [spell(level) for level in options.get("levels", ())], ~column.missing
+    common = used & known
+    if "min_count" in options:
+        codes = column.labels[1]
+        common &= np.bincount(codes + 1, sampling.repeats)[codes + 1] >= options["min_count"]
+        common &= match_levels(column, stated, used=False) >= 0 if stated else True
+    levels = find_levels(column, common, stated)
+    if "baseline" in options:
+        if (baseline := spell(options["baseline"])) not in levels:
+            often = " often enough" * ("min_count" in options)
+            raise DataError(f"the baseline {baseline!r} does not occur{often} in {column.place}")
+        levels = (baseline, *levels)
+    added = {OTHER: used & known & ~common, MISSING: used & ~known}
+    return tuple(dict.fromkeys([*levels, *(name for name, rows in added.items() if rows.any())]))
+
+
+def _places(factor: Factor, column: Column, levels: tuple[str, ...], used: Bools | bool) -> Ints:
+    """Return each row's place among the levels, those added included, or −1 if it has none."""
+    pooled = "min_count" in factor.options
+    places = match_levels(column, levels, False if pooled else used)
+    if pooled and OTHER in levels:
+        places[(places < 0) & ~column.missing] = levels.index(OTHER)
+    if MISSING in levels:
+        places[column.missing] = levels.index(MISSING)
+    return places
 
 
 def _knots(factor: Factor, x: Floats, weights: Floats) -> list[float]:
-    """Return the ends and the stated knots, or as many quantiles as df asks for, less any ties."""
+    """Return the ends and the stated knots, or as many quantiles between the ends as df asks for.
+
+    Where ties would merge some, they are the quantiles of the distinct values.
+    """
     options = factor.options
     lo, hi = options.get("lower_bound", x.min()), options.get("upper_bound", x.max())
     if "df" not in options:
         return [lo, *sorted(options.get("knots", ())), hi]
     count = options["df"] - {"bs": _degree(factor), "cc": 0}.get(str(factor.transform), 1)
+    inside = (lo <= x) & (x <= hi)
+    if inside.any():
+        knots = [lo, *_quantiles(x[inside], weights[inside], count), hi]
+        if all(a < b for a, b in pairwise(knots)):
+            return knots
+    distinct = np.unique([lo, *x[inside], hi])
+    return [lo, *_quantiles(distinct, np.ones(len(distinct)), count), hi]
+
+
+def _quantiles(x: Floats, weights: Floats, count: int) -> Floats:
+    """Return evenly spaced quantiles, as if each value were repeated by its weight."""
     order = x.argsort()
     reached = weights[order].cumsum()
     rank = np.linspace(0, reached[-1] - 1, count + 2)[1:-1]
@@ -177,8 +248,7 @@ def _knots(factor: Factor, x: Floats, weights: Floats) -> list[float]:
         x[order][reached.searchsorted(np.floor(rank) + step, "right").clip(max=len(x) - 1)]
         for step in (0, 1)
     )
-    inner = np.unique(below + (above - below) * (rank % 1))
-    return [lo, *inner[(lo < inner) & (inner < hi)], hi]
+    return below + (above - below) * (rank % 1)
 
 
 def _recurrence(x: Floats, weights: Floats, degree: int) -> list[float]:

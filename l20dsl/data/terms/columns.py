@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from l20dsl.data.tables import Table, require_finite
-from l20dsl.data.terms.codings import Coding
+from l20dsl.data.cells import Place
+from l20dsl.data.missing import ONLY_FILL, refuse_missing
+from l20dsl.data.tables import Table
+from l20dsl.data.terms.codings import Coding, require_finite
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError
 from l20dsl.language.terms.factors import Factor
@@ -22,31 +24,62 @@ Product = tuple[tuple[Factor, int], ...]
 
 @dataclass(frozen=True)
 class Recipes:
-    """How to make each column from a table. One that is not in `products` is the table's own."""
+    """How to make each column from a table. One that is not in `products` is the table's own.
+
+    `fills` has the training mean of each variable, if missing cells are filled.
+    """
 
     products: dict[str, Product] = field(default_factory=dict)
     codings: dict[Factor, Coding] = field(default_factory=dict)
+    fills: dict[str, float] | None = None
+
+    def variables(self, names: Collection[str]) -> list[str]:
+        """Return the table's columns that these are made from."""
+        sources = (
+            [v for factor, _ in self.products[name] for v in factor.expression.variables]
+            if name in self.products
+            else [name]
+            for name in names
+        )
+        return list(dict.fromkeys(itertools.chain.from_iterable(sources)))
 
     def only(self, names: Collection[str]) -> Recipes:
         """Return the recipes of these columns alone."""
         products = {name: self.products[name] for name in names if name in self.products}
         factors = (factor for product in products.values() for factor, _ in product)
-        return Recipes(products, {factor: self.codings[factor] for factor in factors})
+        fills = self.fills and {name: self.fills.get(name, 0.0) for name in self.variables(names)}
+        return Recipes(products, {factor: self.codings[factor] for factor in factors}, fills)
 
-    def evaluate(
-        self, names: Sequence[str], table: Table, used: Bools | None = None
-    ) -> dict[str, Floats]:
-        """Return these columns, reading no more of the table than they need."""
+    def evaluate(self, names: Sequence[str], table: Table, gaps: bool = False) -> dict[str, Floats]:
+        """Return these columns on new data, reading no more of it than they need.
+
+        If there may be `gaps`, they are NaN in each row that has a missing cell and no fill for it.
+        """
+        part, lacking = table.select(self.variables(names)), np.zeros(table.n, bool)
+        if self.fills is not None:
+            part = part.filled(np.array([self.fills.get(name, 0.0) for name in part.names]))
+        elif gaps:
+            lacking[part.missing[0]] = True
+        else:
+            refuse_missing(part, advice=ONLY_FILL)
+        return {
+            name: require_finite(np.where(lacking, np.nan, x), Place(table.label, name), lacking)
+            for name, x in zip(names, self.columns(names, part, ~lacking), strict=True)
+        }
+
+    def columns(
+        self, names: Sequence[str], table: Table, used: Bools | bool = True
+    ) -> Iterator[Floats]:
+        """Yield these columns. Rows that are not in use may have new levels and missing cells."""
         bases = {f: coding.basis(table, used) for f, coding in self.only(names).codings.items()}
-
-        def column(name: str) -> Floats:
+        for name in names:
             if name not in self.products:
-                return table.numbers(name)
+                yield table.numbers(name)
+                continue
             parts = [bases[factor][i] for factor, i in self.products[name]]
             with np.errstate(over="ignore", invalid="ignore"):
-                return require_finite(np.prod(parts, axis=0, dtype=np.float64), name)
-
-        return {name: column(name) for name in names}
+                product = np.prod(parts, axis=0, dtype=np.float64)
+            yield product
 
 
 def products(

@@ -87,7 +87,7 @@ class Terms:
     def __str__(self) -> str:
         names = [quoted(name) for name in self.columns[:_SHOWN]]
         if len(self.columns) > _SHOWN:
-            names.append(f"… {len(self.columns) - _SHOWN} more")
+            names.append(f"... {len(self.columns) - _SHOWN} more")
         return " + ".join([*names, *self.formulas, *([repr(self.rest)] if self.rest else [])])
 
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-from l20dsl.dtypes import Floats
-
-_TRUTHS = {"true": 1.0, "false": 0.0}
-
-
-class Stored(str):
-    """A cell that its file holds as a value and not as text, so that any mark in it is a point."""
+GAPS = frozenset(
+    {"NA", "N/A", "na", "n/a", "NaN", "nan", "NULL", "null", ".", r"\N"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+)
+"""What programs write for a missing number. Among words, each is a word."""
+TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def _numeral(mark: str, grouping: str) -> re.Pattern[str]:
@@ -35,27 +32,25 @@ def marks(cell: str) -> set[str]:
 
 def is_numeral(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return bool(marks(cell))
+    return bool(_NUMERALS["."].fullmatch(cell) or _NUMERALS[","].fullmatch(cell))
 
 
-def proven_marks(cells: Iterable[str]) -> set[str]:
-    """Return the decimal marks that these cells call for: "," for 1,5 and "." for 0.123."""
-    written = (marks(cell) for cell in cells if not isinstance(cell, Stored))
-    return {mark for allowed in written if len(allowed) == 1 for mark in allowed}
+def own_mark(cells: Iterable[str]) -> str | None:
+    """Return the first decimal mark that a cell calls for: "," for 1,5 and "." for 0.123."""
+    marked = (marks(cell) for cell in cells if "." in cell or "," in cell)
+    return next((min(allowed) for allowed in marked if len(allowed) == 1), None)
 
 
-def read_plain(cells: Sequence[str]) -> Floats | None:
-    """Return a column whose every cell is a number as Python writes one, or is true or false."""
-    try:
-        values = np.fromiter(map(float, cells), np.float64, len(cells))
-        return None if "_" in "".join(cells) else values
-    except ValueError:
-        if all(cell.lower() in _TRUTHS for cell in cells):
-            return np.array([_TRUTHS[cell.lower()] for cell in cells])
-        return None
+def proven_marks(columns: Iterable[Sequence[str]]) -> set[str]:
+    """Return the decimal marks that the columns of numerals among these call for."""
+    proven: set[str] = set()
+    for cells in columns:
+        mark = own_mark(cells)
+        if mark and mark not in proven and all(not c or c in GAPS or is_numeral(c) for c in cells):
+            proven.add(mark)
+    return proven
 
 
 def read_marked(cell: str, mark: str) -> float | None:
     """Return the number that a cell is under this decimal mark, if it is one."""
-    mark = "." if isinstance(cell, Stored) else mark
     return float(cell.translate(_TO_PYTHON[mark])) if _NUMERALS[mark].fullmatch(cell) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, filterfalse
 from operator import countOf
@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from l20dsl.data.missing import refuse_missing
+from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.codings import learn
 from l20dsl.data.terms.columns import Recipes, products
 from l20dsl.data.terms.levels import refuse_identifier
-from l20dsl.dtypes import Bools, Floats
+from l20dsl.dtypes import Bools
 from l20dsl.errors import DataError
+from l20dsl.language.model import Specification
 from l20dsl.language.terms.factors import Factor
 from l20dsl.language.terms.formulas import Term, factors_of, term_name
 from l20dsl.language.terms.limits import MAX_DERIVED
@@ -26,7 +29,7 @@ Margins = set[frozenset[Factor]]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class ModelMatrix:
     """The kept columns, followed by the candidates.
 
     `labels` has each candidate column's term. `dense` has each predictor's kept columns.
@@ -53,7 +56,7 @@ class Design:
             ]
         )
 
-    def matrix(self, table: Table, used: Bools) -> NDArray[Any]:
+    def values(self, table: Table, used: Bools) -> NDArray[Any]:
         """Return X. The table's own columns come in one call, and uncopied if they can."""
         names, derived = self.names, self.recipes.products
         if not derived:
@@ -62,23 +65,53 @@ class Design:
         columns = np.empty((len(names), table.n))
         if plain.any():
             columns[plain] = table.block(table.positions(list(compress(names, plain)))).T
-        values = self.recipes.evaluate(list(compress(names, ~plain)), table, used)
-        for j, column in zip(np.flatnonzero(~plain), values.values(), strict=True):
+        values = self.recipes.columns(list(compress(names, ~plain)), table, used)
+        for j, column in zip(np.flatnonzero(~plain), values, strict=True):
             columns[j] = column
         return columns.T
 
 
-class Planner:
-    """Works out a `Design`. Python's work is done for each derived column, not each plain one."""
+def _swept(table: Table, terms: Terms, taken: Collection[str]) -> Iterator[str]:
+    """Return the columns that `rest` stands for among these terms."""
+    if terms.rest is None:
+        return iter(())
+    left_out = {*taken, *terms.rest.excluded, *table.row_names}
+    return filterfalse(left_out.__contains__, table.names)
 
-    def __init__(self, table: Table, weights: Floats, taken: Collection[str], intercept: bool):
-        """`taken` holds the columns that the model names, which `rest` leaves out."""
-        self.table, self.weights, self.taken, self.intercept = table, weights, taken, intercept
-        self.recipes = Recipes()
-        self.not_numeric = {table.names[j] for j in np.flatnonzero(~table.numeric)}
 
-    def design(self, predictors: Sequence[Predictor]) -> Design:
-        """Return the columns that these predictors need."""
+def predictors_in(table: Table, model: Specification, taken: Collection[str]) -> Table:
+    """Return the columns that a model's terms read. `rest` leaves out those `taken`."""
+    names = set[str]().union(*(chain(t.variables, _swept(table, t, taken)) for t in model.terms))
+    return table.take(np.sort(table.positions(sorted(names))))
+
+
+def model_matrix(
+    model: Specification,
+    table: Table,
+    taken: Collection[str],
+    sampling: Sampling | None = None,
+    intercept: bool = True,
+) -> ModelMatrix:
+    """Return the columns that a model's terms expand to. `rest` leaves out those `taken`."""
+    return _Planner(model, table, taken, sampling or Sampling.read(table.n), intercept).plan()
+
+
+@dataclass(eq=False)
+class _Planner:
+    """Python's work is done for each derived column, and not for each plain one."""
+
+    model: Specification
+    table: Table
+    taken: Collection[str]
+    sampling: Sampling
+    intercept: bool
+
+    def __post_init__(self) -> None:
+        self.recipes, self.used = Recipes(), self.sampling.mass > 0
+        self.not_numeric = {self.table.names[j] for j in np.flatnonzero(~self.table.numeric)}
+
+    def plan(self) -> ModelMatrix:
+        predictors = self.model.predictors
         dense, margins = {}, {}
         for predictor in predictors:
             terms = self._resolve(predictor.dense)
@@ -101,22 +134,16 @@ class Planner:
         twins = {name: self._twin(name) for name in (kept.keys() & candidates if kept else ())}
         dense = {p: tuple(twins.get(name, name) for name in own) for p, own in dense.items()}
         names = tuple(twins.get(name, name) for name in kept)
-        return Design(names, candidates, labels, dense, self.recipes)
+        return ModelMatrix(names, candidates, labels, dense, self.recipes)
 
     def _resolve(self, terms: Terms) -> Sequence[Term]:
         if terms.rest is None:
             return terms.named
-        table = self.table
-        for name in terms.rest.excluded:
-            if name not in table:
-                table.position(name)  # raises, and suggests a spelling
-        left_out = {*self.taken, *terms.rest.excluded}
-        others = filterfalse(left_out.__contains__, table.names)
-        used = self.weights > 0
-        for name in sorted(self.not_numeric - left_out):
+        others = list(_swept(self.table, terms, self.taken))
+        for name in sorted(self.not_numeric.intersection(others) if self.not_numeric else ()):
             levels = self._learn(Factor.of_column(name))
-            if levels and table.categories(name) is None:
-                refuse_identifier(name, len(levels), int(used.sum()))
+            if levels and self.table[name].categories is None:
+                refuse_identifier(name, len(levels), int(self.used.sum()))
         return [*terms.named, *others]
 
     def _margins(self, terms: Sequence[Term], known: Margins, more: Collection = ()) -> Margins:
@@ -152,7 +179,10 @@ class Planner:
         """Learn a factor's coding once, and return its levels."""
         codings = self.recipes.codings
         if factor not in codings:
-            codings[factor] = learn(factor, self.table, self.weights)
+            gaps = (self.table[name].missing & self.used for name in factor.expression.variables)
+            if self.table.fills is None and any(rows.any() for rows in gaps):
+                refuse_missing(predictors_in(self.table, self.model, self.taken))
+            codings[factor] = learn(factor, self.table, self.sampling)
         return codings[factor].levels
 
     def _record(self, made: dict[str, Any]) -> None:
