@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -17,10 +16,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 F = TypeVar("F", bound=Any)  # a Fit, or a model's fit
-CRITERIA = ("aic", "bic", "ebic")
 
 
-class _Table:
+class Table:
     """A result that shows as a table."""
 
     def columns(self) -> dict[str, Any]:
@@ -50,15 +48,17 @@ class _Table:
         return html_table(self._rows())
 
 
-def _chosen_by(fit: F, rule: str) -> F:
+def chosen_by(fit: F, rule: str) -> F:
+    """Return the fit, with this account of how its size was chosen."""
     return fit.with_selection(replace(fit.selection, rule=rule))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(_Table, Generic[F]):
+class Path(Table, Generic[F]):
     """`path[k]` is the best fit on at most k rows. For "l21", it is the fit at `penalties[k]`."""
 
     fits: tuple[F, ...]
+    criteria: dict[str, Floats]
     penalties: tuple[float, ...] | None = None
 
     def __getitem__(self, k: int) -> F:
@@ -74,19 +74,18 @@ class Path(_Table, Generic[F]):
         """Return "aic", "bic" or "ebic" for each fit; lower is better.
 
         Each is −2·loglik plus a charge for every free parameter, 2 or log n. EBIC adds
-        2·log C(candidates, k), for having searched among that many subsets of rows.
+        2·log C(candidates, k), for having searched among that many subsets of rows, and never
+        charges less than noise alone could gain. Weights and clusters make n an effective number.
         """
-        if name not in CRITERIA:
-            raise ValueError(f"the criterion must be one of {', '.join(CRITERIA)}, not {name!r}")
-        n, candidates = self[0].selection.n, self[0].selection.candidates
-        charge = 2 if name == "aic" else math.log(n)
-        searched = [2 * math.log(math.comb(candidates, fit.k)) * (name == "ebic") for fit in self]
-        return np.array([charge * fit.parameters - 2 * fit.loglik for fit in self]) + searched
+        if name not in self.criteria:
+            names = ", ".join(self.criteria)
+            raise ValueError(f"the criterion must be one of {names}, not {name!r}")
+        return self.criteria[name].copy()
 
     def best(self, criterion: str = "ebic") -> F:
         """Return the fit with the lowest criterion."""
         fit = self[int(self.criterion(criterion).argmin())]
-        return _chosen_by(fit, f"lowest {criterion.upper()} on a path")
+        return chosen_by(fit, f"lowest {criterion.upper()} on a path")
 
     def columns(self) -> dict[str, Any]:
         """Return each fit's size, log-likelihood, criteria and selection."""
@@ -94,13 +93,13 @@ class Path(_Table, Generic[F]):
             **({} if self.penalties is None else {"penalty": self.penalties}),
             "k": [fit.k for fit in self],
             "loglik": [fit.loglik for fit in self],
-            **{name: self.criterion(name) for name in CRITERIA},
+            **self.criteria,
             "selected": [", ".join(fit.selection.chosen) for fit in self],
         }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(_Table, Generic[F]):
+class CrossValidation(Table, Generic[F]):
     """Held-out losses along a path, and that path fitted on all the data.
 
     `scores[f, k]` is fold f's mean of −loglik, so lower is better; it is +inf where a held-out row
@@ -136,7 +135,7 @@ class CrossValidation(_Table, Generic[F]):
         """Return the fit on all the data at the step that `choice` picks."""
         index = self.choice(rule)
         text = "lowest loss" if rule == "min" else "within one standard error of the lowest loss"
-        return _chosen_by(self.path[index], f"{text} in {len(self.sizes)}-fold cross-validation")
+        return chosen_by(self.path[index], f"{text} in {len(self.sizes)}-fold cross-validation")
 
     def columns(self) -> dict[str, Any]:
         """Return each fit's size, mean held-out loss, its error, and selection."""
@@ -156,7 +155,7 @@ class CrossValidation(_Table, Generic[F]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability(_Table):
+class Stability(Table):
     """How often each candidate row, or group, was selected over random halves of the data."""
 
     names: tuple[str, ...]

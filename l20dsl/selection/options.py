@@ -7,7 +7,8 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any
 
-PROXIMAL = ("iiht", "pg", "l21")
+SHRINKING = ("l21", "linf1", "scad", "mcp")
+PROXIMAL = ("iiht", "pg", *SHRINKING)
 SOLVERS = ("swap", "exact", *PROXIMAL)
 DEFAULT_ALPHA = 0.05
 
@@ -68,9 +69,10 @@ class Options:
             )
         if self.refit not in (True, False):
             raise ValueError(f"refit must be True or False, not {self.refit!r}")
-        if self.refit and self.solver != "l21":
+        if self.refit and self.solver not in SHRINKING:
             raise ValueError(
-                f'refit undoes the shrinkage of solver="l21"; "{self.solver}" has none'
+                f"refit undoes the shrinkage of {', '.join(SHRINKING)}; "
+                f'solver="{self.solver}" has none'
             )
 
     @classmethod
@@ -82,7 +84,7 @@ class Options:
         """Raise unless the solver has the kind of size that it needs for a single fit."""
         if self.solver == "iiht" and self.k is None:
             raise ValueError('solver="iiht" needs k, the number of rows; for a penalty use "pg"')
-        if self.solver in ("pg", "l21") and self.penalty is None:
+        if self.solver in ("pg", *SHRINKING) and self.penalty is None:
             raise ValueError(
                 f'solver="{self.solver}" needs penalty; for a number of rows k use "iiht"'
             )

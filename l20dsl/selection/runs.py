@@ -14,9 +14,10 @@ from l20dsl.progress import progress
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
 from l20dsl.selection import size, solvers
-from l20dsl.selection.options import Options, whole_number
+from l20dsl.selection.criteria import criteria
+from l20dsl.selection.options import SHRINKING, Options, whole_number
 from l20dsl.selection.proximal import Penalties
-from l20dsl.selection.regression import Layout, Regression
+from l20dsl.selection.regression import Regression
 from l20dsl.selection.report import Reporter, warn
 
 F = TypeVar("F")
@@ -31,11 +32,10 @@ def solve(
     regression: Regression,
     options: Options,
     solver: Callable[[Reporter, Options], T],
-    like: tuple[Layout, ...] | None = None,
 ) -> tuple[Reporter, T]:
     """Pose the problem and run a solver against the clock. Returns a reporter too."""
     with progress("fitting"):
-        problem, layouts = regression.pose(like)
+        problem, layouts = regression.pose()
         with Clock(options.time_limit) as clock:
             reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
             return reporter, solver(reporter, options)
@@ -55,13 +55,6 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
 
 def run_path(regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]) -> Path[F]:
     """Fit every size up to k_max, which by default is twice the default size, and at least 10."""
-    return path_and_layouts(regression, options, k_max, wrap)[0]
-
-
-def path_and_layouts(
-    regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]
-) -> tuple[Path[F], tuple[Layout, ...]]:
-    """`run_path`, with the responses' layouts, which folds must share."""
     for name in ("k", "penalty"):
         if getattr(options, name) is not None:
             raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
@@ -71,7 +64,9 @@ def path_and_layouts(
         rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
     steps = [reporter.fits(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
     warn(fit for fits in steps for fit in fits)
-    return Path(tuple(map(wrap, steps)), penalties), reporter.layouts
+    parameters = [sum(fit.parameters for fit in fits) for fits in steps]
+    scores = criteria(reporter, [answer.solution for answer in answers], parameters)
+    return Path(tuple(map(wrap, steps)), scores, penalties)
 
 
 def _follow(
@@ -81,7 +76,7 @@ def _follow(
     if k_max is None:
         default = size.by_error_rate(reporter.search, reporter.regression.sampling.in_use, options)
         k_max = max(2 * len(default.support), _SHORTEST_PATH)
-        k_max *= _CONVEX_SURPLUS if options.solver == "l21" else 1
+        k_max *= _CONVEX_SURPLUS if options.solver in SHRINKING else 1
         k_max = max(min(k_max, problem.predictors.n // 2 - problem.fixed), 0)
     k_max = min(whole_number("k_max", k_max, 0), len(problem.groups))
     return solvers.answers(reporter, options, k_max)

@@ -5,10 +5,12 @@ import math
 import numpy as np
 import pytest
 from problems import FAMILIES, assert_same_fit, draw
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.data.sampling import Sampling
+from l20dsl.selection.folds import shuffled
 
 problem = draw("poisson")
 X, Y = problem.X, problem.Y
@@ -123,3 +125,43 @@ def test_stability_sets_the_true_rows_apart():
     assert result.frequencies[problem.support].tolist() == [1, 1, 1]
     assert np.delete(result.frequencies, problem.support).max() < 0.8
     assert set(result.to_frame()["term"][:3]) == {f"x{j}" for j in problem.support}
+
+
+def copied(times):
+    """Noise whose rows each come several times, so that a split cluster gives its answer away."""
+    noise, rows = draw("gaussian", n=30, p=300, k=0), np.arange(30).repeat(times)
+    return noise.X[rows], noise.Y[rows], rows
+
+
+@pytest.mark.parametrize("folds", [5, GroupKFold(5)])
+def test_folds_keep_clusters_whole(folds):
+    X, Y, rows = copied(5)
+    assert l20.cross_validate(X, Y, families.gaussian, k_max=4).best().k == 4
+    cv = l20.cross_validate(X, Y, families.gaussian, k_max=4, folds=folds, clusters=rows)
+    assert cv.best().k == 0
+    assert cv.sizes.tolist() == [30] * 5
+
+
+def test_subsamples_keep_clusters_whole():
+    X, Y, rows = copied(5)
+    whole = l20.stability(X, Y, families.gaussian, k=1, subsamples=20, clusters=rows)
+    once = l20.stability(X[::5], Y[::5], families.gaussian, k=1, subsamples=20)
+    np.testing.assert_array_equal(whole.frequencies, once.frequencies)
+
+
+def test_clusters_that_hold_a_rare_class_are_dealt_to_different_folds():
+    clusters, labels = np.arange(120) // 4, np.ones(120, int)
+    labels[[5, 50, 100]] = 0
+    for seed in range(10):
+        place = shuffled(labels, Sampling.read(120, clusters=clusters), np.random.default_rng(seed))
+        assert sorted(place[labels == 0] % 3) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("folds", "message"),
+    [([(range(7), range(7, 150))], "row 7 and trains on its cluster"), (31, "the 30 clusters")],
+)
+def test_folds_that_would_split_a_cluster_are_refused(folds, message):
+    X, Y, rows = copied(5)
+    with pytest.raises(ValueError, match=message):
+        l20.cross_validate(X, Y, families.gaussian, folds=folds, clusters=rows)

@@ -24,7 +24,7 @@ from l20dsl.selection.size.tails import Sample, quadratic_form_quantile, resampl
 # Three standard errors from a normal sample of 100, in skewness and kurtosis.
 _SKEWNESS, _KURTOSIS = 0.75, 4.5
 _EXCESS_VARIANCE = 1.25  # of a column's own over the pooled, which costs a tenth of its z
-_UNEVEN = 5.0  # E v²/(E v)² of the rows' information, past which their leverage hides residuals
+_UNEVEN = 8.0  # E v²/(E v)² of the rows' information, past which their leverage hides residuals
 _WILD = 10.0  # the kurtosis of residuals past an exponential's, where a few rows set their scale
 _CLIP = 2.0  # which keeps 98% of the information in normal values
 _ROUNDING = 1e-8

@@ -144,7 +144,7 @@ class ErrorRate:
         return np.linalg.eigvalsh(covariance / total) if len(score) else np.zeros(1)
 
     def _inflation(self, n: float, fit: Solution, size: int) -> float:
-        """Return how much larger gains are for the lack of degrees of freedom, in n observations."""
+        """Return how much the lack of degrees of freedom raises gains, in n observations."""
         m = self._components
         return n / max(n - m * (self._used(fit) + size + 1.5), n / 4 if m > 1 else 1e-9)
 

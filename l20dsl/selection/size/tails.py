@@ -62,8 +62,8 @@ def resampled_score(parts: Sequence[tuple[Sample, Sample]], observed: float) -> 
     """Return the normal score of P(Σ cᵢ·e*ᵢ ≥ observed), for a positive `observed`.
 
     Each part is a sample of c, and one of e. Every c gets its own draw e* from the centred e of its
-    part, so the sum has the cumulant function K(t) = Σᵢ log mean exp(t·cᵢ·e). The score is r* at the
-    root of K′(t) = observed, held between Chernoff's bound and the normal approximation.
+    part, so the sum has the cumulant function K(t) = Σᵢ log mean exp(t·cᵢ·e). The score is r*
+    at the root of K′(t) = observed, held between Chernoff's bound and the normal approximation.
     """
     tables = []
     for c, (e, counts) in parts:
