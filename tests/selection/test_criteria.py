@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import tables
-from problems import draw, least_squares
+from problems import draw
 
 import l20dsl as l20
 from l20dsl import families
+
+least_squares = l20.Family("quasi-Gaussian", support=l20.reals, T="y", phi="theta**2/2")
 
 
 def test_ebic_picks_nothing_from_spectra_of_a_shuffled_response():

@@ -47,7 +47,7 @@ class ErrorRate:
         n/(n − m·(j + 1.5)) for j columns in the model and m free components of η in a response.
         """
         # Rows past the best fit may be noise, whose shrunken residuals must not lower the bar.
-        level, spread = min(self.eigenvalues(best).mean(), 1), self.eigenvalues(last)
+        level, spread = self.eigenvalues(best).mean(), self.eigenvalues(last)
         spread = spread * max(1, level / (spread.mean() + 1e-300))
         n, z = self._sampling.effective, self.z(len(last.support) + 1)
         # An exact fit leaves no residuals to set a bar, and then rounding must not clear it.
