@@ -26,6 +26,7 @@ from l20dsl.language.supports import (
 from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.loading import load
 from l20dsl.model.model import Model
+from l20dsl.results.comparison import compare
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
@@ -47,6 +48,7 @@ __all__ = [
     "circle",
     "classes",
     "clear_cache",
+    "compare",
     "counts",
     "cross_validate",
     "dense",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from l20dsl.data.matrices import as_design, column_names, select_columns
+from l20dsl.data.containers import as_table
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
-from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
+from l20dsl.results.part import Part
 from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.selection.regression import as_design
 from l20dsl.theory.studies import MEASURES, SETTINGS
 
 if TYPE_CHECKING:
@@ -69,31 +70,57 @@ def _steps(result: Path[Any], ax: Axes) -> Any:
     return np.array(result.penalties)
 
 
-def _rows(fit: Fit | ModelFit) -> tuple[dict[str, Floats], list[str]]:
-    """Return the nonzero rows of B by name, with a model's families side by side, and η's names."""
-    parts = fit.fits if isinstance(fit, ModelFit) else (fit,)
-    outputs, rows = [name for part in parts for name in part.outputs], dict[str, Floats]()
-    left = 0
-    for part in parts:
-        for name, row in zip(part.selected, part.rows, strict=True):
-            rows.setdefault(name, np.zeros(len(outputs)))[left : left + len(row)] = row
-        left += len(part.outputs)
-    return rows, outputs
+def _terms(fit: Fit, values: Callable[[Part], Floats]) -> dict[str, Floats]:
+    """Return a value for each column in use and output, with a model's families side by side."""
+    edges = np.cumsum([0, *(len(part.outputs) for part in fit.parts)])
+    terms: dict[str, Floats] = {}
+    for part, left, right in zip(fit.parts, edges, edges[1:], strict=False):
+        for name, row in zip(part.terms, values(part), strict=True):
+            terms.setdefault(name, np.zeros(edges[-1]))[left:right] = row
+    return terms
 
 
-def coefficients(fit: Fit | ModelFit, ax: Axes | None = None) -> Axes:
-    """Draw the nonzero rows of B as a heat map."""
-    ax, (rows, outputs) = _axes(ax), _rows(fit)
-    if rows:
-        table = np.array(list(rows.values()))
-        limit = np.abs(table).max()
-        image = ax.imshow(table, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
-        ax.figure.colorbar(image, ax=ax, label="coefficient")
+def _slopes(part: Part) -> Floats:
+    return part.coef[1:]
+
+
+def _z_scores(part: Part) -> Floats:
+    """Return each coefficient over its standard error, and NaN where it has none."""
+    errors = part.uncertainty.stderr[1:]
+    return _slopes(part) / np.where(_slopes(part) == 0, 1, np.where(errors > 0, errors, np.nan))
+
+
+def _standardised(part: Part) -> Floats:
+    """Return each coefficient per standard deviation of its column, as a share of its output's."""
+    known = part.uncertainty.inference
+    slopes = _slopes(part) * (known.spread[:, None] if known else 1)
+    return slopes / np.abs(slopes).max(axis=0, initial=1e-300)
+
+
+def coefficients(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Draw the nonzero rows of B as a heat map of coefficient/standard error, which has no units.
+
+    A cell with no error, as under separation, is grey and marked with the coefficient's sign.
+    Shrunken fits have no errors, so theirs show each output's relative standardised coefficients.
+    """
+    ax, outputs = _axes(ax), [name for part in fit.parts for name in part.outputs]
+    terms, label = _terms(fit, _z_scores), "coefficient / standard error"
+    if not fit.separated and all(np.isnan(p.uncertainty.stderr[1:]).all() for p in fit.parts):
+        terms, label = _terms(fit, _standardised), "relative standardised coefficient"
+    if terms:
+        table, slopes = np.array([*terms.values()]), np.array([*_terms(fit, _slopes).values()])
+        limit = np.nanmax(np.abs(table), initial=1e-300)
+        colours = pyplot.get_cmap("RdBu_r").with_extremes(bad=_CROWD)
+        image = ax.imshow(table, cmap=colours, vmin=-limit, vmax=limit, aspect="auto")
+        ax.figure.colorbar(image, ax=ax, label=label)
+        for row, column in np.argwhere(np.isnan(table)):
+            mark = ("+" if slopes[row, column] > 0 else "−") + "∞" * fit.separated
+            ax.text(column, row, mark, ha="center", va="center")
     else:
         ax.text(0.5, 0.5, "no row is selected", ha="center", transform=ax.transAxes)
         ax.set_xlim(-0.5, len(outputs) - 0.5)
     ax.set_xticks(range(len(outputs)), map(_plain, outputs), rotation=90 * (len(outputs) > 6))
-    ax.set_yticks(range(len(rows)), map(_plain, rows))
+    ax.set_yticks(range(len(terms)), map(_plain, terms))
     return ax
 
 
@@ -102,10 +129,10 @@ def path(result: Path[Any], ax: Axes | None = None) -> Axes:
     ax = _axes(ax, y="norm of the row")
     steps, norms = _steps(result, ax), dict[str, Floats]()
     for step, fit in enumerate(result):
-        for name, row in _rows(fit)[0].items():
+        for name, row in _terms(fit, _slopes).items():
             norms.setdefault(name, np.zeros(len(result)))[step] = np.linalg.norm(row)
     best = int(result.criterion("ebic").argmin())
-    named = sorted(_rows(result[best])[0], key=lambda name: -norms[name][best])[:10]
+    named = sorted(_terms(result[best], _slopes), key=lambda name: -norms[name][best])[:10]
     for name in sorted(norms.keys() - named):
         ax.plot(steps, norms[name], color=_CROWD, linewidth=1)
     lines = [ax.plot(steps, norms[name], marker=".")[0] for name in named]
@@ -143,14 +170,14 @@ def spectrum(
 
     A frame's columns are matched by name, so it may hold the responses too.
     """
-    if fit.names and column_names(X):
-        X = select_columns(X, fit.names)
-    design = as_design(X, None)
-    at = np.arange(fit.p) if wavelengths is None else np.asarray(wavelengths)
-    if design.shape[1] != fit.p or at.shape != (fit.p,):
-        raise DataError(f"X needs the fit's {fit.p} columns, and wavelengths a value for each")
-    n = design.shape[0]
-    spectra = np.array([design.row(i) for i in range(0, n, math.ceil(n / _MOST_SPECTRA))])
+    table, p = as_table(X, "X"), fit.part.p
+    if fit.names and table.names:
+        table = table.matching(fit.names).select(fit.names)
+    design, at = as_design(table), np.arange(p) if wavelengths is None else np.asarray(wavelengths)
+    if table.width != p or at.shape != (p,):
+        raise DataError(f"X needs the fit's {p} columns, and wavelengths a value for each")
+    step = math.ceil(table.n / _MOST_SPECTRA)
+    spectra = np.array([design.row(i) for i in range(0, table.n, step)])
     ax = _axes(ax, "column" if wavelengths is None else "wavelength", "value")
     ax.plot(at, spectra.T, color=_CROWD, linewidth=0.6)
     ax.plot(at, spectra.mean(axis=0), color="black", label="mean of these spectra")
@@ -160,21 +187,20 @@ def spectrum(
     return ax
 
 
-def residuals(
-    fit: Fit | ModelFit, X: Any, Y: Any = None, ax: Axes | None = None, **data: Any
-) -> Axes:
+def residuals(fit: Fit, X: Any, Y: Any = None, ax: Axes | None = None, **data: Any) -> Axes:
     """Draw `fit.residuals(X, Y, **data)` against normal quantiles: a line, if the model fits.
 
     The fit of a model, or of one of its responses, finds Y in the table X.
     """
-    parts, columns = fit.by_response() if isinstance(fit, ModelFit) else [fit], dict[str, Floats]()
-    for part in parts:
-        values = part.residuals(X, Y, **data)
-        names = part.layout.columns if part.classes is None else part.responses
+    columns: dict[str, Floats] = {}
+    for own in fit.by_response() if isinstance(fit, ModelFit) else [fit]:
+        values = own.residuals(X, Y, **data)
+        names = own.part.layout.columns if own.classes is None else own.responses
         columns |= dict(zip(names, values.reshape(len(values), -1).T, strict=True))
-    values = np.sort(list(columns.values())).T
-    ax = _axes(ax, "normal quantile", "quantile residual")
-    lines = ax.plot(ndtri((np.arange(len(values)) + 0.5) / len(values)), values, ".", markersize=4)
+    ax, lines = _axes(ax, "normal quantile", "quantile residual"), []
+    for values in columns.values():
+        known = np.sort(values[~np.isnan(values)])
+        lines += ax.plot(ndtri((np.arange(len(known)) + 0.5) / len(known)), known, ".", ms=4)
     ax.axline((0, 0), slope=1, color="black", linewidth=1)
     if 1 < len(lines) <= _MOST_LABELS:
         ax.legend(lines, list(map(_plain, columns)))
@@ -191,7 +217,7 @@ def density(
     """Draw a family's density at each η. Where y has several columns, each one's is simulated."""
     declaration, support = family.declaration, family.declaration.supports[0]
     points = np.asarray(eta, np.float64)
-    points = points.reshape(-1) if declaration.shape is Shape.SCALAR else np.atleast_2d(points)
+    points = points.reshape(-1) if declaration.elementwise else np.atleast_2d(points)
     ax = _axes(ax, "y", "probability" if support.discrete else "density")
     for point in points:
         label = f"η = {np.round(point, 3).tolist()}"

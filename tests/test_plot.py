@@ -47,7 +47,7 @@ def error_bars(container):
 def test_coefficients():
     fit, (_, ax) = l20.fit(*DATA, k=3), pyplot.subplots()
     assert plot.coefficients(fit, ax) is ax
-    np.testing.assert_array_equal(ax.images[0].get_array(), fit.coef[fit.support])
+    np.testing.assert_array_equal(ax.images[0].get_array(), (fit.coef / fit.stderr)[fit.support])
     assert ax.images[0].norm(0) == 0.5
     assert texts(ax.get_yticklabels()) == fit.selected
     assert texts(plot.coefficients(l20.fit(*DATA, k=0)).texts) == ["no row is selected"]
@@ -59,9 +59,32 @@ def test_coefficients_of_a_model_and_of_its_parts():
     assert texts(ax.get_xticklabels()) == ["y", "up"]
     assert texts(ax.get_yticklabels()) == [*fit.selected, "x0"]
     rows = [fit["y"].columns.index(name) for name in (*fit.selected, "x0")]
-    expected = np.hstack((fit["y"].coef, fit["up"].coef))[rows]
+    expected = np.nan_to_num(np.hstack([fit[y].coef / fit[y].stderr for y in ("y", "up")]))[rows]
     np.testing.assert_array_equal(ax.images[0].get_array(), expected)
-    np.testing.assert_array_equal(plot.coefficients(fit["y"]).images[0].get_array(), fit["y"].rows)
+    np.testing.assert_array_equal(
+        plot.coefficients(fit["y"]).images[0].get_array(), expected[:2, :1]
+    )
+
+
+@pytest.mark.parametrize("options", [{"k": 3}, {"solver": "l21", "penalty": 20.0}])
+def test_colours_have_no_units(options):
+    units = 10.0 ** np.arange(-6, 6)
+    plain, scaled = (
+        plot.coefficients(l20.fit(X, PROBLEM.Y, families.gaussian, **options)).images[0].get_array()
+        for X in (PROBLEM.X, PROBLEM.X * units)
+    )
+    assert plain.count() == plain.size > 2
+    np.testing.assert_allclose(plain, scaled, rtol=1e-5)
+
+
+def test_a_separated_cell_is_marked():
+    rare = np.arange(80) < 5
+    y = np.random.default_rng(0).poisson(3, 80) * ~rare
+    with pytest.warns(l20.SeparationWarning):
+        fit = l20.fit(np.c_[PROBLEM.X[:, 0], rare], y, families.poisson, k=2)
+    ax = plot.coefficients(fit)
+    assert ax.images[0].get_array().mask.tolist() == [[False], [True]]
+    assert [(text.get_text(), text.get_position()) for text in ax.texts] == [("−∞", (0, 1))]
 
 
 def test_a_name_is_not_read_as_mathematics():

@@ -99,21 +99,23 @@ def _record(fit: ModelFit) -> dict[str, Any]:
     shared = ("selected", "k", "loglik", "objective", "converged", "separated", "at_boundary")
     selection = fit.selection
     return {
-        **{name: getattr(fit, name) for name in (*shared, "optimal", "gap")},
+        **{name: getattr(fit, name) for name in (*shared, "quasi", "optimal", "gap")},
         **{name: getattr(selection, name) for name in ("n", "solver", "rule", "notes")},
         "responses": {own.responses[0]: _response_record(own) for own in fit.by_response()},
     }
 
 
 def _response_record(fit: Fit) -> dict[str, Any]:
-    errors = fit.uncertainty.get()
+    errors = fit.part.uncertainty
     return {
         "family": fit.family.name,
         "loglik": fit.loglik,
+        "quasi": fit.quasi,
+        "dispersion": fit.dispersion[0],
         "constants": {name: values[0] for name, values in fit.constants.items()},
         "terms": [INTERCEPT, *fit.selected],
         "outputs": fit.outputs,
         "coef": [fit.intercept, *fit.rows],
-        "stderr": errors.sandwich,
-        "model_stderr": errors.model,
+        "stderr": errors.stderr,
+        "model_stderr": errors.model_stderr,
     }

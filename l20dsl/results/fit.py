@@ -1,263 +1,359 @@
-"""The result of fitting one family."""
+"""The result of every fit."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from l20dsl.data.matrices import Names
-from l20dsl.data.per_row import read_weights
+from l20dsl.data.responses import Layout
+from l20dsl.data.tables import Names
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.family import Family
-from l20dsl.results import new_rows
-from l20dsl.results.deferred import Deferred
+from l20dsl.errors import DataError
+from l20dsl.family import Constants, Family
+from l20dsl.results import intervals, summary
+from l20dsl.results.new_rows import NewRows, Source
 from l20dsl.results.notebook import html_summary
-from l20dsl.results.selection import Selected, Selection
-from l20dsl.results.summary import summarise
-from l20dsl.results.uncertainty import Uncertainty
-from l20dsl.selection.regression import Layout
+from l20dsl.results.part import Part
+from l20dsl.results.selection import RunnerUp, Selection
+from l20dsl.results.storage import writing
+from l20dsl.results.storage.files import Location
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Selected):
+class Fit:
     """A row-sparse GLM, fitted. Coefficients are in X's own units.
 
-    `support` holds the sorted indices of the columns in use, kept ones included, and `rows` their
-    coefficients. `constants` has an array for each constant, with a value for each response.
+    The fit of one response of a model, `fit["hue"]`, takes the model's table as X, and finds the
+    offset, the constants, Y and the event in it unless they are given.
     """
 
-    family: Family
-    layout: Layout
-    names: Names | None  # of X's columns, if it had any
-    p: int
-    support: Ints
-    rows: Floats  # (len(support), d)
-    intercept: Floats  # (d,)
-    constants: dict[str, Floats]
-    logliks: Floats  # of each response
-    parameters: int  # the free ones, constants included
-    troubles: dict[str, Names]  # the responses that are "separated", "at_boundary" or "stalled"
+    parts: tuple[Part, ...]  # one for each observed family
     selection: Selection
-    uncertainty: Deferred[Uncertainty]
+    source: Source | None = None  # for one response of a model
 
     @property
-    def loglik(self) -> float:
-        """The full log-likelihood, of all the responses."""
-        return sum(self.logliks.tolist())
+    def part(self) -> Part:
+        """The estimates, of a fit that has one family."""
+        if len(self.parts) > 1:
+            raise AttributeError(
+                f"this belongs to one family, and the model has {len(self.parts)}; "
+                f"take one response, as in fit[{self.responses[0]!r}]"
+            )
+        return self.parts[0]
 
     @property
-    def columns(self) -> Names:
-        """The names of X's columns, and so of `coef`'s rows: x0, x1, … if it had none."""
-        return self.names or tuple(f"x{j}" for j in range(self.p))
+    def family(self) -> Family:
+        """The family, as it was given."""
+        return self.part.family
 
     @property
-    def selected(self) -> list[str]:
-        """The names of the columns in `support`."""
-        return [self.names[j] if self.names else f"x{j}" for j in self.support.tolist()]
+    def layout(self) -> Layout:
+        """How Y was laid out."""
+        return self.part.layout
+
+    @property
+    def names(self) -> Names | None:
+        """The names of X's columns, if it had any."""
+        return self.parts[0].names
 
     @property
     def responses(self) -> Names:
         """The names of the responses."""
-        return self.layout.names
+        return tuple(name for part in self.parts for name in part.layout.names)
 
     @property
     def outputs(self) -> Names:
         """The names of η's d columns, and so of `coef`'s."""
-        layout = self.layout
-        if layout.width == 1:
-            return layout.names
-        if len(layout.columns) == layout.width and len(self.family.declaration.T) == 1:
-            return layout.columns
-        return tuple(f"{name}[{a + 1}]" for name in layout.names for a in range(layout.width))
+        return self.part.outputs
 
     @property
     def classes(self) -> Any:
         """The sorted labels, for a family on `classes`; otherwise None."""
         return self.layout.classes
 
+    @property
+    def columns(self) -> Names:
+        """The names of X's columns, and so of `coef`'s rows: x0, x1, … if it had none."""
+        return self.names or tuple(f"x{j}" for j in range(self.parts[0].p))
+
+    @property
+    def support(self) -> Ints:
+        """The sorted indices of the columns in use, kept ones included."""
+        return self.part.support
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the columns in `support`."""
+        return self.part.terms
+
+    @property
+    def k(self) -> int:
+        """The number of selected terms, a group counting once and kept columns not at all."""
+        return len(self.selection.chosen)
+
+    @property
+    def intercept(self) -> Floats:
+        """b₀, (d,)."""
+        return self.part.coef[0]
+
+    @property
+    def rows(self) -> Floats:
+        """The rows of `coef` that `support` lists."""
+        return self.part.coef[1:]
+
     @cached_property
     def coef(self) -> Floats:
         """B, p × d, zero outside `support`."""
-        return self._on_all_rows(self.rows, 0.0)
+        return self._on_all_columns(self.part.coef, 0.0)
+
+    @property
+    def constants(self) -> dict[str, Floats]:
+        """An array for each constant, with a value for each response."""
+        return self.part.constants
 
     @cached_property
     def stderr(self) -> Floats:
-        """Sandwich standard errors of `coef`, conditional on the selection; NaN outside `support`.
+        """Sandwich standard errors of `coef`, given the selection; NaN outside `support`.
 
-        The data chose these rows, so coef/stderr is not a test of whether a row matters.
+        If these data chose the terms, coef/stderr is not a test of whether one matters.
         """
-        return self._on_all_rows(self.uncertainty.get().sandwich[1:], np.nan)
+        return self._on_all_columns(self.part.uncertainty.stderr, np.nan)
 
     @cached_property
     def model_stderr(self) -> Floats:
-        """Standard errors from the Fisher information, which trust the family's variance."""
-        return self._on_all_rows(self.uncertainty.get().model[1:], np.nan)
+        """Standard errors from the information, which trust the family and independence."""
+        return self._on_all_columns(self.part.uncertainty.model_stderr, np.nan)
+
+    @property
+    def covariance(self) -> Any:
+        """The sandwich covariance: a matrix for each response, in the order of its `intervals`."""
+        return intervals.covariance(self.part)
 
     @property
     def dispersion(self) -> Floats:
         """Each response's Pearson χ² per residual degree of freedom: near 1 if the family fits."""
-        return self.uncertainty.get().dispersion
+        return np.concatenate([part.dispersion for part in self.parts])
+
+    @property
+    def loglik(self) -> float:
+        """The full log-likelihood of all the responses, or with `quasi` the quasi-likelihood."""
+        return sum(part.loglik for part in self.parts)
+
+    @property
+    def quasi(self) -> bool:
+        """Whether a family has no density. Its `loglik` is then in units of its `dispersion`."""
+        return any(part.quasi for part in self.parts)
+
+    @property
+    def parameters(self) -> int:
+        """The number of free parameters, constants included."""
+        return sum(part.parameters for part in self.parts)
 
     @property
     def converged(self) -> bool:
         """Whether the solver's optimality test passed."""
-        return self.selection.stopped is None and "stalled" not in self.troubles
+        return self.selection.stopped is None and not self._has("stalled")
 
     @property
     def separated(self) -> bool:
-        """Whether the likelihood has no finite maximiser, so that a weak ridge holds the fit."""
-        return "separated" in self.troubles
+        """Whether some response's likelihood has no finite maximiser."""
+        return self._has("separated")
 
     @property
     def at_boundary(self) -> bool:
-        """Whether the maximiser lies on the edge of the domain or of a constant's range."""
-        return "at_boundary" in self.troubles
+        """Whether some maximiser lies on the edge of the domain or of a constant's range."""
+        return self._has("at_boundary")
+
+    @property
+    def objective(self) -> float:
+        """−loglik + (ridge/2)·‖B‖² + the penalty, with B on standardised columns."""
+        return self.selection.objective
+
+    @property
+    def gap(self) -> float:
+        """How much lower the objective could still be on another subset; inf if unknown."""
+        return self.selection.gap
+
+    @property
+    def optimal(self) -> bool:
+        """Whether the subset is proven best."""
+        return self.selection.closed and not self.separated
+
+    @property
+    def history(self) -> tuple[float, ...]:
+        """The objective at each iteration of a proximal solver; empty for other solvers."""
+        return self.selection.history
+
+    @property
+    def step(self) -> float | None:
+        """The step t at which the fit is a fixed point of a proximal solver; otherwise None."""
+        return self.selection.step
+
+    @property
+    def runners_up(self) -> tuple[RunnerUp, ...]:
+        """The next best subsets of this size that a local search finds, best first."""
+        return self.selection.runners_up.get()
 
     def predict(
-        self,
-        X: Any,
-        *,
-        offset: Any = None,
-        constants: Mapping[str, Any] | None = None,
-        kind: str = "mean",
-    ) -> Floats:
+        self, X: Any, *, offset: Any = None, constants: Constants = None, kind: str = "mean"
+    ) -> Any:
         """Return E[y], which is class probabilities for `classes`, or η with kind="eta".
 
         A frame's columns are matched by name. A result of one column is a vector if Y was.
         """
-        from l20dsl import distribution
-
         if kind not in ("mean", "eta"):
             raise ValueError(f'kind must be "mean" or "eta", not {kind!r}')
-        eta, table = self.parameters_at(X, offset, constants)
-        if kind == "eta":
-            self._check_domain(eta, table)
-            return self._as_table(eta)
-        declaration = self.family.declaration
-        return self._as_table(
-            [distribution.mean(declaration, *at) for at in zip(eta, table, strict=True)]
-        )
+        rows = self._at(X, offset, constants)
+        return rows.mean() if kind == "mean" else rows.linear_predictor()
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, offset: Any = None, constants: Constants = None
+    ) -> Any:
+        """Return (lower, upper) for a new y, each laid out as `predict` is.
+
+        They are quantiles of the fitted distribution, moved out for the error of the estimates.
+        """
+        return self._at(X, offset, constants).interval(level)
+
+    def survival(
+        self, X: Any, times: Any, *, offset: Any = None, constants: Constants = None
+    ) -> Any:
+        """Return P(y > t), n × len(times), with a last axis for the responses if Y had several."""
+        return self._at(X, offset, constants).survival(times)
 
     def sample(
-        self,
-        X: Any,
-        *,
-        offset: Any = None,
-        constants: Mapping[str, Any] | None = None,
-        seed: Any = None,
+        self, X: Any, *, offset: Any = None, constants: Constants = None, seed: Any = None
     ) -> Any:
         """Draw new responses from the fitted model, laid out as Y was; labels for `classes`."""
-        from l20dsl import distribution
-
-        eta, table = self.parameters_at(X, offset, constants)
-        rng, declaration = np.random.default_rng(seed), self.family.declaration
-        draws = [distribution.sample(declaration, *at, rng) for at in zip(eta, table, strict=True)]
-        return (
-            self._as_table(draws) if self.classes is None else self.classes[draws[0].argmax(axis=0)]
-        )
+        return self._at(X, offset, constants).sample(np.random.default_rng(seed))
 
     def score(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         *,
         offset: Any = None,
-        constants: Mapping[str, Any] | None = None,
+        constants: Constants = None,
+        event: Any = None,
         weights: Any = None,
+        repeats: Any = None,
+        clusters: Any = None,
+        missing: str | None = None,
     ) -> float:
-        """Return the mean log-likelihood of a row; −inf if one falls outside the domain."""
-        eta, _ = self.parameters_at(X, offset, constants)
-        counts = read_weights(weights, eta.shape[2])
-        rows = counts.nonzero()[0]
-        block = new_rows.responses(self, Y, eta, constants, rows)
-        losses = new_rows.losses(block, eta.take(rows, axis=2))
-        return -float(np.average(losses, weights=counts[rows]))
+        """Return the mean log-likelihood of an observation; −inf if one is outside the domain.
+
+        The options are those of `l20.fit`, and `missing` is by default the fit's own. Each response
+        is averaged over the rows that have it. Clusters are checked, and do not change a mean.
+        """
+        rows = self._observed_at(X, offset, constants, missing)
+        return rows.score(Y, event, weights=weights, repeats=repeats, clusters=clusters)
 
     def residuals(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         *,
         offset: Any = None,
-        constants: Mapping[str, Any] | None = None,
+        constants: Constants = None,
+        event: Any = None,
         seed: Any = 0,
-    ) -> Floats:
+    ) -> Any:
         """Return quantile residuals, which are standard normal if the model is right.
 
-        There is a column for each of Y's, or one for classes. Discrete ones are randomised.
+        There is a column for each of Y's, or one for classes. Those of discrete and censored values
+        are randomised, and those of missing ones are NaN.
         """
-        from l20dsl.results.residuals import quantile_residuals
-
-        eta, table = self.parameters_at(X, offset, constants)
-        y, rng = new_rows.responses(self, Y, eta, constants, None).y, np.random.default_rng(seed)
-        responses = zip(y, eta, table, strict=True)
-        return self._as_table(
-            [quantile_residuals(self.family.declaration, *at, rng) for at in responses]
-        )
-
-    def parameters_at(
-        self, X: Any, offset: Any = None, constants: Mapping[str, Any] | None = None
-    ) -> tuple[Floats, Floats]:
-        """Return η, (q, m, n), and the constants, (q, c, n or 1), for new rows."""
-        return new_rows.parameters(self, new_rows.columns_in_use(self, X), offset, constants)
+        rows = self._observed_at(X, offset, constants, None)
+        return rows.residuals(Y, event, np.random.default_rng(seed))
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row for each term and output, with its coefficient and standard errors."""
+        """Return a line for each term and output, with its coefficient and standard errors."""
         import pandas as pd
 
-        errors, terms = self.uncertainty.get(), ["(intercept)", *self.selected]
-        return pd.DataFrame(
-            {
-                "term": np.repeat(terms, len(self.outputs)),
-                "output": np.tile(self.outputs, len(terms)),
-                "coef": np.vstack((self.intercept, self.rows)).ravel(),
-                "stderr": errors.sandwich.ravel(),
-                "model_stderr": errors.model.ravel(),
-            }
-        )
+        return pd.DataFrame(intervals.joined([*map(intervals.coefficient_table, self.parts)]))
 
-    def summary(self) -> str:
-        """Return a printable account: the family, the size and its reason, and the coefficients."""
-        return summarise([self])
+    def intervals(self, level: float = 0.95, *, naive: bool = False) -> pd.DataFrame:
+        """Return `to_frame` with `lower`, `upper` and `p`, and a line for each estimated constant.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+        They do not hold if these data chose the terms, which is an error unless `naive` is true.
+        """
+        import pandas as pd
+
+        tables = [intervals.interval_table(part, level) for part in self.parts]
+        if not naive:
+            intervals.require_fixed_terms(self.selection)
+        return pd.DataFrame(intervals.joined(tables))
+
+    def summary(
+        self,
+        *,
+        intervals: bool = False,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        naive: bool = False,
+        brief: bool | None = None,
+    ) -> str:
+        """Return a printable account: the families, the size and its reason, and the coefficients.
+
+        Args:
+            intervals: whether to show intervals and p-values.
+            level: that of the intervals.
+            exponentiate: show exp(coefficient), such as a rate ratio or an odds ratio.
+            naive: show intervals even though these data chose the terms.
+            brief: give only the range of each term over the responses. That is the default for
+                a family with over 50 responses.
+        """
+        style = summary.Style(intervals, level, exponentiate, naive, brief)
+        return summary.as_text(self.parts, self.selection, style)
+
+    def save(self, path: Location) -> None:
         """Write the fit as versioned JSON, which `l20.load` reads."""
-        from l20dsl.results.storage import save
+        if self.source:
+            raise DataError(f"{self.responses[0]} is a part of a model's fit; save the whole fit")
+        writing.save(path, self.parts, self.selection, {"family": self.family.to_dict()})
 
-        save(self, path)
-
-    def with_selection(self, selection: Selection) -> Fit:
+    def with_selection(self, selection: Selection) -> Self:
         """Return this fit with another account of how it was chosen."""
         return replace(self, selection=selection)
 
     def __repr__(self) -> str:
-        terms = self.selected[:8] + ["…"] * (len(self.support) > 8)
-        formula = f"{', '.join(self.responses)} ~ {' + '.join(terms) or '1'}"
-        return f"<Fit {self.family.name}: {formula}; k = {self.k}, loglik = {self.loglik:.6g}>"
+        family = ", ".join(part.family.name for part in self.parts)
+        formula = f"{summary.listed(self.responses, ', ')} ~ {summary.listed(self.selected, ' + ')}"
+        fit = f"{summary.loglik_label(self.parts)} = {self.loglik:.6g}"
+        if self.quasi:
+            values = [f"{v:.4g}" for part in self.parts if part.quasi for v in part.dispersion]
+            fit += f", dispersion = {summary.listed(values, ', ')}"
+        return f"<{type(self).__name__} {family}: {formula}; k = {self.k}, {fit}>"
 
     def _repr_html_(self) -> str:
-        return html_summary([self])
+        return html_summary(self.parts, self.selection)
 
-    def _on_all_rows(self, rows: Floats, elsewhere: float) -> Floats:
-        table = np.full((self.p, rows.shape[1]), elsewhere)
-        table[self.support] = rows
+    def _has(self, trouble: str) -> bool:
+        return any(trouble in part.troubles for part in self.parts)
+
+    def _at(self, X: Any, offset: Any, constants: Constants) -> NewRows:
+        return NewRows.read(self.part, self.source, X, offset, constants)
+
+    def _observed_at(
+        self, X: Any, offset: Any, constants: Constants, missing: str | None
+    ) -> NewRows:
+        """`_at`, for rows that come with responses, and so can be left out."""
+        own = self.layout.missing
+        if missing not in (None, own, "error", "drop"):
+            raise ValueError(f'missing must be "error", "drop" or the fit\'s own, not {missing!r}')
+        part, source = self.part, self.source
+        if missing not in (None, own):
+            part = replace(part, layout=replace(self.layout, missing=missing), fills=None)
+            source = source and source._replace(recipes=replace(source.recipes, fills=None))
+        return NewRows.read(part, source, X, offset, constants, (missing or own) != "error")
+
+    def _on_all_columns(self, values: Floats, elsewhere: float) -> Floats:
+        table = np.full((self.part.p, values.shape[1]), elsewhere)
+        table[self.support] = values[1:]
         return table
-
-    def _check_domain(self, eta: Floats, table: Floats) -> None:
-        if self.family.declaration.domain:
-            from l20dsl import distribution
-
-            for at in zip(eta, table, strict=True):
-                distribution.mean(self.family.declaration, *at)
-
-    def _as_table(self, values: Any) -> Floats:
-        table = np.concatenate(values).T
-        return table[:, 0] if self.layout.vector and table.shape[1] == 1 else table

@@ -1,78 +1,193 @@
-"""New data, checked against a fit and laid out as its kernel takes it."""
+"""A fitted family at new observations: its predictions, and how well it fits their responses."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from l20dsl.data.matrices import as_array, as_design, column_names, select_columns
-from l20dsl.data.per_row import read_constants, read_offset
-from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.predictors import refuse_cell
+from l20dsl import distribution
+from l20dsl.data.containers import same_rows
+from l20dsl.data.new_data import columns_in_use, model_table, new_responses
+from l20dsl.data.observations import Outcomes, constants_of, event_of, offset_of, responses_of
+from l20dsl.data.per_row import per_row, read_constants, read_offset
+from l20dsl.data.responses import Responses
+from l20dsl.data.sampling import Sampling
+from l20dsl.data.terms.columns import Recipes
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.glm.holdout import row_losses
 from l20dsl.engine.problem import Block
 from l20dsl.errors import DataError
 from l20dsl.family import Constants
-from l20dsl.selection.regression import Observed, read_block
-
-if TYPE_CHECKING:
-    from l20dsl.results.fit import Fit
-
-
-def parameters(
-    fit: Fit, values: Floats, offset: Any, constants: Constants
-) -> tuple[Floats, Floats]:
-    """Return η, (q, m, n), and the constants, (q, c, n or 1), from the columns in use, (s, n)."""
-    layout = fit.layout
-    q, m, n = len(layout.names), layout.width, values.shape[1]
-    if layout.offset and offset is None:
-        raise DataError("this fit had an offset, so new data needs one too: pass offset=")
-    for name in set(layout.per_row) - set(constants or ()):
-        raise DataError(f'this fit had {name} for each row: pass constants={{"{name}": values}}')
-    eta = (fit.rows.T @ values + fit.intercept[:, None]).reshape(q, m, n)
-    if offset is not None:
-        eta += read_offset(offset, n, q, m)
-    return eta, read_constants(fit.family, constants, n, q, _known(fit, constants))[0]
+from l20dsl.language.model import Observation, Specification
+from l20dsl.results import intervals, quantiles
+from l20dsl.results.part import Part
 
 
-def responses(fit: Fit, Y: Any, eta: Floats, constants: Constants, rows: Ints | None) -> Block:
-    """Check the responses that go with η, matching a frame's columns by name."""
-    layout, given = fit.layout, column_names(Y) or ()
-    if layout.named and len(given) > 1:
-        labels = layout.classes is not None and layout.names[0] in given
-        Y = select_columns(Y, layout.names if labels else layout.columns, "Y")
-    observed = Observed(fit.family, Y, None, constants)
-    block, _ = read_block(observed, eta.shape[2], rows, _known(fit, constants), layout.classes, 0)
-    if (block.q, block.m) != eta.shape[:2]:
-        raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
-    return block
+class Source(NamedTuple):
+    """How one response of a model finds its inputs in a table."""
+
+    model: Specification
+    observation: Observation
+    recipes: Recipes
+    outcomes: Outcomes
 
 
-def losses(block: Block, eta: Floats) -> Floats:
-    """Return −loglik of each of a block's rows, at η (q, m, n)."""
-    terms, base = block.kernel.prepare(block.y, block.constants)
-    each = [block.kernel.evaluate(*at)[0] for at in zip(eta, terms, strict=True)]
-    return (each + base).sum(axis=0)
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """q responses at n observations."""
+
+    part: Part
+    source: Source | None
+    X: Any
+    values: Floats  # (s, n), the columns in use
+    eta: Floats  # (q, m, n)
+    given: dict[str, Any]  # the constants that came with the observations
+    constants: Floats  # (q, c, n or 1)
+    complete: Bools  # (n,)
+
+    @classmethod
+    def read(
+        cls,
+        part: Part,
+        source: Source | None,
+        X: Any,
+        offset: Any,
+        constants: Constants,
+        gaps: bool = False,
+    ) -> NewRows:
+        """Check new data. An offset or constants that are given replace a model's own.
+
+        If there may be `gaps`, an observation that lacks an input is not `complete`.
+        """
+        layout = part.layout
+        same_rows(X=X, offset=offset, **(constants if isinstance(constants, Mapping) else {}))
+        if source is None:
+            values = columns_in_use(X, part.names, part.p, part.support, part.fills, gaps)
+        else:
+            X = model_table(X, source.model, part.names)
+            columns = source.recipes.evaluate(part.terms, X, gaps)
+            values = np.array(list(columns.values())).reshape(len(columns), X.n)
+            offset = offset_of(source.observation, X) if offset is None else offset
+            constants = constants or constants_of(source.observation, X)
+        if layout.offset and offset is None:
+            raise DataError("this fit had an offset, so new data needs one too: pass offset=")
+        for name in set(layout.per_row) - set(constants or ()):
+            raise DataError(
+                f'this fit had {name} for each row: pass constants={{"{name}": values}}'
+            )
+        q, m, n = len(layout.names), layout.width, values.shape[1]
+        eta = (part.coef[1:].T @ values + part.coef[0, :, None]).reshape(q, m, n)
+        complete = ~np.isnan(values).any(axis=0)
+        if offset is not None:
+            if gaps:
+                offset = per_row(offset, "offset", n)
+                complete[offset.missing[0]], offset = False, offset.filled(0.0)
+            eta += read_offset(offset, n, q, m)
+        table, _ = read_constants(part.family, constants, n, q, _fitted(part, constants), gaps)
+        return cls(part, source, X, values, eta, dict(constants or {}), table, complete)
+
+    def linear_predictor(self) -> Floats:
+        """Return η, once it is known to be inside the domain."""
+        if self.part.family.declaration.root.domain:
+            self._each(distribution.mean)
+        return self._as_table(self.eta)
+
+    def mean(self) -> Floats:
+        """Return E[y]."""
+        return self._as_table(self._each(distribution.mean))
+
+    def sample(self, rng: np.random.Generator) -> Any:
+        """Return a draw of each response."""
+        draws, classes = self._each(distribution.sample, rng), self.part.layout.classes
+        return self._as_table(draws) if classes is None else classes[draws[0].argmax(axis=0)]
+
+    def survival(self, times: Any) -> Floats:
+        """Return P(y > t), (n, times) or (n, times, q)."""
+        at, n = np.ravel(np.asarray(times, np.float64)), self.values.shape[1]
+        if np.ndim(times) > 1 or not at.size or np.isnan(at).any():
+            raise DataError("times must be a number, or a list of one or more numbers")
+        declaration = self.part.family.declaration
+        curves = [
+            [distribution.survival(declaration, np.full((1, n), t), eta, constants) for t in at]
+            for eta, constants in zip(self.eta, self.constants, strict=True)
+        ]
+        return np.transpose(curves[0] if len(curves) == 1 else curves)
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        """Return the limits for a new y. Estimated constants make the normal score a t's."""
+        part, (q, m, n) = self.part, self.eta.shape
+        known, share = intervals.inference(part), intervals.upper_share(level)
+        A = np.vstack((np.ones(n), self.values - known.centre[:, None]))
+        limits, s = [], len(A)
+        for r in range(q):
+            z, spare = scipy.special.ndtri(share), max(part.sizes[r] - s, 1)
+            if part.estimated:
+                z = scipy.special.stdtrit(spare, share) * np.sqrt(part.sizes[r] / spare)
+            V = known.covariance[r, : s * m, : s * m].reshape(s, -1)
+            errors = np.einsum("najb,jn->nab", (A.T @ V).reshape(n, m, s, m), A)
+            at = self.eta[r], self.constants[r], errors
+            limits.append(quantiles.interval(part.family.declaration, z, *at))
+        lower, upper = map(self._as_table, np.swapaxes(limits, 0, 1))
+        return lower, upper
+
+    def score(self, Y: Any, event: Any, **sampled: Any) -> float:
+        """Return the sum of each response's mean log-likelihood, over its own observations."""
+        same_rows(X=self.X, **sampled)
+        if self.source:
+            sampled = {
+                k: self.X.select([v]) if isinstance(v, str) else v for k, v in sampled.items()
+            }
+        mass = Sampling.read(len(self.complete), **sampled).mass * self.complete
+        rows = np.flatnonzero(mass)
+        seen = self._responses(Y, event, mass > 0).at(rows)
+        each = mass[None, rows] if seen.present is None else mass[rows] * seen.present
+        if not each.any():
+            raise DataError("no row has all its inputs and a response")
+        enters = np.ones((self.part.layout.width, 1), bool)
+        block = Block(seen.likelihood.kernel, seen.y, seen.offset, seen.constants, (), enters, each)
+        sums = block.sums(row_losses(block, self.eta.take(rows, axis=2)))
+        return -float((sums / block.totals).sum())
+
+    def residuals(self, Y: Any, event: Any, rng: np.random.Generator) -> Floats:
+        """Return quantile residuals, which are NaN where the response or an input is missing."""
+        seen, found = self._responses(Y, event, self.complete), []
+        for r, y in enumerate(seen.y):
+            known = self.complete if seen.present is None else self.complete & seen.present[r]
+            y, eta, constants, given = (
+                values[:, known] if values.shape[1] == len(known) else values
+                for values in (y, self.eta[r], self.constants[r], seen.constants[r])
+            )
+            censored = seen.likelihood is not seen.family and given[-1] == 0
+            values = quantiles.residuals(seen.family.declaration, y, censored, eta, constants, rng)
+            found.append(np.full((len(values), len(known)), np.nan))
+            found[-1][:, known] = values
+        return self._as_table(found)
+
+    def _responses(self, Y: Any, event: Any, used: Bools | None) -> Responses:
+        part, source = self.part, self.source
+        same_rows(X=self.X, Y=Y, event=event)
+        if source:
+            Y = responses_of(source.observation, self.X, source.outcomes, used) if Y is None else Y
+            event = event_of(source.observation, self.X) if event is None else event
+        elif Y is None:
+            raise TypeError("Y is needed too, since only the fit of a model finds it in X")
+        n, known = self.values.shape[1], _fitted(part, self.given)
+        return new_responses(part.family, part.layout, Y, n, known, self.given, event, used)
+
+    def _each(self, function: Any, *more: Any) -> list[Any]:
+        declaration = self.part.family.declaration
+        pairs = zip(self.eta, self.constants, strict=True)
+        return [function(declaration, eta, constants, *more) for eta, constants in pairs]
+
+    def _as_table(self, values: Any) -> Floats:
+        table = np.concatenate(values).T
+        return table[:, 0] if self.part.layout.vector and table.shape[1] == 1 else table
 
 
-def _known(fit: Fit, constants: Constants) -> dict[str, Floats]:
-    """Return the fitted constants that new data does not bring values of its own for."""
-    return {name: v for name, v in fit.constants.items() if name not in (constants or ())}
-
-
-def columns_in_use(fit: Fit, X: Any) -> Floats:
-    """Return the columns of the support as rows, matched by name where there are names."""
-    if fit.names and column_names(X):
-        if not len(fit.support):
-            return np.empty((0, len(as_array(X, "X"))))
-        names, columns = tuple(fit.selected), np.arange(len(fit.support))
-        design = as_design(select_columns(X, names), names)
-    else:
-        design, columns = as_design(X, None), fit.support
-        if design.shape[1] != fit.p:
-            raise DataError(f"the fit has {fit.p} columns, but X has {design.shape[1]}")
-    values = np.empty((len(columns), design.shape[0]))
-    design.gather(columns, None, values)
-    for j in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-        refuse_cell(values[j], fit.support[j], fit.names)
-    return values
+def _fitted(part: Part, given: Constants) -> dict[str, Floats]:
+    """Return the fit's constants that new data does not bring values of its own for."""
+    return {name: v for name, v in part.constants.items() if name not in (given or ())}

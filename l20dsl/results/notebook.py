@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from l20dsl.results import summary
-
-if TYPE_CHECKING:
-    from l20dsl.results.fit import Fit
+from l20dsl.results.part import Part
+from l20dsl.results.selection import Selection
 
 
 def html_table(rows: Sequence[Sequence[str]], caption: str = "", header: bool = True) -> str:
@@ -23,10 +21,11 @@ def html_table(rows: Sequence[Sequence[str]], caption: str = "", header: bool = 
     return f'<table class="tex2jax_ignore mathjax_ignore">{title}{"".join(lines)}</table>'
 
 
-def html_summary(fits: Sequence[Fit]) -> str:
-    """Return the facts and coefficients of fits that share a selection."""
-    tables = [html_table(summary.facts(fits), header=False)]
-    for fit in fits:
-        tables.append(html_table(summary.coefficient_rows(fit), summary.COEFFICIENTS))
-        tables.append(html_table(summary.response_rows(fit)))
+def html_summary(parts: Sequence[Part], selection: Selection) -> str:
+    """Return the facts and coefficients of a fit."""
+    style = summary.Style()
+    tables = [html_table(summary.facts(parts, selection, style), header=False)]
+    for part in parts:
+        first, *others = summary.estimates(part, style, across=len(part.outputs))
+        tables += [html_table(first, summary.caption(selection, style)), *map(html_table, others)]
     return "".join(tables)

@@ -1,27 +1,63 @@
-"""A fit as plain text."""
+"""A fit as tables of text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from l20dsl.results.fit import Fit
+from l20dsl.dtypes import Floats
+from l20dsl.results import intervals
+from l20dsl.results.part import INTERCEPT, Part
+from l20dsl.results.selection import Selection
 
-COEFFICIENTS = "Coefficients (sandwich standard errors, conditional on the selection)"
+Cells = list[list[str]]
+
 _OUTPUTS_ACROSS = 4
+_MOST_LISTED = 8
+_MOST_IN_FULL = 50  # responses of one family
 _TROUBLES = {
-    "separated": "no finite maximiser exists for {}; a weak ridge holds the coefficients",
+    "separated": "no finite maximiser exists for {}; a weak prior holds the coefficients that "
+    "diverge, and they have no standard errors",
     "at_boundary": "the maximiser for {} lies on the edge of the domain or of a constant's range",
     "stalled": "the fit of {} did not converge",
 }
 
 
-def _number(value: float, digits: int) -> str:
-    """Round to significant digits, with an exponent only where zeros would be hard to count."""
-    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
+class Style(NamedTuple):
+    """The options of `Fit.summary`."""
+
+    intervals: bool = False
+    level: float = 0.95
+    exponentiate: bool = False
+    naive: bool = False
+    brief: bool | None = None
+
+    def shortens(self, part: Part) -> bool:
+        """Return whether a family gets the brief form."""
+        many = len(part.layout.names) > _MOST_IN_FULL and not self.intervals
+        return many if self.brief is None else self.brief
+
+
+def as_text(parts: Sequence[Part], selection: Selection, style: Style) -> str:
+    """Return the summary of a fit."""
+    if style.intervals and style.brief:
+        raise ValueError("a brief summary has no room for intervals; see fit.intervals()")
+    if not style.intervals and (style.naive or style.level != Style().level):
+        raise ValueError("level and naive go with intervals=True")
+    if style.intervals and not style.naive:
+        intervals.require_fixed_terms(selection)
+    lines = facts(parts, selection, style)
+    width = max(len(label) for label, _ in lines)
+    sections = ["\n".join(f"{label.ljust(width)}  {text}" for label, text in lines)]
+    if np.isfinite(lost := selection.drop_one.get()).any():
+        ranked = sorted(zip(lost, selection.chosen, strict=True), reverse=True)
+        header = ["selected", f"{loglik_label(parts)} lost without it"]
+        sections.append(table([header, *([name, f"{value:.5g}"] for value, name in ranked)]))
+    sections.append(caption(selection, style))
+    sections += [table(cells) for part in parts for cells in estimates(part, style)]
+    return "\n\n".join(sections)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -31,85 +67,127 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def facts(fits: Sequence[Fit]) -> list[tuple[str, str]]:
-    """Return the headline facts, as labels and texts, of fits that share a selection."""
-    selection = fits[0].selection
-    lines = [("family", f"{describe(fit)} for {', '.join(fit.responses)}") for fit in fits]
-    lines += [
-        ("data", f"{selection.n:g} observations, {selection.candidates} candidate rows"),
+def listed(names: Sequence[str], between: str) -> str:
+    """Join the first few names. With none, the formula of an intercept is left."""
+    return between.join([*names[:_MOST_LISTED], *["…"] * (len(names) > _MOST_LISTED)]) or "1"
+
+
+def loglik_label(parts: Sequence[Part]) -> str:
+    """Return what the fit's `loglik` is."""
+    return "quasi-loglik" if any(part.quasi for part in parts) else "loglik"
+
+
+def describe(part: Part) -> str:
+    """Return the family's name, with its link unless that is canonical."""
+    declaration = part.family.declaration
+    link = f"{declaration.link} link" if declaration.link else declaration.link_text
+    return part.family.name + ("" if link == "canonical" else f" ({link})")
+
+
+def facts(parts: Sequence[Part], selection: Selection, style: Style) -> list[tuple[str, str]]:
+    """Return the headline facts, as labels and texts."""
+
+    def named(part: Part, names: Sequence[str]) -> str:
+        if style.shortens(part) and len(names) > _MOST_LISTED:
+            return f"{len(names)} responses: {listed(names, ', ')}"
+        return ", ".join(names)
+
+    data = f"{selection.n:.12g} observations"
+    data += f" (weighted, worth {selection.effective:.0f})" * selection.weighted
+    data += f" in {selection.clusters} clusters" * bool(selection.clusters)
+    loglik = f"{sum(part.loglik for part in parts):.8g}"
+    if any(part.quasi for part in parts):
+        loglik += " (a quasi-likelihood, in units of the dispersion below)"
+    return [
+        *(("family", f"{describe(part)} for {named(part, part.layout.names)}") for part in parts),
+        ("data", f"{data}, {selection.candidates} candidate rows"),
         ("size", f"{len(selection.chosen)} ({selection.rule})"),
-        ("solver", f"{selection.solver}, {_verdict(fits)}"),
-        ("loglik", f"{sum(fit.loglik for fit in fits):.8g}"),
+        ("solver", f"{selection.solver}, {_verdict(parts, selection)}"),
+        (loglik_label(parts), loglik),
         *selection.notes.items(),
+        *(
+            ("note", _TROUBLES[kind].format(named(part, names)))
+            for part in parts
+            for kind, names in part.troubles.items()
+        ),
     ]
-    for fit in fits:
-        lines += [
-            ("note", _TROUBLES[kind].format(", ".join(names)))
-            for kind, names in fit.troubles.items()
-        ]
+
+
+def caption(selection: Selection, style: Style) -> str:
+    """Return the heading of the coefficients."""
+    what = "Exponentiated coefficients" if style.exponentiate else "Coefficients"
+    if style.intervals:
+        ignoring = ", which ignore that these data chose the terms" * selection.searched
+        return f"{what} ({100 * style.level:g}% sandwich intervals and p-values{ignoring})"
+    return f"{what} (sandwich standard errors, conditional on the selection)"
+
+
+def estimates(part: Part, style: Style, across: int = _OUTPUTS_ACROSS) -> list[Cells]:
+    """Return the tables of one family's coefficients and constants, each with its header."""
+    values, errors = part.coef, part.uncertainty.stderr
+    shown = (values != 0) | (errors != 0)
+    if style.exponentiate:
+        with np.errstate(over="ignore"):
+            values = np.exp(values)
+        errors = errors * values
+    terms, each = [INTERCEPT, *part.terms], {**part.constants, "dispersion": part.dispersion}
+    if (part.sizes != part.sizes[0]).any():
+        each["n"] = part.sizes
+    if style.shortens(part):
+        return [_ranges([*zip(terms, values, strict=True), *each.items()])]
+    columns = ([key, *(_number(v, 4 + 8 * (key == "n")) for v in vs)] for key, vs in each.items())
+    responses = [list(row) for row in zip(["", *part.layout.names], *columns, strict=True)]
+    if style.intervals:
+        return [_interval_cells(part, style), responses]
+    tables = []
+    for first in range(0, values.shape[1], across):
+        at = slice(first, first + across)
+        lines = (
+            [term, *map(_with_error, values[j, at], errors[j, at])]
+            for j, term in enumerate(terms)
+            if shown[j, at].any()
+        )
+        tables.append([["", *part.outputs[at]], *lines])
+    return [*tables, responses]
+
+
+def _interval_cells(part: Part, style: Style) -> Cells:
+    found = intervals.interval_table(part, style.level)
+    numbers = np.column_stack([found[key] for key in ("coef", "lower", "upper")])
+    if style.exponentiate:
+        with np.errstate(over="ignore"):
+            numbers[: part.coef.size] = np.exp(numbers[: part.coef.size])
+    lines = (
+        [term, found["output"][i], *(_number(v, 4) for v in numbers[i]), _number(found["p"][i], 2)]
+        for i, term in enumerate(found["term"])
+        if found["coef"][i] or found["stderr"][i]
+    )
+    return [["", "output", "estimate", "lower", "upper", "p"], *lines]
+
+
+def _ranges(named: list[tuple[str, Floats]]) -> Cells:
+    """Return the quartiles and extremes of each term or constant, over the responses."""
+    lines = [["", "least", "25%", "median", "75%", "greatest"]]
+    for name, values in named:
+        if (known := values[~np.isnan(values)]).any():
+            quartiles = np.quantile(known, np.linspace(0, 1, 5), method="nearest")
+            lines.append([name, *(_number(value, 4) for value in quartiles)])
     return lines
 
 
-def describe(fit: Fit) -> str:
-    """Return the family's name, with its link unless that is canonical."""
-    declaration = fit.family.declaration
-    if declaration.link:
-        return f"{fit.family.name} ({declaration.link} link)"
-    return fit.family.name + (
-        f" (theta = {', '.join(declaration.theta)})" if declaration.theta else ""
-    )
-
-
-def _verdict(fits: Sequence[Fit]) -> str:
-    if not all(fit.converged for fit in fits):
-        state = f"not converged: {fits[0].selection.stopped or 'see the notes'}"
-    else:
-        state = "converged"
-    if all(fit.optimal for fit in fits):
+def _verdict(parts: Sequence[Part], selection: Selection) -> str:
+    troubles, state = {kind for part in parts for kind in part.troubles}, "converged"
+    if selection.stopped or "stalled" in troubles:
+        state = f"not converged: {selection.stopped or 'see the notes'}"
+    if selection.closed and "separated" not in troubles:
         return f"{state}, subset proven best"
-    return f"{state}, within {fits[0].gap:.3g} of the best" if fits[0].gap < np.inf else state
+    return f"{state}, within {selection.gap:.3g} of the best" if selection.gap < np.inf else state
 
 
-def coefficient_rows(fit: Fit, outputs: slice = slice(None)) -> list[list[str]]:
-    """Return a header, a row for each term as "coefficient (standard error)", and no more."""
-    values = np.vstack((fit.intercept, fit.rows))[:, outputs]
-    errors = fit.uncertainty.get().sandwich[:, outputs]
-    rows = [["", *fit.outputs[outputs]]]
-    for term, row, error in zip(["(intercept)", *fit.selected], values, errors, strict=True):
-        if row.any() or error.any():
-            cells = (
-                _number(b, 4) + (f" ({_number(se, 2)})" if se > 0 else "")
-                for b, se in zip(row, error, strict=True)
-            )
-            rows.append([term, *cells])
-    return rows
+def _with_error(value: float, error: float) -> str:
+    return _number(value, 4) + (f" ({_number(error, 2)})" if error > 0 else "")
 
 
-def response_rows(fit: Fit) -> list[list[str]]:
-    """Return a header, and a row for each response with its constants and dispersion."""
-    columns = [*fit.constants.items(), ("dispersion", fit.dispersion)]
-    rows = [
-        [name, *(_number(values[r], 4) for _, values in columns)]
-        for r, name in enumerate(fit.responses)
-    ]
-    return [["", *(label for label, _ in columns)], *rows]
-
-
-def summarise(fits: Sequence[Fit]) -> str:
-    """Return the summary of fits that share a selection."""
-    selection, lines = fits[0].selection, facts(fits)
-    width = max(len(label) for label, _ in lines)
-    parts = ["\n".join(f"{label.ljust(width)}  {text}" for label, text in lines)]
-    if np.isfinite(selection.worth.get()).any():
-        worth = sorted(zip(selection.worth.get(), selection.chosen, strict=True), reverse=True)
-        parts.append(
-            table(
-                [["selected", "loglik lost without it"], *([name, f"{w:.5g}"] for w, name in worth)]
-            )
-        )
-    parts.append(COEFFICIENTS)
-    for fit in fits:
-        for lo in range(0, len(fit.outputs), _OUTPUTS_ACROSS):
-            parts.append(table(coefficient_rows(fit, slice(lo, lo + _OUTPUTS_ACROSS))))
-        parts.append(table(response_rows(fit)))
-    return "\n\n".join(parts)
+def _number(value: float, digits: int) -> str:
+    """Round to significant digits, with an exponent only where zeros would be hard to count."""
+    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"

@@ -1,97 +1,113 @@
-"""Covariances of the coefficients on a fixed support, and the dispersion."""
+"""Standard errors, covariances and degrees of freedom, in X's own units."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
-from l20dsl.engine.glm import newton
-from l20dsl.engine.problem import Block, Estimate, Problem
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.glm.constants import from_line, to_line
+from l20dsl.results.part import Inference, Uncertainty
+from l20dsl.results.sandwich import NEGLIGIBLE, Fitted, Sandwich
 
 
-@dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """Standard errors, (1 + columns in use, d), the intercept's first; and dispersions, (q,).
+class Units(NamedTuple):
+    """How the s columns that a fit reports were standardised, and where the engine has them."""
 
-    An error is NaN where the response is separated or the coefficient is not identified.
-    """
-
-    sandwich: Floats
-    model: Floats
-    dispersion: Floats
+    places: Ints
+    centre: Floats
+    spread: Floats  # inf for a constant column
 
 
-def covariances(
-    problem: Problem, block: Block, estimate: Estimate, r: int, A: Floats
-) -> tuple[Floats, Floats, float]:
-    """Return H⁻¹·M·H⁻¹ and H⁻¹ for response r's standardised coefficients, and its dispersion.
+class _Reported(NamedTuple):
+    """One response's errors, in the order of `Inference`."""
 
-    H is the Fisher information, ridge included, and M the sum of the scores' outer products. Both
-    are (m·s, m·s), component by component. The dispersion is Pearson's χ² over the residual degrees
-    of freedom; for a vector family the χ² is taken against the mean information.
-    """
-    weights, (m, s) = problem.predictors.weights, estimate.coef.shape[1:]
-    _, gradient, curvature = block.kernel.evaluate(
-        block.eta(r, estimate.coef[r], A), estimate.terms[r]
+    stderr: Floats
+    model_stderr: Floats
+    freedom: Floats
+    covariance: Floats
+    dispersion: float
+
+
+def uncertainty(fitted: Fitted, units: Units, shrunken: bool) -> Uncertainty:
+    """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias."""
+    block, A = fitted.block, fitted.columns.A
+    each = (_report(fitted, r, units, found) for r, found in enumerate(fitted.sandwiches()))
+    stderr, model, freedom, covariance, dispersion = map(np.array, zip(*each, strict=True))
+    if shrunken:
+        stderr[:] = model[:] = covariance[:] = np.nan
+    count = block.m * (1 + len(units.places))
+
+    def like_coef(errors: Floats) -> Floats:
+        return np.hstack(errors[:, :count].reshape(block.q, -1, block.m))
+
+    probe = np.cos(np.arange(A.shape[1]))
+    given = np.delete(block.constants, [constant.place for constant in block.unknown], axis=1)
+    companions = np.zeros(block.q)
+    for values in block.offset, given:
+        if values.shape[2] == len(probe):
+            companions += values.sum(axis=1) @ probe
+    inference = Inference(
+        covariance=covariance,
+        freedom=freedom,
+        constant_model_stderr=model[:, count:],
+        centre=units.centre,
+        spread=units.spread,
+        column_checksums=A[units.places] @ probe,
+        response_checksums=np.column_stack(((block.y[:, -1] * block.weights) @ probe, companions)),
     )
-    gradient, weighted = gradient * estimate.scale[r], weights * estimate.scale[r]
-    information, mean = np.empty((m, s, m, s)), np.empty((m, m))
-    for a in range(m):
-        row = np.einsum("rn,rbn->bn", curvature[1::2, a], curvature[2::2]) * weighted
-        row[a] += curvature[0, a] * weighted
-        information[a] = ((row[:, None] * A) @ A.T).transpose(1, 0, 2)
-        mean[a] = row.sum(axis=1) / weights.sum()
-    if m == 1:
-        pearson = (weights**2 * gradient[0] ** 2 / np.maximum(row[0], 1e-300)).sum()
-    else:
-        pearson = np.trace(np.linalg.pinv(mean, 1e-10) @ (gradient * weights) @ gradient.T)
-    residual = (weights.sum() - s) * (m - len(block.null_space))
-
-    ridge = np.tile(estimate.ridge[r] * (np.arange(s) >= problem.intercept), m)
-    bread = _inverse(information.reshape(m * s, m * s) + np.diag(ridge), block, s)
-    scores = (gradient[:, None] * A).reshape(m * s, -1)
-    known = np.nan_to_num(bread)
-    influence = known @ scores
-    sandwich = (influence * weights) @ influence.T + 0 * bread
-    return sandwich, bread, pearson / residual if residual > 0 else np.nan
+    return Uncertainty(like_coef(stderr), like_coef(model), dispersion, inference)
 
 
-def _inverse(H: Floats, block: Block, s: int) -> Floats:
-    """Invert H on the coefficients that enter, orthogonally to the family's null space.
+def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
+    """Take one response's errors to the user's units.
 
-    A coefficient that another null direction still moves gets NaN on the diagonal.
+    The degrees of freedom are Satterthwaite's for a sum of squared influences δ, with δ⁴/3 for the
+    square of each one's variance: 3·(Σδ²)²/Σδ⁴ − 2. That is about the number of units where they
+    all count alike, and 1 where one outweighs the rest.
     """
-    enters = block.entering(s).ravel()
-    unit = np.where(enters & (H.diagonal() > 0), 1 / np.sqrt(np.abs(H.diagonal()) + 1e-300), 0)
-    sizes, axes = np.linalg.eigh(H * unit * unit[:, None])
-    flat = sizes < 1e-13 * sizes.max(initial=0) * len(sizes) ** 0.5
-    axes = (axes * unit[:, None]).reshape(block.m, s, -1)
-    along = np.einsum("ra,asv->rsv", block.null_space, axes) * block.sliding(s)[:, None]
-    axes = (axes - np.einsum("ra,rsv->asv", block.null_space, along)).reshape(len(H), -1)
-    inverse = axes[:, ~flat] / sizes[~flat] @ axes[:, ~flat].T
-    lost = enters & ((np.abs(axes[:, flat]).max(axis=1, initial=0) > 1e-4 * unit) | (unit == 0))
-    inverse[lost, lost] = np.nan
-    return inverse
+    block, (A, intercept) = fitted.block, fitted.columns
+    m, s = block.m, len(A)
+    places = np.add.outer(np.append(0, units.places), s * np.arange(m)).ravel()
+    places = np.append(places, m * s + np.arange(len(block.unknown)))
+    factors = np.append(np.append(intercept, 1 / units.spread).repeat(m), _slopes(fitted, r))
+    move = np.kron(units.centre, np.eye(m))
+
+    def at_centre(values: Floats) -> Floats:
+        padded = values if len(values) else np.zeros((1, values.shape[1]))
+        return padded.take(places, axis=0, mode="clip") * factors[:, None]
+
+    def at_zero(values: Floats, move: Floats = move) -> Floats:
+        return np.vstack((values[:m] - move @ values[m : m + move.shape[1]], values[m:]))
+
+    def variances(matrix: Floats) -> Floats:
+        return at_zero(at_zero(matrix).T).diagonal()
+
+    influence, counts = at_centre(found.influence.T), found.counts
+    missed, model = (at_centre(at_centre(matrix).T) for matrix in (found.missed, found.model))
+    squares = np.square(at_zero(influence))
+    variance, flat = squares @ counts + np.abs(variances(missed)), at_centre(found.flat)
+    lost = (np.abs(at_zero(flat)) > NEGLIGIBLE * at_zero(np.abs(flat), -np.abs(move))).any(axis=1)
+    lost |= ~np.isfinite(variance)
+    lost[m:] |= factors[m:] == 0
+    most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
+    with np.errstate(all="ignore"):
+        freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2
+    covariance = np.nan_to_num((influence * counts) @ influence.T + missed)
+    return _Reported(
+        stderr=np.where(lost, np.nan, np.sqrt(variance)),
+        model_stderr=np.where(lost, np.nan, np.sqrt(np.abs(variances(model)))),
+        freedom=np.where(lost, 0, np.fmax(np.fmin(freedom, most), 1)),
+        covariance=(covariance + covariance.T) / 2,
+        dispersion=found.dispersion,
+    )
 
 
-def uncertainty(
-    problem: Problem, block: Block, estimate: Estimate, A: Floats, to_raw: Floats, quasi: bool
-) -> Uncertainty:
-    """Return a block's uncertainty. `to_raw` maps standardised coefficients to reported ones.
-
-    A quasi-likelihood has no scale of its own, so its model-based errors use the dispersion.
-    """
-    q, m, s = estimate.coef.shape
-    errors, dispersion = np.full((2, len(to_raw), q, m), np.nan), np.full(q, np.nan)
-    for r in np.flatnonzero((estimate.status != newton.SEPARATED) & (s > 0)).tolist():
-        sandwich, model, dispersion[r] = covariances(problem, block, estimate, r, A)
-        for kind, covariance in enumerate((sandwich, model * (dispersion[r] if quasi else 1))):
-            for a in range(m):
-                part = covariance[a * s : (a + 1) * s, a * s : (a + 1) * s]
-                variance = ((to_raw @ np.nan_to_num(part)) * to_raw).sum(axis=1)
-                lost = (to_raw[:, np.isnan(part.diagonal())] != 0).any(axis=1)
-                errors[kind, :, r, a] = np.where(lost, np.nan, np.sqrt(np.abs(variance)))
-    sandwich, model = errors.reshape(2, len(to_raw), q * m)
-    return Uncertainty(sandwich, model, dispersion)
+def _slopes(fitted: Fitted, r: int) -> list[float]:
+    """Return the derivative of each estimated constant on the scale that the engine fits it on."""
+    one = slice(r, r + 1)
+    values = fitted.estimate.part(one).fitted_constants(fitted.block.part(one))[0, :, 0]
+    lines = ((to_line(values[c.place], c), c) for c in fitted.block.unknown)
+    slopes = [(from_line(u + 1e-5, c) - from_line(u - 1e-5, c)) / 2e-5 for u, c in lines]
+    return np.nan_to_num(slopes, posinf=0, neginf=0).tolist()

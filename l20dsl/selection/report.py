@@ -1,28 +1,37 @@
-"""Turn the engine's answer into fits in the user's own terms."""
+"""Turn the engine's answer into a fit in the user's own terms.
+
+What a fit works out later holds the working set's copies of a few columns, and never X.
+"""
 
 from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from l20dsl.dtypes import Floats, Ints
+from l20dsl.data.responses import Layout
+from l20dsl.data.tables import Names
+from l20dsl.dtypes import Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
-from l20dsl.engine.problem import Answer, Block, Estimate, Solution, Subset
+from l20dsl.engine.glm.coefficients import Columns
+from l20dsl.engine.glm.refit import Refitter
+from l20dsl.engine.problem import Answer, Estimate, Penalty, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
+from l20dsl.results.part import Part, Uncertainty
+from l20dsl.results.sandwich import Fitted
 from l20dsl.results.selection import RunnerUp, Selection
-from l20dsl.results.uncertainty import Uncertainty, uncertainty
-from l20dsl.selection.regression import Layout, Regression
+from l20dsl.results.uncertainty import Units, uncertainty
+from l20dsl.selection.regression import Regression
 
 _RUNNERS_UP = 5
 
@@ -40,113 +49,123 @@ class Reporter:
     @cached_property
     def search(self) -> Swap:
         """The swap search, from which every solver starts."""
-        return Swap(self.working, self.clock, self.seed)
+        refitter = Refitter(self.working, Penalty(self.regression.ridge))
+        return Swap(self.working, self.clock, self.seed, refitter)
 
-    def fits(
-        self, answer: Answer, solver: str, rule: str, searched: bool = True
-    ) -> tuple[Fit, ...]:
-        """Return a fit for each observed family. They share one `Selection`."""
-        problem, solution = self.working.problem, answer.solution
-        unknown = (np.nan,) * len(solution.support)
+    def fits(self, answer: Answer, solver: str, rule: str, searched: bool = True) -> tuple[Fit]:
+        """Return the fit. Unless `searched`, these observations did not choose its terms."""
+        problem, solution, regression = self.working.problem, answer.solution, self.regression
+        self.working.hold(solution.support)
+        search, sampling = self.search.detached(), regression.sampling.in_use
+        chosen = regression.group_names(solution.support)
         selection = Selection(
-            chosen=self.regression.group_names(solution.support),
+            chosen=chosen,
             candidates=len(problem.groups),
+            searched=searched and len(chosen) < len(problem.groups),
             n=problem.predictors.total,
+            effective=sampling.effective,
+            clusters=None if sampling.clusters is None else int(sampling.clusters.max()) + 1,
+            penalised=bool(answer.shrunken or regression.ridge),
             solver=solver,
             rule=rule,
             objective=solution.objective + answer.charge,
             gap=answer.gap,
             stopped=answer.stopped,
             history=answer.history,
-            notes=answer.notes,
-            worth=Deferred(None if answer.shrunken else partial(self._worth, solution), unknown),
+            notes=regression.notes | answer.notes,
+            drop_one=Deferred(
+                None if answer.shrunken else partial(_drop_one, search, solution),
+                (np.nan,) * len(chosen),
+            ),
             runners_up=Deferred(
-                None if solver == "l21" else partial(self._runners_up, solution), ()
+                None
+                if solver == "l21"
+                else partial(_runners_up, search, solution, regression.group_names),
+                (),
             ),
             step=answer.step,
         )
-        columns = problem.columns(solution.support)
-        return tuple([self._fit(b, answer, columns, selection) for b in range(len(self.layouts))])
+        columns, working = problem.columns(solution.support), self.working.detached()
+        parts = (self._part(b, answer, columns, working) for b in range(len(problem.blocks)))
+        return (Fit(tuple(parts), selection),)
 
-    def _fit(self, b: int, answer: Answer, columns: Ints, selection: Selection) -> Fit:
-        problem, solution = self.working.problem, answer.solution
-        layout, family = self.layouts[b], self.regression.observed[b].family
-        block, estimate, predictors = problem.blocks[b], solution.estimates[b], problem.predictors
-        q, m, s = estimate.coef.shape
-        order = columns.argsort()
-        free = s * m
-        if not block.everywhere:
-            entering = block.entering(s)
-            order = order[np.count_nonzero(entering, axis=0)[order + problem.intercept] > 0]
-            free = int(entering.sum())
-        if m > 1:
-            free -= len(block.null_space) * int(block.sliding(s).sum())
-        rows, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
-        return Fit(
+    def _part(self, b: int, answer: Answer, columns: Ints, working: WorkingSet) -> Part:
+        problem, regression, layout = working.problem, self.regression, self.layouts[b]
+        block, estimate = problem.blocks[b], answer.solution.estimates[b]
+        (q, m, s), predictors, family = (
+            estimate.coef.shape,
+            problem.predictors,
+            regression.observed[b].family,
+        )
+        entering, order = block.entering(s), columns.argsort()
+        order = order[entering.any(axis=0)[order + problem.intercept]]
+        support, fills = columns[order], regression.fills
+        slopes, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
+        free = entering.sum() - len(block.null_space) * block.sliding(s).sum()
+        constants = estimate.fitted_constants(block)[:, :, 0].T
+        units = Units(
+            order + problem.intercept, predictors.centre[support], predictors.scale[support]
+        )
+        fitted = partial(
+            Fitted,
+            family.declaration,
+            block,
+            estimate,
+            regression.sampling.in_use,
+            regression.ridge,
+        )
+        return Part(
             family=family,
             layout=layout,
-            names=self.regression.names,
+            names=regression.names,
             p=predictors.p,
-            support=columns[order],
-            rows=rows,
-            intercept=intercept,
-            constants=_constants(block, estimate, family.declaration.constant_names, layout),
-            logliks=np.array(estimate.logliks),
-            parameters=q * (free + len(block.unknown)),
+            support=support,
+            coef=np.vstack((intercept, slopes)),
+            constants={
+                name: constants[place]
+                for place, name in enumerate(family.declaration.constant_names)
+                if name not in layout.per_row
+            },
+            logliks=estimate.logliks,
+            sizes=block.totals,
+            parameters=int(q * free) + sum(1 if c.shared else q for c in block.unknown),
             troubles=_troubles(estimate, layout),
-            selection=selection,
-            uncertainty=Deferred(partial(self._uncertainty, b, answer, order)),
+            fills=None if fills is None else fills[support],
+            deferred=Deferred(partial(_uncertainty, fitted, working, answer, units)),
         )
 
-    def _uncertainty(self, b: int, answer: Answer, order: Ints) -> Uncertainty:
-        problem, solution = self.working.problem, answer.solution
-        A, support = self.working.matrix(solution.support), problem.columns(solution.support)[order]
-        to_raw = np.zeros((1 + len(order), len(A)))
-        to_raw[1 + np.arange(len(order)), order + problem.intercept] = (
-            1 / problem.predictors.scale[support]
+
+def _uncertainty(
+    fitted: Callable[[Columns], Fitted], working: WorkingSet, answer: Answer, units: Units
+) -> Uncertainty:
+    columns = Columns(working.matrix(answer.solution.support), working.problem.intercept)
+    return uncertainty(fitted(columns), units, answer.shrunken)
+
+
+def _drop_one(search: Callable[[], Swap], solution: Solution) -> tuple[float, ...]:
+    """Return the log-likelihood that is lost by refitting without each of the groups."""
+    refitter, support = search().refitter, solution.support
+    full = refitter.finish(refitter.fit(support, solution))
+    without = (refitter.fit(support[:i] + support[i + 1 :], full) for i in range(len(support)))
+    return tuple(full.loglik - refitter.finish(other).loglik for other in without)
+
+
+def _runners_up(
+    search: Callable[[], Swap], solution: Solution, names: Callable[[Subset], Names]
+) -> tuple[RunnerUp, ...]:
+    own = search()
+    return tuple(
+        RunnerUp(
+            names(other.support),
+            tuple(sorted(own.problem.columns(other.support).tolist())),
+            other.merit - solution.merit,
         )
-        if problem.intercept:
-            to_raw[0] = -problem.predictors.centre[support] @ to_raw[1:]
-            to_raw[0, 0] = 1
-        if answer.shrunken:
-            to_raw[:] = np.nan  # a standard error would hide the bias of the shrinkage
-        quasi = self.regression.observed[b].family.declaration.h is None
-        return uncertainty(problem, problem.blocks[b], solution.estimates[b], A, to_raw, quasi)
-
-    def _worth(self, solution: Solution) -> tuple[float, ...]:
-        refitter, support = self.search.refitter, solution.support
-        self.working.hold(support)
-        full = refitter.finish(refitter.fit(support, solution))
-        without = (refitter.fit(support[:i] + support[i + 1 :], full) for i in range(len(support)))
-        return tuple(full.loglik - refitter.finish(other).loglik for other in without)
-
-    def _runners_up(self, solution: Solution) -> tuple[RunnerUp, ...]:
-        def describe(support: Subset, behind: float) -> RunnerUp:
-            columns = sorted(self.working.problem.columns(support).tolist())
-            return RunnerUp(self.regression.group_names(support), tuple(columns), behind)
-
-        others = self.search.runners_up(solution, _RUNNERS_UP)
-        return tuple(describe(other.support, other.merit - solution.merit) for other in others)
-
-
-def _constants(
-    block: Block, estimate: Estimate, names: tuple[str, ...], layout: Layout
-) -> dict[str, Floats]:
-    values = {
-        name: estimate.constants[:, place, 0].copy()
-        for place, name in enumerate(names)
-        if name not in layout.per_row
-    }
-    if block.scaled and block.kernel.dispersion:
-        place, power = block.kernel.dispersion
-        values[names[place]] *= estimate.scale ** (-1 / power)
-    return values
+        for other in own.runners_up(solution, _RUNNERS_UP)
+    )
 
 
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
     status = estimate.status
-    if not any(status.tolist() + estimate.edge.tolist()):
-        return {}
     kinds = {
         "separated": status == newton.SEPARATED,
         "at_boundary": (status == newton.BOUNDARY) | estimate.edge,
@@ -164,15 +183,16 @@ def warn(fits: Iterable[Fit]) -> None:
     separated: dict[str, None] = {}
     reasons: dict[str, None] = {}
     for fit in fits:
-        separated |= dict.fromkeys(fit.troubles.get("separated", ()))
         if fit.selection.stopped:
             reasons[fit.selection.stopped] = None
-        for name in fit.troubles.get("stalled", ()):
-            reasons[f"Newton's method reached its iteration limit or stalled on {name}"] = None
+        for part in fit.parts:
+            separated |= dict.fromkeys(part.troubles.get("separated", ()))
+            for name in part.troubles.get("stalled", ()):
+                reasons[f"Newton's method reached its iteration limit or stalled on {name}"] = None
     if separated:
         _warn(
             f"the likelihood of {', '.join(separated)} has no finite maximiser (separation), "
-            "so a weak ridge holds the coefficients and they have no standard errors",
+            "so a weak prior holds the coefficients that diverge, and they have no standard errors",
             SeparationWarning,
         )
     if reasons:

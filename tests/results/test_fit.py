@@ -6,15 +6,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import tables
 from problems import assert_same_fit, draw
 from scipy import stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.engine.glm.refit import Refitter
-from l20dsl.results.uncertainty import covariances
-from l20dsl.selection.regression import Observed, regression
 
 NAMES = ["T", "beta", "E", "lambda", "fat (%)", "z"]
 problem = draw("poisson", p=6)
@@ -45,7 +41,7 @@ def test_new_data_is_matched_by_name(fit):
         fit.predict(X.drop(columns=fit.selected[0]))
     with pytest.raises(l20.DataError, match="6 columns, but X has 5"):
         fit.predict(problem.X[:, :5])
-    with pytest.raises(l20.DataError, match=r"X\[0, .* = nan"):
+    with pytest.raises(l20.DataError, match=r"X\[0, .* is missing"):
         fit.predict(X * np.nan)
 
 
@@ -59,40 +55,15 @@ def test_an_offset_must_come_with_new_data():
         fit.predict(X)
 
 
-def test_sandwich_errors_and_dispersion(fit):
-    A, mean = np.column_stack((np.ones(200), X[fit.selected])), fit.predict(X)[:, 1]
-    bread, squares = np.linalg.inv(A.T * mean @ A), (Y["b"].to_numpy() - mean) ** 2
-    expected = np.sqrt(np.diag(bread @ (A.T * squares @ A) @ bread))
-    np.testing.assert_allclose(fit.stderr[fit.support, 1], expected[1:])
-    np.testing.assert_allclose(fit.to_frame().query("output == 'b'")["stderr"], expected)
-    assert fit.dispersion[1] == pytest.approx((squares / mean).sum() / (200 - 4))
-
-
-def test_multinomial_errors_match_r_on_contrasts():
-    record, table = tables.REFERENCE["wine_multinomial"], tables.frame("wine")
-    X = table[record["predictors"]]
-    posed, _ = regression(X, [Observed(families.multinomial, table["class"])]).pose()
-    (estimate,) = Refitter(posed).fit((0, 1, 2)).estimates
-    _, model, _ = covariances(posed, posed.blocks[0], estimate, 0, posed.matrix((0, 1, 2)))
-    contrasts = np.kron([[-1, 1, 0], [-1, 0, 1]], np.eye(4)[1:] / X.std(ddof=0).to_numpy()[:, None])
-    errors = np.sqrt(np.diag(contrasts @ model @ contrasts.T)).reshape(2, 3).T
-    np.testing.assert_allclose(errors, record["se"][1:], rtol=1e-4)
-    fit = l20.fit(X, table["class"], families.multinomial, k=3)
-    np.testing.assert_allclose(
-        fit.model_stderr * X.std(ddof=0).to_numpy()[:, None],
-        np.sqrt(np.diag(model)).reshape(3, 4).T[1:],
-    )
-
-
 @pytest.mark.parametrize("family", [families.poisson, families.gaussian])
-def test_summary_says_what_each_row_is_worth(family):
+def test_summary_says_what_is_lost_without_each_term(family):
     fit = l20.fit(X, Y, family)
     without = l20.fit(X[fit.selected[1:]], Y, family, k=2)
     text = fit.summary()
     assert f"{fit.loglik - without.loglik:.5g}" in text
     for phrase in (
         family.name,
-        "false row",
+        fit.selection.rule,
         "conditional on the selection",
         "dispersion",
         *fit.constants,

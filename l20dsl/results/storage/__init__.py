@@ -1,5 +1,1 @@
-"""Fits as versioned JSON, and models as TOML. Neither holds code."""
-
-from l20dsl.results.storage.fits import load, save
-
-__all__ = ["load", "save"]
+"""Saved fits: strict, versioned JSON that holds no code and opens with no data."""

@@ -12,7 +12,7 @@ import numpy as np
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.results.storage.entries import plain
-from l20dsl.results.storage.fits import VERSION
+from l20dsl.results.storage.writing import VERSION
 
 
 def main():
@@ -53,6 +53,12 @@ def main():
 
     new = {name: values[:5] for name, values in data.items()}
     expected = {"data": new, "model": model_fit.predict(new), "arrays": array_fit.predict(new)}
+    expected |= {
+        "covariance": array_fit.covariance,
+        "lower": array_fit.intervals(naive=True)["lower"].to_numpy(),
+    }
+    for name, fit in ("model", model_fit), ("arrays", array_fit):
+        (folder / f"{name}.txt").write_text(fit.summary() + "\n", encoding="utf-8")
     (folder / "expected.json").write_text(json.dumps(plain(expected), indent=1) + "\n")
 
 

@@ -12,17 +12,41 @@ from numpy.testing import assert_allclose, assert_array_equal
 import l20dsl as l20
 from l20dsl import families
 
-FORMAT1 = Path(__file__).parent / "format1"
-EXPECTED = json.loads((FORMAT1 / "expected.json").read_text())
+FORMAT1, FORMAT2 = (Path(__file__).parent / f"format{version}" for version in (1, 2))
 
 
-def test_format_1_still_opens():
-    predicted = l20.load(FORMAT1 / "model.json").predict(EXPECTED["data"])
-    for name, values in EXPECTED["model"].items():
-        assert_allclose(predicted[name], values, rtol=1e-9)
-    fit = l20.load(FORMAT1 / "arrays.json")
-    assert_allclose(fit.predict(EXPECTED["data"]), EXPECTED["arrays"], rtol=1e-9)
-    assert l20.load(FORMAT1 / "model.json").model == l20.Model.load(FORMAT1 / "model.toml")
+@pytest.mark.parametrize("folder", [FORMAT1, FORMAT2])
+@pytest.mark.parametrize("name", ["model", "arrays"])
+def test_every_format_opens_whole(folder, name, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    record = json.loads((folder / f"{name}.json").read_text())
+    l20.load(folder / f"{name}.json").save(tmp_path / "again.json")
+    for fit in map(l20.load, [folder / f"{name}.json", tmp_path / "again.json"]):
+        predicted = fit.predict(expected["data"])
+        for key in expected[name] if name == "model" else ():
+            assert_allclose(predicted[key], expected[name][key], rtol=1e-9)
+        if name == "arrays":
+            assert_allclose(predicted, expected[name], rtol=1e-9)
+        else:
+            assert fit.model == l20.Model.load(folder / "model.toml")
+        for key in "stderr", "model_stderr":
+            saved = np.concatenate([np.ravel(part[key]) for part in record["fits"]])
+            assert_array_equal(fit.to_frame()[key], saved.astype(float))
+        assert fit.summary() + "\n" == (folder / f"{name}.txt").read_text(encoding="utf-8")
+
+
+def test_format_1_has_no_covariance():
+    fit, data = l20.load(FORMAT1 / "arrays.json"), np.zeros((1, 3))
+    for ask in lambda: fit.covariance, fit.intervals, lambda: fit.predict_interval(data):
+        with pytest.raises(l20.DataError, match="format version 1"):
+            ask()
+
+
+def test_format_2_keeps_its_intervals():
+    expected = json.loads((FORMAT2 / "expected.json").read_text())
+    fit = l20.load(FORMAT2 / "arrays.json")
+    assert_allclose(fit.covariance, expected["covariance"], rtol=1e-12)
+    assert_allclose(fit.intervals(naive=True)["lower"], expected["lower"], rtol=1e-9)
 
 
 def assert_survives(fit, new, file, draws=True):
@@ -32,6 +56,9 @@ def assert_survives(fit, new, file, draws=True):
     loaded = l20.load(file)
     assert loaded.summary() == fit.summary()
     assert loaded.to_frame().equals(fit.to_frame())
+    if fit.selection.solver != "l21":
+        assert loaded.intervals(naive=True).equals(fit.intervals(naive=True))
+        np.testing.assert_equal(loaded.covariance, fit.covariance)
     assert (loaded.runners_up, loaded.gap) == (fit.runners_up, fit.gap)
     np.testing.assert_equal(loaded.predict(new), fit.predict(new))
     if draws:
@@ -54,7 +81,7 @@ def test_a_fit_of_any_family_survives_saving(name, tmp_path):
     family, rng = getattr(families, name), np.random.default_rng(0)
     declaration = family.declaration
     data = {"a": rng.uniform(-1, 1, 80), "g": rng.choice(["p", "q"], 80), "size": np.full(80, 9)}
-    intercept = INTERCEPTS.get(name, [0.2] * len(declaration.T))
+    intercept = INTERCEPTS.get(name, [0.2] * declaration.width)
     joint = name in ("dirichlet", "negative_multinomial")
     columns = ["u", "v", "w"][: 3 if joint else len(declaration.supports)]
 
@@ -63,12 +90,12 @@ def test_a_fit_of_any_family_survives_saving(name, tmp_path):
         return l20.Model(fixed(l20.sparse("a + g")).observe(columns))
 
     coef = {", ".join(columns): {"(intercept)": intercept, "a": [0.2] * len(intercept)}}
-    if declaration.h is None:  # a quasi-likelihood gives no draws
+    if not declaration.has_density:  # a quasi-likelihood gives no draws
         fit = model(declaration.required).fit(data | {"u": rng.exponential(size=80)}, k=1)
     else:
         drawn = model(declaration.constant_names).simulate(data, coef, seed=rng)
         fit = model(declaration.required).fit(data | drawn, k=1)
-    assert_survives(fit, data, tmp_path / "fit.json", draws=declaration.h is not None)
+    assert_survives(fit, data, tmp_path / "fit.json", draws=declaration.has_density)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +143,7 @@ def test_a_family_of_ones_own_predicts_in_a_process_that_never_declared_it(tmp_p
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (["version"], 2, "newer"),
+        (["version"], 3, "newer"),
         (["format"], "other", "not a saved fit"),
         (["fits", 0, "rows", 0], [], r"fits\[0\].rows\[0\] must be a list of 1"),
         (["fits", 0, "intercept", 0], "nan", "must be finite"),
@@ -128,13 +155,23 @@ def test_a_family_of_ones_own_predicts_in_a_process_that_never_declared_it(tmp_p
         (["model", "observe", 0, "offset"], "size*9**9**9", "exponent"),
     ],
 )
-def test_an_altered_file_is_refused(tmp_path, keys, value, message):
-    entry = record = json.loads((FORMAT1 / "model.json").read_text())
+@pytest.mark.parametrize("folder", [FORMAT1, FORMAT2])
+def test_an_altered_file_is_refused(tmp_path, folder, keys, value, message):
+    entry = record = json.loads((folder / "model.json").read_text())
     for key in keys[:-1]:
         entry = entry[key]
     entry[keys[-1]] = value
     (tmp_path / "fit.json").write_text(json.dumps(record))
     with pytest.raises(l20.DataError, match=message):
+        l20.load(tmp_path / "fit.json")
+
+
+@pytest.mark.parametrize("text", ["", "AAAA", "not base64!", 3])
+def test_a_damaged_covariance_is_refused(tmp_path, text):
+    record = json.loads((FORMAT2 / "arrays.json").read_text())
+    record["fits"][0]["inference"]["covariance"][0] = text
+    (tmp_path / "fit.json").write_text(json.dumps(record))
+    with pytest.raises(l20.DataError, match="damaged"):
         l20.load(tmp_path / "fit.json")
 
 

@@ -1,0 +1,136 @@
+"""Covariances, confidence intervals and tidy tables of one family's estimates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from l20dsl.dtypes import Floats
+from l20dsl.errors import DataError
+from l20dsl.language.supports import Support
+from l20dsl.results.part import INTERCEPT, Inference, Part
+from l20dsl.results.selection import Selection
+
+Columns = dict[str, Any]
+
+
+def inference(part: Part) -> Inference:
+    """Return what intervals need, or say why a fit lacks it."""
+    if part.uncertainty.inference is None:
+        raise DataError(
+            "this fit was saved in format version 1, which holds no covariance, so it has no "
+            "intervals either; fit it again"
+        )
+    if not np.isfinite(part.uncertainty.inference.covariance).all():
+        raise ValueError(
+            "these coefficients are shrunken, and an interval would hide that bias; "
+            "fit with refit=True, or use l20.infer"
+        )
+    return part.uncertainty.inference
+
+
+def require_fixed_terms(selection: Selection) -> None:
+    """Refuse intervals that the selection has made too narrow."""
+    if selection.searched:
+        raise ValueError(
+            "these data chose the terms, so the usual intervals and p-values do not hold; "
+            "use l20.infer (or model.infer), or pass naive=True to ignore the selection"
+        )
+
+
+def upper_share(level: float) -> float:
+    """Return the probability below the upper end of a central interval."""
+    if isinstance(level, str | None) or not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return (1 + level) / 2
+
+
+def covariance(part: Part) -> Floats:
+    """Return each response's covariance, (q, P, P), with the intercept where every column is 0."""
+    known, m = inference(part), part.layout.width
+    move = np.kron(known.centre, np.eye(m))
+    slopes, matrices = slice(m, m + move.shape[1]), known.covariance.copy()
+    matrices[:, :m] -= move @ matrices[:, slopes]
+    matrices[:, :, :m] -= matrices[:, :, slopes] @ move.T
+    lost = known.freedom == 0
+    matrices[lost[:, None] | lost[:, :, None]] = np.nan
+    return matrices
+
+
+def coefficient_table(part: Part) -> Columns:
+    """Return a line for each term and output, with its coefficient and standard errors."""
+    return {
+        "term": np.repeat([INTERCEPT, *part.terms], len(part.outputs)),
+        "output": np.tile(part.outputs, len(part.coef)),
+        "coef": part.coef.ravel(),
+        "stderr": part.uncertainty.stderr.ravel(),
+        "model_stderr": part.uncertainty.model_stderr.ravel(),
+    }
+
+
+def interval_table(part: Part, level: float) -> Columns:
+    """Return `coefficient_table` with t intervals and p-values, and lines for the constants."""
+    known, share, names = inference(part), upper_share(level), part.layout.names
+    q, count = len(names), part.coef.size // len(names)
+    freedom = known.freedom[:, :count].reshape(q, len(part.coef), -1).swapaxes(0, 1).ravel()
+    table = coefficient_table(part)
+    tables = [table | _t_test(table["coef"], table["stderr"], freedom, share)]
+    ranges = dict(part.family.declaration.constants)
+    for place, name in enumerate(part.estimated, count):
+        shared = name in part.family.declaration.shared
+        own = slice(1 if shared else q)
+        values, freedom = part.constants[name][own], known.freedom[own, place]
+        stderr = np.where(freedom > 0, np.sqrt(known.covariance[own, place, place]), np.nan)
+        linked, slope = _link(values, ranges[name])
+        test = _t_test(linked, stderr * slope, freedom, share)
+        tables.append(
+            {
+                "term": [name] * len(values),
+                "output": [", ".join(names)] if shared else names,
+                "coef": values,
+                "stderr": stderr,
+                "model_stderr": known.constant_model_stderr[own, place - count],
+                **test,
+                **{end: _inverse_link(test[end], ranges[name]) for end in ("lower", "upper")},
+            }
+        )
+    return joined(tables)
+
+
+def joined(tables: list[Columns]) -> Columns:
+    """Return tables of the same columns, one under another."""
+    return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+
+
+def _t_test(values: Floats, stderr: Floats, freedom: Floats, share: float) -> Columns:
+    """Return the interval and the two-sided p-value for 0. With no error, the data say nothing."""
+    known = freedom > 0
+    with np.errstate(all="ignore"):
+        half = scipy.special.stdtrit(freedom, share) * stderr
+        return {
+            "lower": np.where(known, values - half, -np.inf),
+            "upper": np.where(known, values + half, np.inf),
+            "p": 2 * scipy.special.stdtr(freedom, -np.abs(values / stderr)),
+        }
+
+
+def _link(values: Floats, within: Support) -> tuple[Floats, Floats]:
+    """Return a constant on its range's link, the identity, a log or a logit, and the slope."""
+    ends = [(1, within.lo), (-1, within.hi)]
+    gaps = [(sign, sign * (values - end)) for sign, end in ends if np.isfinite(end)]
+    if not gaps:
+        return values, np.ones_like(values)
+    with np.errstate(all="ignore"):
+        return sum(sign * np.log(gap) for sign, gap in gaps), sum(1 / gap for _, gap in gaps)
+
+
+def _inverse_link(linked: Floats, within: Support) -> Floats:
+    lo, hi = within.lo, within.hi
+    with np.errstate(over="ignore"):
+        if np.isfinite(lo):
+            return lo + (
+                (hi - lo) * scipy.special.expit(linked) if np.isfinite(hi) else np.exp(linked)
+            )
+        return hi - np.exp(-linked) if np.isfinite(hi) else linked

@@ -1,0 +1,90 @@
+"""Scores corrected for leverage: HC3 for independent observations, and CR3 for clusters.
+
+A unit is an observation or a cluster, with score u and information Hᵤ out of the whole H. Leaving
+it out moves the coefficients by about (H − Hᵤ)⁻¹·u = H⁻¹·ũ, and ũ is its corrected score. With
+u = Z·g and Hᵤ = Z·W·Zᵀ, that is ũ = Z·(I − W·ZᵀH⁻¹Z)⁻¹·g, which needs no more than the smaller of
+the unit's size and the number of coefficients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from l20dsl.data.sampling import Sampling
+from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.glm.information import Information
+
+_FULL = 1e-7  # a leverage this near to 1 is 1
+_CELLS = 1 << 21  # of the largest array that a batch of units needs
+
+
+def corrected_scores(
+    A: Floats, inverse: Floats, at: Information, sampling: Sampling
+) -> tuple[Floats, Floats]:
+    """Return each unit's ũ, (units, P), and the variance that they miss, (P, P).
+
+    `inverse` is H⁻¹ over the coefficients on A, (s, n), and the constants. The constants are held
+    while a unit is left out, and their scores too are taken where the coefficients then lie.
+
+    Where a unit has leverage 1, as a level seen once has, its score is 0 whatever its y. The second
+    result is the variance that the model gives the scores in those directions.
+    """
+    (u, m, n), s = at.mixed.shape, len(A)
+    size, units = m * s, np.arange(n) if sampling.clusters is None else sampling.clusters
+    weights = sampling.weights if sampling.clusters is None else sampling.mass
+    scores, missed = np.zeros((units.max() + 1, size + u)), np.zeros_like(inverse)
+    cross, of_constants = inverse[:size, size:], at.score[m:]
+    if size:
+        held = inverse[:size, :size] - cross @ np.linalg.pinv(inverse[size:, size:]) @ cross.T
+        corrected = _of_coefficients(A, held, at, units, weights, sampling)
+        scores[:, :size], missed[:size, :size] = corrected
+        if u:
+            moves = (scores[:, :size] @ held)[units].reshape(n, m, s)
+            of_constants = of_constants + (at.mixed * np.einsum("nas,sn->an", moves, A)).sum(axis=1)
+    for place, score in enumerate(of_constants, size):
+        scores[:, place] = np.bincount(units, weights * score)
+    return scores, missed
+
+
+def _of_coefficients(
+    A: Floats, inverse: Floats, at: Information, units: Ints, weights: Floats, sampling: Sampling
+) -> tuple[Floats, Floats]:
+    """`corrected_scores` of the coefficients. A row has these `weights` in its unit's score."""
+    m, s, removed = at.mixed.shape[1], len(A), np.minimum(weights, sampling.mass)
+    scores, missed = np.zeros((units.max() + 1, m, s)), np.zeros((m, s, m, s))
+    by_column = inverse.reshape(m, s, m, s).transpose(1, 0, 2, 3).reshape(s, -1)
+    for rows in _batches(units, m * m * s):
+        (count, size), Z = rows.shape, A.T[rows]
+        W = at.in_eta(rows.ravel()).reshape(count, size, m, m) * removed[rows, None, None]
+        g = at.score[:m].T[rows] * weights[rows, None]
+        if size > s:
+            W = np.einsum("gti,gtab,gtj->giajb", Z, W, Z, optimize=True)
+            g, Z, size = Z.mT @ g, np.broadcast_to(np.eye(s), (count, s, s)), s
+        else:
+            W = W[:, :, :, None] * np.eye(size)[:, None, :, None]
+        W, g = W.reshape(count, size * m, -1), g.reshape(count, -1, 1)
+        K = (Z.reshape(-1, s) @ by_column).reshape(count, -1, s) @ Z.mT
+        K = K.reshape(count, size * m, m, size).mT.reshape(W.shape)
+        rest = (1 + _FULL) * np.eye(size * m) - W @ K
+        resolvent = np.linalg.inv(rest) if size * m > 1 else 1 / rest
+        full = _FULL * resolvent  # the projector onto the directions of leverage 1
+        corrected = resolvent @ (g - full @ g)
+        scores[units[rows[:, 0]]] = corrected.reshape(count, size, m).mT @ Z
+        if (lone := np.einsum("gii->g", full) > 0.5).any():
+            variance = full[lone] @ W[lone] @ full[lone].mT
+            variance *= sampling.weights[rows[lone]].mean(axis=1)[:, None, None]
+            variance = variance.reshape(-1, size, m, size, m)
+            missed += np.einsum("gti,gtaub,guj->aibj", Z[lone], variance, Z[lone], optimize=True)
+    return scores.reshape(-1, m * s), missed.reshape(m * s, m * s)
+
+
+def _batches(units: Ints, cells: int) -> Iterator[Ints]:
+    """Yield the rows of units of one size, (count, size), with `cells` allowed for each row."""
+    sizes = np.bincount(units)[units]
+    order = np.lexsort((units, sizes))
+    for size in np.unique(sizes).tolist():
+        rows = order[sizes[order] == size].reshape(-1, size)
+        step = max(_CELLS // (cells * size), 1)
+        yield from (rows[first : first + step] for first in range(0, len(rows), step))

@@ -1,0 +1,91 @@
+"""One response's fitted distribution on the normal scale: residuals and prediction intervals."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from l20dsl import distribution
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.errors import DeclarationError
+from l20dsl.language.declaration import Declaration, Shape
+
+_DRAWS = 400  # for a y of several columns, which has no cdf
+_INTERVAL_DRAWS = 2000
+_STEP = 1e-3  # of a standard error, for a derivative
+_FARTHEST = 7.0  # normal score, past which a probability rounds to 1
+
+
+def residuals(
+    declaration: Declaration,
+    y: Floats,
+    censored: Bools,
+    eta: Floats,
+    constants: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return Φ⁻¹(u), with u uniform between P(Y < y) and P(Y ≤ y), or past that if `censored`.
+
+    Classes give one row. Where y has several columns, each is placed among simulated draws.
+    """
+    below, at, above = _tails(declaration, y, eta, constants, rng)
+    u = rng.random(y[:1].shape if below.ndim == 1 else below.shape)
+    lower = np.where(censored, below + at + u * above, below + u * at)
+    upper = np.where(censored, (1 - u) * above, above + (1 - u) * at)
+    return np.sign(upper - lower) * scipy.special.ndtri(np.minimum(lower, upper).clip(min=1e-300))
+
+
+def interval(
+    declaration: Declaration, z: float, eta: Floats, constants: Floats, errors: Floats
+) -> Floats:
+    """Return the lower and upper limits for a new y, (2, columns, n), at normal scores of ∓z.
+
+    `errors`, (n, m, m), is the covariance of η's estimate. An error in η shifts the normal score
+    of a limit by some d, so the limit goes out to a score of z·√(1 + var d). For a normal y that
+    is the usual interval, and for any other it stays in the support. Where y has several columns,
+    the limits are those of simulated draws, at the estimate.
+    """
+    if declaration.supports[0].kind in ("classes", "circle"):
+        raise DeclarationError(f"the values of {declaration.name} have no order, so no interval")
+    if declaration.shape is Shape.ANY_LENGTH or len(declaration.supports) > 1:
+        rng = np.random.default_rng(0)
+        draws = [
+            distribution.sample(declaration, eta, constants, rng) for _ in range(_INTERVAL_DRAWS)
+        ]
+        return np.quantile(draws, scipy.special.ndtr([-z, z]), axis=0, method="inverted_cdf")
+
+    sizes, axes = np.linalg.eigh(errors)
+    shifts = _STEP * (axes * np.sqrt(sizes.clip(min=0))[:, None]).T
+    limits = []
+    for score in -z, z:
+        y = distribution.quantile(declaration, scipy.special.ndtr(score), eta, constants)[None]
+        at, *moved = (
+            scipy.special.ndtri(
+                distribution.cdf(declaration, y, eta + shift, constants).clip(1e-15, 1 - 1e-15)
+            )
+            for shift in (0, *shifts)
+        )
+        widened = score * np.sqrt(1 + np.square((moved - at) / _STEP).sum(axis=0))
+        share = scipy.special.ndtr(widened.clip(-_FARTHEST, _FARTHEST))
+        limits.append([distribution.quantile(declaration, share, eta, constants)])
+    return np.array(limits)
+
+
+def _tails(
+    declaration: Declaration, y: Floats, eta: Floats, constants: Floats, rng: np.random.Generator
+) -> tuple[Floats, ...]:
+    """Return P(Y < y), P(Y = y) and P(Y > y)."""
+    if declaration.supports[0].kind == "classes":
+        mass, side = distribution.mean(declaration, eta, constants), np.arange(len(y))[:, None]
+        side = np.sign(side - y.argmax(axis=0))
+        return tuple((mass * (side == sign)).sum(axis=0) for sign in (-1, 0, 1))
+    if len(y) == 1:
+        up_to = distribution.cdf(declaration, y, eta, constants)
+        at = np.exp(distribution.logpdf(declaration, y, eta, constants))
+        at *= declaration.supports[0].discrete
+        return up_to - at, at, 1 - up_to
+    below, above = np.zeros_like(y), np.zeros_like(y)
+    for _ in range(_DRAWS):
+        draw = distribution.sample(declaration, eta, constants, rng)
+        below, above = below + (draw < y) / (_DRAWS + 1), above + (draw > y) / (_DRAWS + 1)
+    return below, 1 - below - above, above

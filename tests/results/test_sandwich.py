@@ -1,0 +1,185 @@
+"""Standard errors and covariances, against R and against their definitions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tables
+from numpy.testing import assert_allclose
+from real_tables import records
+from scipy import differentiate, stats
+
+import l20dsl as l20
+from l20dsl import families
+
+MORE = records("reference_more")
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60, 2)) * [1, 30] + [0, 100]
+A = np.c_[np.ones(60), X]
+COUNTS = rng.negative_binomial(2, 2 / (2 + np.exp(1 + X[:, 0] / 2)))
+WEIGHTS = rng.lognormal(size=60)
+
+
+def jackknife(scores, hessians, units):
+    """Σ δδᵀ, where δ is one Newton step from the fit to the fit without a unit."""
+    parts = ((hessians[units == g].sum(0), scores[units == g].sum(0)) for g in np.unique(units))
+    steps = np.array([np.linalg.lstsq(hessians.sum(0) - H, u, 1e-13)[0] for H, u in parts])
+    return steps.T @ steps
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 2, np.sqrt(np.arange(60)) // 1])
+def test_the_sandwich_is_the_one_step_jackknife_on_the_observed_hessian(weights, clusters):
+    y, w = COUNTS + 0.5, np.ones(60) if weights is None else weights
+    fit = l20.fit(X, y, families.gamma.given(shape=1), k=2, weights=weights, clusters=clusters)
+    ratio, units = y / fit.predict(X), np.arange(60) if clusters is None else clusters
+    hessians = np.einsum("n,ni,nj->nij", w * ratio, A, A)
+    expected = jackknife((w * (1 - ratio))[:, None] * A, hessians, units)
+    assert_allclose(fit.covariance[0], expected, rtol=1e-4)
+    assert_allclose(fit.to_frame()["stderr"] ** 2, expected.diagonal(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 2, np.arange(60) // 6])
+def test_classes_too(clusters):
+    y = np.digitize(X[:, 0] + np.random.default_rng(1).logistic(size=60), [-1, 1])
+    fit = l20.fit(X, y, families.multinomial, k=2, clusters=clusters)
+    p = fit.predict(X)
+    W = p[:, :, None] * (np.eye(3) - p[:, None])
+    scores = np.einsum("ni,na->nia", A, p - np.eye(3)[y]).reshape(60, 9)
+    hessians = np.einsum("ni,nab,nj->niajb", A, W, A).reshape(60, 9, 9)
+    expected = jackknife(scores, hessians, np.arange(60) if clusters is None else clusters)
+    assert_allclose(fit.covariance[0], expected, rtol=1e-3, atol=1e-9)
+
+
+def test_a_gaussian_has_the_textbook_hc3_and_dispersion_is_pearsons():
+    fit, hat = l20.fit(X, COUNTS, families.gaussian, k=2), np.linalg.pinv(A)
+    errors = (COUNTS - fit.predict(X)) / (1 - (A @ hat).diagonal())
+    assert_allclose(fit.stderr[:, 0], np.linalg.norm(hat * errors, axis=1)[1:], rtol=1e-5)
+    counts = l20.fit(X, COUNTS, families.poisson, k=2)
+    assert_allclose(
+        counts.dispersion, ((COUNTS / counts.predict(X) - 1) ** 2) @ counts.predict(X) / 57
+    )
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 3])
+def test_repeats_are_repeated_rows_and_the_scale_of_weights_is_nothing(clusters):
+    repeats = np.arange(60) % 4
+    rows, family = np.repeat(np.arange(60), repeats), families.negative_binomial
+    short = l20.fit(X, COUNTS, family, k=2, repeats=repeats, weights=WEIGHTS, clusters=clusters)
+    labels = None if clusters is None else clusters[rows]
+    long = l20.fit(X[rows], COUNTS[rows], family, k=2, weights=1e3 * WEIGHTS[rows], clusters=labels)
+    pd.testing.assert_frame_equal(short.intervals(), long.intervals(), rtol=1e-4)
+
+
+def test_a_missing_response_has_the_errors_of_its_own_rows():
+    Y = np.c_[COUNTS, np.where(np.arange(60) % 3, COUNTS[::-1], np.nan)]
+    both, seen = l20.fit(X, Y, families.gaussian, k=2, missing="drop"), np.arange(60) % 3 > 0
+    alone = l20.fit(X[seen], Y[seen, 1], families.gaussian, k=2)
+    assert_allclose(both.covariance[1], alone.covariance[0], rtol=1e-4, atol=1e-6)
+    assert_allclose(
+        both.intervals().query("output == 'y2'")["p"], alone.intervals()["p"], rtol=1e-3
+    )
+    assert both.summary().split()[-1] == "40"
+
+
+def test_a_shared_constant_is_that_of_the_stacked_responses():
+    Y, family = np.c_[COUNTS, COUNTS[::-1]], families.gamma
+    shared = l20.fit(X, Y + 0.5, family.sharing("shape"), k=2)
+    stacked = l20.fit(
+        np.kron(np.eye(2), A),
+        Y.T.ravel() + 0.5,
+        family,
+        k=6,
+        intercept=False,
+        clusters=np.tile(np.arange(60), 2),
+    )
+    assert shared.parameters == stacked.parameters == 7
+    expected = stacked.covariance[0][np.ix_(*[[4, 5, 6, 7]] * 2)]
+    assert_allclose(shared.covariance[1], expected, rtol=1e-3, atol=1e-8)
+    assert shared.intervals()["term"].tolist().count("shape") == 1
+
+
+def test_model_errors_allow_for_estimated_constants():
+    y = X[:, 0] + np.random.default_rng(2).standard_t(3, 60)
+    fit = l20.fit(X[:, :1], y, families.student_t, k=1).intervals().set_index("term")
+
+    def loss(v):
+        eta = v[0][..., None] + v[1][..., None] * X[:, 0]
+        named = dict(zip(fit.index[2:], v[2:, ..., None], strict=True))
+        return -stats.t.logpdf(y, loc=eta, **named).sum(axis=-1)
+
+    H = differentiate.hessian(loss, fit["coef"].to_numpy(), initial_step=0.05).ddf
+    assert_allclose(fit["model_stderr"], np.sqrt(np.linalg.inv(H).diagonal()), rtol=1e-3)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 2, np.arange(60) // 10])
+def test_a_level_seen_once_has_the_error_of_one_observation(clusters):
+    y = np.random.default_rng(3).normal(size=60)
+    fit = l20.fit(np.c_[X, np.arange(60) == 7], y, families.gaussian, k=3, clusters=clusters)
+    assert fit.stderr[2, 0] == pytest.approx(y.std(), rel=0.15)
+
+
+def test_a_column_far_from_zero_changes_nothing():
+    near, far = (l20.fit(X + shift, COUNTS, families.gaussian, k=2) for shift in (0, 1e9))
+    assert_allclose(near.stderr, far.stderr, rtol=1e-5)
+    assert_allclose(near.predict_interval(X), far.predict_interval(X + 1e9), rtol=1e-4)
+
+
+def test_only_what_diverges_loses_its_error():
+    table = tables.frame("epil")
+    model = l20.Model(families.poisson(l20.dense("C(subject) + V4")).observe("y"))
+    with pytest.warns(l20.SeparationWarning):
+        found = model.fit(table).intervals()
+    lost = found["term"].str.contains("58")
+    assert found[lost][["lower", "upper"]].to_numpy().tolist() == [[-np.inf, np.inf]]
+    limit = model.fit(table[table["subject"] != 58]).intervals()
+    for column in "coef", "stderr", "model_stderr":
+        assert_allclose(found[~lost][column], limit[column], rtol=1e-3, atol=1e-3)
+
+
+def test_multinomial_errors_match_r_on_contrasts():
+    record, table = tables.REFERENCE["wine_multinomial"], tables.frame("wine")
+    X, y = table[record["predictors"]], table["class"]
+    fit = l20.fit(X, y, families.multinomial, k=3)
+    p, A = fit.predict(X), np.c_[np.ones(len(X)), X]
+    H = np.einsum("ni,nab,nj->iajb", A, p[:, :, None] * (np.eye(3) - p[:, None]), A)
+    V, contrasts = (
+        np.linalg.pinv(H.reshape(12, 12), 1e-12),
+        np.kron(np.eye(4), [[-1, 1, 0], [-1, 0, 1]]),
+    )
+    assert_allclose(
+        np.sqrt(np.diag(contrasts @ V @ contrasts.T)), np.ravel(record["se"]), rtol=1e-4
+    )
+    assert_allclose(fit.to_frame()["model_stderr"], np.sqrt(V.diagonal()), rtol=1e-4)
+
+
+def test_clustered_errors_match_r():
+    table, terms = tables.frame("epil"), "C(trt, baseline='placebo') + log(base) + log(age) + V4"
+    fit = l20.Model(families.poisson(l20.dense(terms)).observe("y")).fit(table, clusters="subject")
+    # R corrects the residuals by the transpose of a cluster's hat matrix, which is not symmetric.
+    assert_allclose(fit.to_frame()["stderr"], MORE["epil_clusters"]["se_hc3"], rtol=0.021)
+
+
+@pytest.mark.parametrize(("name", "clusters"), [("weights", None), ("clusters", "psu")])
+def test_survey_errors_match_r_but_for_leverage(name, clusters):
+    model = l20.Model(families.bernoulli(l20.dense("diabetes + zinc")).observe("highbp"))
+    fit = model.fit(tables.frame("nhanes2"), weights="finalwgt", clusters=clusters, missing="drop")
+    ratios = fit.to_frame()["stderr"] / MORE[f"nhanes_{name}"]["se"]
+    assert ratios.between(1, 1.03 if clusters else 1.01).all()
+
+
+PBC, NMES = "age + edema + log(bili) + log(albumin)", "chronic + age + school"
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "terms", "observed"),
+    [
+        ("pbc_weibull", families.weibull, PBC, {"responses": "time", "event": "dead"}),
+        ("pbc_lognormal", families.lognormal, PBC, {"responses": "time", "event": "dead"}),
+        ("nmes_tobit", families.gaussian.censored(lo=0), NMES, {"responses": "visits"}),
+        ("nmes_inflated", families.poisson.inflated(0), NMES, {"responses": "visits"}),
+    ],
+)
+def test_model_errors_match_r(name, family, terms, observed):
+    model = l20.Model(family(l20.dense(terms)).observe(**observed))
+    errors = model.fit(tables.frame(MORE[name]["file"])).to_frame()["model_stderr"]
+    assert_allclose(errors, MORE[name]["se"][: len(errors)], rtol=1e-3)
