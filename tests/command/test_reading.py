@@ -1,7 +1,10 @@
 import gzip
 import re
+from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -173,3 +176,86 @@ def test_an_ambiguous_mark_takes_an_option(fit):
 )
 def test_a_flaw_is_named(fit, text, message):
     assert message in fit(text).error
+
+
+def test_a_header_in_another_case_is_matched(fit):
+    assert fit(HEADER.upper() + "".join(BODY)).json["loglik"] == fit(CLEAN).json["loglik"]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", " #N/A", "."])
+@pytest.mark.parametrize("text", [CLEAN, GERMAN])
+def test_a_row_of_gaps_is_counted_and_an_empty_row_is_not(fit, text, gap):
+    separator = ";" if text is GERMAN else ","
+    text += f"{separator * 3}\n{separator.join(['north', gap, gap, gap])}\n"
+    assert 'row 9, column "dose" is missing' in fit(text).error
+    assert fit(text, "--missing", "drop").json["loglik"] == pytest.approx(fit(CLEAN).json["loglik"])
+    assert 'row 3, column "x" is missing' in fit("x,y\n1,2\n2,5\nNA,NA\n3,4\n").error
+
+
+def test_what_comes_late_in_a_long_file_is_heeded(fit):
+    rows = "".join(f"{i % 7};{i % 5};{i % 3}\n" for i in range(500))
+    late = fit(f"x;z;y\n{rows}1.250;0,5;9\n").json
+    assert late == fit(f"x;z;y\n{rows}1250;0.5;9\n").json
+    assert "row 501, column \"z\" = 'lost'" in fit(f"x;z;y\n{rows}1;lost;9\n").error
+    assert "row 501 has 4 cells" in fit(f"x;z;y\n{rows}1;2;3;4\n").error
+
+
+def test_labels_keep_their_spelling(fit):
+    text = "g,y\n" + "".join(f"{g},{y}\n" for y, g in enumerate(["1.1", "1.10", "07"] * 2))
+    for words in ("--factor", "g"), ("--sparse", "C(g)"):
+        assert fit(text, *words).json["responses"]["y"]["terms"][1:] == ["g[1.10]", "g[07]"]
+
+
+def test_a_row_may_be_longer_than_a_line_of_most_parsers(fit):
+    X = np.random.default_rng(0).normal(size=(8, 7000))
+    names = [f"a gene with a long name {j}" for j in range(7000)]
+    pd.DataFrame(X, columns=names).assign(y=X[:, 7]).to_csv("data.csv", index=False)
+    assert fit(None, "--k", 1).json["selected"] == [names[7]]
+
+
+def test_a_parquet_index_is_an_id_and_its_decimals_are_exact(fit, run):
+    expected = fit(CLEAN).json
+    frame = pd.read_csv("data.csv", keep_default_na=False).rename_axis("patient").iloc[::-1]
+    frame["income"] = [Decimal(f"{value:.30f}") for value in frame.income]
+    frame.to_parquet("data.parquet", index=True)
+    found = fit(None, "--k", 9, "--save", "fit.json", file="data.parquet").json
+    assert found["loglik"] == pytest.approx(expected["loglik"])
+    assert run("predict", "fit.json", "data.parquet", "--json").json["patient"] == list("76543210")
+
+
+@pytest.fixture
+def book():
+    book = openpyxl.Workbook()
+    for line in [HEADER, *BODY]:
+        book.active.append(line.strip().split(","))
+    return book
+
+
+def test_a_hidden_sheet_is_read_only_by_name(fit, book):
+    book.copy_worksheet(book.active).title = "new"
+    book["Sheet"]["D2"], book["Sheet"].sheet_state, book.active = 99, "hidden", 1
+    book.save("data.xlsx")
+    assert fit(None, file="data.xlsx").json == fit(CLEAN).json
+    assert fit(None, "--sheet", "Sheet", file="data.xlsx").json != fit(CLEAN).json
+    assert "no sheet called 'old'" in fit(None, "--sheet", "old", file="data.xlsx").error
+    assert "no --sheet" in fit(CLEAN, "--sheet", "old").error
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["#N/A", "#DIV/0!", "#REF!", "#VALUE!"], 'row 9, column "site" is missing'),
+        (["=A2", "=B2", "=C2", "=D2"], "has a formula that was never calculated"),
+    ],
+)
+def test_rows_of_errors_and_uncalculated_formulas_do_not_vanish(fit, book, row, message):
+    book.active.append(row)
+    book.save("data.xlsx")
+    assert message in fit(None, file="data.xlsx").error
+
+
+def test_an_uncalculated_column_matters_only_if_it_is_read(fit, book):
+    book.active["E1"], book.active["E2"] = "twice", "=2*B2"
+    book.save("data.xlsx")
+    assert "cell E2" in fit(None, "--missing", "fill", file="data.xlsx").error
+    assert fit(None, "--drop", "twice", file="data.xlsx").json == fit(CLEAN).json
