@@ -112,7 +112,7 @@ def _t_test(values: Floats, stderr: Floats, freedom: Floats, share: float) -> Co
         return {
             "lower": np.where(known, values - half, -np.inf),
             "upper": np.where(known, values + half, np.inf),
-            "p": 2 * scipy.special.stdtr(freedom, -np.abs(values / stderr)),
+            "p": np.where(known, 2 * scipy.special.stdtr(freedom, -np.abs(values / stderr)), 1),
         }
 
 
