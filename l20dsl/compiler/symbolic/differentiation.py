@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 
 import sympy as sp
@@ -72,12 +72,9 @@ def differentiated(declaration: Declaration) -> Differentiated:
     else:
         curvature = _from_entries(lambda a, b: derivative(gradient[a], eta[b]), len(eta))
     _require_curvature(declaration, curvature)
-
-    def guarded(vector: Vector) -> Vector:
-        return tuple(_zeros_win(entry, declaration) for entry in vector)
-
-    (loss,) = guarded((derived.loss,))
-    return Differentiated(loss, guarded(gradient), tuple(map(guarded, curvature)), derived.limits)
+    guard = _zeros_win(declaration)
+    slopes, *bends = (tuple(map(guard, vector)) for vector in (gradient, *curvature))
+    return Differentiated(guard(derived.loss), slopes, tuple(bends), derived.limits)
 
 
 def with_barrier(declaration: Declaration, weight: sp.Symbol) -> Differentiated:
@@ -174,23 +171,30 @@ def _mean(declaration: Declaration) -> Vector:
     return tuple(min(pair, key=size) for pair in zip(direct, cancelled, strict=True))
 
 
-def _zeros_win(expression: sp.Expr, declaration: Declaration) -> sp.Expr:
-    """Keep 0·∞ out of the products of an exponential in η with a factor that is exactly 0.
+def _zeros_win(declaration: Declaration) -> Callable[[sp.Expr], sp.Expr]:
+    """Return a rewriting that keeps 0·∞ out of products of an exponential in η with an exact 0.
 
     Such a factor is a coefficient that some y makes 0, or one that decays like exp(−eˣ).
     """
     parts, signs = formulas(declaration), Signs(declaration)
 
-    def grows(factor: sp.Expr) -> bool:
-        return any(function.has(*parts.eta) for function in factor.atoms(sp.exp))
+    @cache
+    def grows(part: sp.Expr) -> bool:
+        return part.has(*parts.eta) if isinstance(part, sp.exp) else any(map(grows, part.args))
 
     def decays(factor: sp.Expr) -> bool:
         if isinstance(factor, sp.exp | p.sigmoid):
             return grows(factor.args[0])
         return isinstance(factor, p.gumbel_slope)
 
-    def guard(product: sp.Expr) -> sp.Expr:
-        fast, others = sp.sift(product.args, decays, binary=True)
+    @cache
+    def guarded(part: sp.Expr) -> sp.Expr:
+        if not grows(part):
+            return part
+        part = part.func(*map(guarded, part.args))
+        if not part.is_Mul:
+            return part
+        fast, others = sp.sift(part.args, decays, binary=True)
         coefficient, varying = sp.Mul(*others).as_independent(*parts.eta, as_Add=False)
         if fast and grows(varying):
             varying = p.times(sp.Mul(*fast), varying)
@@ -199,6 +203,4 @@ def _zeros_win(expression: sp.Expr, declaration: Declaration) -> sp.Expr:
         vanishes = coefficient.has(*parts.y) and grows(varying) and not signs.sign(coefficient)
         return p.times(coefficient, varying) if vanishes else sp.Mul(coefficient, varying)
 
-    if not expression.has(sp.exp):
-        return expression
-    return expression.replace(lambda part: part.is_Mul and grows(part), guard)
+    return guarded

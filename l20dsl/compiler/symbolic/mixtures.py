@@ -6,7 +6,7 @@ points that hold mass. So any probability is one sum of the root's own, however 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -121,12 +121,20 @@ class Mixture:
                 there.append(
                     _only_if(part.span.holds(point), Part(part.weight, Range(point, point)))
                 )
-        return self._total((part for part in there if part.weight != -sp.oo), atom.condition)
+        return self._total([part for part in there if part.weight != -sp.oo], atom.condition)
 
-    def _total(self, parts: Iterable[Part], needed: sp.Expr = sp.S.One) -> sp.Expr:
-        return log_sum(
-            *(w + (self.tails.over(span, needed) if span else 0) for w, span, _ in parts)
-        )
+    def _total(self, parts: Sequence[Part], needed: sp.Expr = sp.S.One) -> sp.Expr:
+        """Return the log of the parts' mass, in as small an expression as can be accurate."""
+        if not parts:
+            return -sp.oo
+        shared = sp.Add(*set.intersection(*(set(sp.Add.make_args(w)) for w, _, _ in parts)))
+        logs = [w - shared + (self.tails.over(s, needed) if s else 0) for w, s, _ in parts]
+        for part, log in zip(parts, logs, strict=True):
+            # An inflated point's own mass is never near underflow, so it can serve as the unit.
+            if part.span is None and not log.has(-sp.oo) and len(logs) > 1:
+                logs.remove(log)
+                return shared + log + p.softplus(log_sum(*logs) - log)
+        return shared + log_sum(*logs)
 
 
 def mixture(declaration: Declaration, tails: Tails) -> Mixture:
@@ -156,4 +164,4 @@ def _scaled(parts: Iterable[Part], log_factor: sp.Expr) -> tuple[Part, ...]:
 
 
 def _only_if(condition: sp.Expr, part: Part) -> Part:
-    return part._replace(weight=provided(condition, lambda: part.weight))
+    return part._replace(weight=part.weight + provided(condition, lambda: sp.S.Zero))

@@ -19,7 +19,7 @@ from l20dsl.compiler.symbolic.stable import stable_log
 from l20dsl.language.declaration import Declaration
 
 # A density that underflows everywhere must give −inf, and not the NaN of −inf − (−inf).
-_LOWEST = -(sp.Integer(10) ** 300)
+_LOWEST = sp.Float(-1e300)
 
 
 def exceeds(a: sp.Expr, b: sp.Expr, or_equals: bool = False) -> sp.Expr:
