@@ -18,5 +18,6 @@ beta = Family(
     domain=("theta1 > 0", "theta2 > 0"),
     theta=("exp(eta1)", "exp(eta2)"),
     mean="theta1/(theta1 + theta2)",
+    cdf="betainc(theta1, theta2, y)",
     sampler=_draw,
 )

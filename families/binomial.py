@@ -16,5 +16,6 @@ binomial = Family(
     T="y",
     phi="trials*log(1 + exp(theta))",
     constants={"trials": counts},
+    cdf="betainc(trials - y, y + 1, 1/(1 + exp(theta)))",
     sampler=_draw,
 )

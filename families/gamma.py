@@ -18,5 +18,6 @@ gamma = Family(
     domain="theta < 0",
     constants={"shape": positive},
     mean="-1/theta",
+    cdf="gammainc(shape, -shape*theta*y)",
     sampler=_draw,
 ).with_link("log")

@@ -17,6 +17,6 @@ gaussian = Family(
     phi="theta**2/(2*variance)",
     constants={"variance": positive},
     mean="theta",
-    cdf="erfc((theta - y)/sqrt(2*variance))/2",
+    cdf="ndtr((y - theta)/sqrt(variance))",
     sampler=_draw,
 )

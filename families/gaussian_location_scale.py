@@ -19,5 +19,6 @@ gaussian_location_scale = Family(
     domain="theta2 < 0",
     theta=("eta1*exp(-eta2)", "-exp(-eta2)/2"),
     mean="-theta1/(2*theta2)",
+    cdf="ndtr((y + theta1/(2*theta2))*sqrt(-2*theta2))",
     sampler=_draw,
 )

@@ -17,6 +17,6 @@ lognormal = Family(
     phi="theta**2/(2*variance)",
     constants={"variance": positive},
     mean="exp(theta + variance/2)",
-    cdf="erfc((theta - log(y))/sqrt(2*variance))/2",
+    cdf="ndtr((log(y) - theta)/sqrt(variance))",
     sampler=_draw,
 )

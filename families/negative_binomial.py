@@ -17,5 +17,6 @@ negative_binomial = Family(
     phi="-r*log(1 - exp(theta))",
     domain="theta < 0",
     constants={"r": positive},
+    cdf="betainc(r, y + 1, 1 - exp(theta))",
     sampler=_draw,
 ).with_link("log")

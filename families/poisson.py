@@ -15,5 +15,6 @@ poisson = Family(
     h="1/factorial(y)",
     T="y",
     phi="exp(theta)",
+    cdf="gammaincc(y + 1, exp(theta))",
     sampler=_draw,
 )

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from l20dsl import cache
 from l20dsl.compiler import linking, start
-from l20dsl.compiler.pointers import invoke
 from l20dsl.compiler.program import Plan
 from l20dsl.compiler.rescue import Rescued
 from l20dsl.dtypes import Floats
 from l20dsl.jit import compiled
 from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.pointers import invoke
 
 
 class CompiledKernel:

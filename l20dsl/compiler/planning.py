@@ -16,11 +16,11 @@ from l20dsl.compiler.symbolic.components import per_component
 from l20dsl.compiler.symbolic.differentiation import Differentiated, differentiated, with_barrier
 from l20dsl.compiler.symbolic.likelihood import likelihood
 from l20dsl.compiler.symbolic.links import has_affine_link, root
-from l20dsl.compiler.symbolic.normaliser import moment
 from l20dsl.compiler.symbolic.primitives import held
 from l20dsl.compiler.symbolic.saturation import saturated_eta
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.symbolic.summation import moment
 from l20dsl.compiler.translation import Translator
 from l20dsl.language.declaration import Declaration, Shape
 

@@ -20,10 +20,11 @@ from l20dsl.compiler.symbolic.differentiation import gradient_of
 from l20dsl.compiler.symbolic.formulas import Formulas, formulas
 from l20dsl.compiler.symbolic.likelihood import likelihood, mixture_of
 from l20dsl.compiler.symbolic.links import Limit, root
-from l20dsl.compiler.symbolic.normaliser import cumulant, log_h, moment, summation
+from l20dsl.compiler.symbolic.normaliser import cumulant, log_h
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.symbolic.summation import moment
 from l20dsl.compiler.symbolic.tails import Range
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
@@ -166,28 +167,19 @@ class Translator:
 
     def _call(self, function: sp.Expr) -> tuple[Routine, Sequence[sp.Expr], int] | None:
         if isinstance(function, moment):
-            m, index, *parameters = function.args
-            routine, edges = self._normaliser
-            return routine, (m, sp.Integer(len(edges)), *edges, *parameters), int(index)
+            return self._summation(function), function.given, int(function.args[0])
         if isinstance(function, root):
             return self._inverse_mean, function.args[1:], int(function.args[0])
         return None
 
-    @cached_property
-    def _normaliser(self) -> tuple[Routine, tuple[sp.Expr, ...]]:
-        """The routine's arguments are m, the number of edges, the edges, θ and the constants."""
-        parts, sum_ = self.parts, summation(self.declaration)
-        parameters = _rows(
-            "parameters", (*parts.theta, *parts.constants), True, 2 + len(sum_.edges)
-        )
-        to = self.lowering(
-            {sum_.point: Slot("points", label="y" if sum_.point.name == "y" else "y0")} | parameters
-        )
-        values = map(to.value, (sum_.log_weight, *sum_.T))
-        note = "At each point of the support: log h + theta·T, then T."
-        inner = _inner(to, "summand", list(values), note)
-        m = len(parts.theta)
-        return Routine(sum_.method, inner, 2 + 2 * m + m * m), sum_.edges
+    def _summation(self, function: moment) -> Routine:
+        sum_, first = function.summation, len(function.given) - len(function.parameters)
+        inputs = _rows("parameters", function.parameters, True, first)
+        to = self.lowering({sum_.point: Slot("points", label="point__")} | inputs)
+        values = map(to.value, (sum_.log_weight, *sum_.statistics, *function.guides))
+        note = "At each point: the log-weight, its statistics, and guides to its modes."
+        inner, m = _inner(to, "summand", list(values), note), len(sum_.statistics)
+        return Routine(sum_.method, inner, 2 + 2 * m + m * m)
 
     @cached_property
     def _inverse_mean(self) -> Routine:

@@ -5,7 +5,6 @@ It has three sources: h, T and φ; a `logpdf` or `loss`; and combinators over ei
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,10 +12,9 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import multiplied_out, tidy
-from l20dsl.compiler.symbolic.components import Reduction
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.gammas import with_rising_factorials, with_stirling
-from l20dsl.compiler.symbolic.links import Limit, bare_margin, compose, limits
+from l20dsl.compiler.symbolic.links import Limit, bare_margin, compose, limits, must_be_positive
 from l20dsl.compiler.symbolic.mixtures import Mixture, mixture
 from l20dsl.compiler.symbolic.normaliser import log_h
 from l20dsl.compiler.symbolic.saturation import split, unsaturated
@@ -85,7 +83,7 @@ def root_likelihood(declaration: Declaration) -> Likelihood:
     logpdf = with_rising_factorials(tidy(logpdf), stated.y)
     base, loss = (-logpdf).as_independent(*parts.eta, as_Add=True)
     signs = Signs(root)
-    margins = dict.fromkeys(bare_margin(argument, signs) for argument in _partial_arguments(loss))
+    margins = dict.fromkeys(bare_margin(argument, signs) for argument in must_be_positive(loss))
     implied = (Limit(g) for g in margins if g.has(*parts.eta) and not signs.nonnegative(g))
     return Likelihood(loss, with_stirling(base), tuple(dict.fromkeys((*bounds, *implied))))
 
@@ -104,17 +102,3 @@ def _exponential(root: Declaration, modelled: set[sp.Symbol]) -> tuple[sp.Expr, 
 
 def _number_of_symbols(expression: sp.Expr) -> int:
     return sum(node.is_Symbol for node in sp.preorder_traversal(expression))
-
-
-def _partial_arguments(expression: sp.Expr) -> Iterator[sp.Expr]:
-    """Yield what must be positive for the logarithms and roots that no condition guards."""
-    if isinstance(expression, p.choose | p.times | p.Flat) or (
-        expression.is_Mul and any(isinstance(factor, p.Indicator) for factor in expression.args)
-    ):
-        return
-    if isinstance(expression, sp.log) or (expression.is_Pow and not expression.exp.is_integer):
-        yield expression.args[0]
-    elif isinstance(expression, p.log1p):
-        yield 1 + expression.args[0]
-    for argument in () if isinstance(expression, Reduction) else expression.args:
-        yield from _partial_arguments(argument)

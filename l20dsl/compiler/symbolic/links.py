@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -65,9 +65,23 @@ def link(declaration: Declaration) -> Link:
     if declaration.link is not None:
         return _named_link(declaration, declaration.link)
     theta = tuple(map(spelled, parts.theta_of_eta or parts.eta))
-    functions = sp.ordered(sp.Tuple(*theta).atoms(sp.log, sp.Pow))
-    partial = (f for f in functions if isinstance(f, sp.log) or not f.exp.is_integer)
-    return Link(theta, tuple(function.args[0] for function in partial))
+    return Link(theta, tuple(dict.fromkeys(g for value in theta for g in must_be_positive(value))))
+
+
+def must_be_positive(part: sp.Expr) -> Iterator[sp.Expr]:
+    """Yield the arguments of logarithms and roots, each as 1 where a condition switches it off."""
+    if isinstance(part, p.choose):
+        condition, a, b = part.args
+        yield from (p.choose(condition, g, 1) for g in must_be_positive(a))
+        yield from (p.choose(condition, 1, g) for g in must_be_positive(b))
+    elif isinstance(part, p.times):
+        off = p.equal(part.args[0], 0)
+        yield from (p.choose(off, 1, g) for g in must_be_positive(part.args[1]))
+    elif not isinstance(part, p.Flat):
+        if isinstance(part, sp.log | p.log1p) or (part.is_Pow and not part.exp.is_integer):
+            yield part.args[0] + int(isinstance(part, p.log1p))
+        on = sp.Mul(*(f for f in part.args if part.is_Mul and isinstance(f, p.Indicator)))
+        yield from (p.choose(on, g, 1) for inner in part.args for g in must_be_positive(inner))
 
 
 def is_affine(expression: sp.Expr, eta: Sequence[sp.Symbol]) -> bool:

@@ -15,10 +15,11 @@ from l20dsl.compiler.symbolic.components import Total, per_component
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.likelihood import likelihood, root_likelihood
 from l20dsl.compiler.symbolic.links import bare_margin, has_affine_link, is_affine, link, root
-from l20dsl.compiler.symbolic.normaliser import cumulant, moment
+from l20dsl.compiler.symbolic.normaliser import cumulant
 from l20dsl.compiler.symbolic.signs import Signs, ends
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.symbolic.summation import moment
 from l20dsl.language.combinators import Hurdle, Truncated
 from l20dsl.language.declaration import Declaration, Shape
 

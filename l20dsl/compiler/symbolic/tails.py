@@ -16,6 +16,7 @@ from l20dsl.compiler.symbolic.links import compose
 from l20dsl.compiler.symbolic.signs import ends
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable_log
+from l20dsl.compiler.symbolic.summation import log_mass
 from l20dsl.language.declaration import Declaration
 
 # A density that underflows everywhere must give −inf, and not the NaN of −inf − (−inf).
@@ -122,8 +123,6 @@ class Tails:
         if self.discrete and lo.is_finite and (lo - 1, hi) == self.whole[:2]:
             return log_complement(self.at(lo - 1))
         if self._root.cdf is None or self._root.supports[0].atoms:
-            from l20dsl.compiler.symbolic.summation import log_mass
-
             if needed != 1:
                 lo, hi = p.choose(needed, lo, 1), p.choose(needed, hi, 0)
             eta = formulas(self.declaration).eta
