@@ -60,6 +60,8 @@ class Block:
     unknown: tuple[Unknown, ...]
     enters: Bools  # (m, fixed columns + 1)
     weights: Floats = None  # type: ignore[assignment]  # (q or 1, n); `Problem` fills in None
+    correlated: bool = False  # whether a fit estimates the correlation of the responses' residuals
+    correlation: Floats | None = None  # (q, q): that estimate, for the loss on new rows
 
     @property
     def q(self) -> int:
@@ -78,6 +80,15 @@ class Block:
     def totals(self) -> Floats:
         """Each response's summed weights, (q,)."""
         return self.weights.sum(axis=1).repeat(self.q // len(self.weights))
+
+    @property
+    def shrinkage(self) -> float:
+        """The identity's share in a correlation: enough pseudo-observations to make three a response."""
+        return max(0.0, 1 - float(self.totals[0]) / (3 * self.q)) if self.correlated else 0.0
+
+    @property
+    def coupled(self) -> bool:
+        return getattr(self.kernel, "coupled", False)
 
     def weights_of(self, r: int) -> Floats:
         """Return response r's weights, (n,)."""
@@ -218,7 +229,9 @@ class Problem:
         """
         if any(block.unknown for block in self.blocks):
             block, *others = self.blocks
-            return block.scaled and block.steady and not (others or penalty.ridge)
+            return (
+                block.scaled and block.steady and not (others or penalty.ridge or block.correlated)
+            )
         return all(b.steady or (b.kernel.quadratic and b.q <= MOST_LAYERS) for b in self.blocks)
 
     def columns(self, support: Subset) -> Ints:
@@ -253,6 +266,7 @@ class Estimate:
     status: Ints  # one of those in `newton`
     slack: Floats  # how far the weak ridge holds a separated response above its infimum
     edge: Bools  # whether an estimated constant lies at the end of its range
+    correlation: Floats  # (q, q) if the block is `correlated`, and otherwise (q, 0)
 
     @classmethod
     def at_zero(cls, block: Block, s: int, ridge: float) -> Estimate:
@@ -270,6 +284,7 @@ class Estimate:
             status=np.zeros(q, np.int64),
             slack=np.zeros(q),
             edge=np.zeros(q, bool),
+            correlation=np.eye(q, q * block.correlated),
         )
 
     @property

@@ -65,7 +65,7 @@ def descend(
     (q, m, s), (A, intercept), e = estimate.coef.shape, columns, estimate
     if free is None:
         free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
-    objective = hessian.Objective(A, free, int(intercept), block.steady)
+    objective = hessian.Objective(A, free, int(intercept), block.steady, block.coupled)
     before, start = neighbour or (A, np.empty((q, m, 0)))
     losses, n = np.empty((q, 2)), A.shape[1]
     work = q * n * m * (8 * s + 20 if block.steady else s * s * min(m, 10) + 30 * s + 200)
@@ -135,12 +135,12 @@ def penalised_loss(estimate: Estimate, intercept: bool) -> Floats:
 def _resolve(block: Block, columns: Columns, one: Estimate) -> None:
     """Finish the fit of a single response on which Newton's method stopped short."""
     if one.status[0] == newton.INFEASIBLE:
-        if not _enter_domain(block, columns, one):
+        if not enter_domain(block, columns, one):
             return
         descend(block, columns, one)
     if one.status[0] == newton.BOUNDARY:
         barrier = block.kernel.with_barrier()
-        if barrier is not None and _enter_domain(block, columns, one):
+        if barrier is not None and enter_domain(block, columns, one):
             _follow_barrier(block, barrier, columns, one)
             return
         descend(block, columns, one)
@@ -179,7 +179,7 @@ def _loss_at(block: Block, columns: Columns, one: Estimate) -> float:
     )
 
 
-def _enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
+def enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
     """Move `one.coef` well inside the domain, if these columns can reach it.
 
     The start is the least-squares fit to a feasible η. Where that is not feasible itself, its

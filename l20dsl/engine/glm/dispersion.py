@@ -1,4 +1,4 @@
-"""A dispersion, such as the Gaussian's variance, whose estimate has a closed form."""
+"""A dispersion, such as the Gaussian's variance or covariance, whose estimate has a closed form."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 from l20dsl.dtypes import Floats
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns, descend, fit_coefficients, penalised_loss
+from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block, Estimate
 
 VARIANCE_FLOOR = 1e-22  # of the null model's, so that an exact fit has a finite likelihood
+_LEAST_SHRINKAGE = 1e-12  # likewise for responses that sum to a constant
 _ROUNDS = 1000
 
 
@@ -33,6 +35,24 @@ def fit_dispersion(block: Block, columns: Columns, estimate: Estimate) -> None:
             estimate.status[r] = fit.status[r]
     estimate.scale = _best_scale(estimate, half_n)
     estimate.base = estimate.base - half_n * np.log(estimate.scale)
+    if block.correlated:
+        z = standardised_residuals(block, estimate.terms, block.etas(estimate.coef, columns.A))
+        z *= np.sqrt(estimate.scale)[:, None]
+        share = max(block.shrinkage, _LEAST_SHRINKAGE)
+        estimate.correlation = (1 - share) * (z * block.weights) @ z.T / block.totals[0]
+        np.fill_diagonal(estimate.correlation, 1.0)
+        estimate.base = estimate.base + block.weights[0] @ copula(estimate.correlation, z) / block.q
+
+
+def standardised_residuals(block: Block, terms: Floats, eta: Floats) -> Floats:
+    """Return a quadratic loss's signed root, √(2·loss), as (q, n). η is consumed."""
+    return np.copysign(np.sqrt(2 * evaluate_block(block, terms, eta)[0]), eta[:, 0])
+
+
+def copula(correlation: Floats, z: Floats) -> Floats:
+    """Return what a correlation adds to each row's −loglik: ½·log det R + ½·zᵀ(R⁻¹ − I)z."""
+    L = np.linalg.cholesky(correlation)
+    return np.log(L.diagonal()).sum() + (np.square(np.linalg.inv(L) @ z) - z**2).sum(axis=0) / 2
 
 
 def _best_scale(estimate: Estimate, half_n: Floats) -> Floats:

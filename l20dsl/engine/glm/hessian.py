@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import math
+
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
-from l20dsl.engine.glm.pointwise import Pointwise, add_hessian_product, curvature_entry
+from l20dsl.engine.glm.pointwise import (
+    Pointwise,
+    ResponseArrays,
+    add_hessian_product,
+    curvature_entry,
+    evaluate,
+)
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, cholesky, copy, dot, fill, inner, solve_lower, solve_upper
 
 _PIVOT = 1e-13
 _DIRECT = 200  # the most coefficients of one response whose whole Hessian is factored
 _CONJUGATE_STEPS = 300
+_NUDGE = 1e-6  # of standardised coefficients, in a difference of slopes
 
 
 class Objective(NamedTuple):
@@ -23,6 +32,7 @@ class Objective(NamedTuple):
     free: Bools  # (m, s): the coefficients that may move
     unpenalised: int  # leading columns that the ridge leaves alone
     steady: bool  # whether a response's curvature is one number, for all rows and all η
+    coupled: bool  # whether the rows' losses are, so that the curvature only approximates
 
 
 class Workspace(NamedTuple):
@@ -123,16 +133,36 @@ def factor(f: Objective, weights: Floats, ridge: float, at: Pointwise, work: Wor
 
 
 @subroutine
+def _multiply(
+    f: Objective, y: ResponseArrays, ridge: float, at: Pointwise, work: Workspace
+) -> None:
+    """image ← H·direction. For coupled rows, that is the slope's change along the direction."""
+    v, point, length = work.vectors, work.shaped[_DIRECTION], 1.0
+    if f.coupled:
+        length, point = _NUDGE / math.sqrt(dot(v[_DIRECTION], v[_DIRECTION])), work.shaped[TRIAL]
+        copy(v[COEF], v[TRIAL])
+        axpy(length, v[_DIRECTION], v[TRIAL])
+        evaluate(y, f.A, point, at)
+    else:
+        for a in range(len(at.gradient)):
+            fill(at.gradient[a], 0.0)
+        add_hessian_product(f.A, point, at)
+    pull_back(f, y.weights, ridge, point, at.gradient, work.shaped[_IMAGE])
+    for j in range(v.shape[1] if f.coupled else 0):
+        v[_IMAGE, j] = (v[_IMAGE, j] - v[SLOPE, j]) / length
+
+
+@subroutine
 def solve(
     f: Objective,
-    weights: Floats,
+    y: ResponseArrays,
     ridge: float,
     at: Pointwise,
     work: Workspace,
     target: Floats,
     out: Floats,
 ) -> None:
-    """out ← H⁻¹·target, by the last factor. If that has only H's blocks, by conjugate gradients."""
+    """out ← H⁻¹·target, by the last factor, or by conjugate gradients if that is not H's own."""
     v, size = work.vectors, work.factor.shape[1]
     residual, direction, image = v[_RESIDUAL], v[_DIRECTION], v[_IMAGE]
     fill(direction, 0.0)
@@ -147,14 +177,12 @@ def solve(
         if not iteration:
             copy(image, out)
             first = left
-        if len(work.factor) == 1 or work.factored[DAMPING] or left <= 1e-4 * first:
+        direct = len(work.factor) == 1 and not f.coupled
+        if direct or work.factored[DAMPING] or left <= 1e-4 * first:
             break
         for j in range(len(out)):
             direction[j] = left / before * direction[j] + image[j]
-        for a in range(len(at.gradient)):
-            fill(at.gradient[a], 0.0)
-        add_hessian_product(f.A, work.shaped[_DIRECTION], at)
-        pull_back(f, weights, ridge, work.shaped[_DIRECTION], at.gradient, work.shaped[_IMAGE])
+        _multiply(f, y, ridge, at, work)
         length, before = left / dot(direction, image), left
         if not length > 0:
             break

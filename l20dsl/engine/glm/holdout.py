@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from l20dsl.dtypes import Floats
+from l20dsl.engine.glm.dispersion import copula, standardised_residuals
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block, Problem, Solution
 
@@ -19,6 +20,9 @@ def row_losses(block: Block, eta: Floats) -> Floats:
     """
     terms, base = block.kernel.prepare(block.y, block.constants)
     loss = evaluate_block(block, terms, np.array(eta, order="C"))[0]
+    if block.correlation is not None:
+        z = standardised_residuals(block, terms, np.array(eta, order="C"))
+        loss += copula(block.correlation, z) / block.q
     return np.where(block.weights > 0, loss + base, 0.0)
 
 
@@ -41,7 +45,13 @@ def held_out_blocks(
         ):
             constants, places = block.constants.copy(), [c.place for c in block.unknown]
             constants[:, places] = estimate.fitted_constants(trained)[:, places, :1]
-            blocks.append((replace(block, constants=constants), block.etas(estimate.coef, A)))
+            correlation = estimate.correlation if block.correlated else None
+            blocks.append(
+                (
+                    replace(block, constants=constants, correlation=correlation),
+                    block.etas(estimate.coef, A),
+                )
+            )
         yield blocks
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,14 @@ class Information(NamedTuple):
     curvature: Floats  # in η, as a kernel gives it: (1 + 2·rank, m, n)
     mixed: Floats  # (u, m, n)
     second: Floats  # (u, u, n)
+    along: Callable[[Floats], tuple[Floats, Floats]] | None = None  # for coupled rows: see `_along`
+
+    def scores(self, A: Floats) -> Floats:
+        """Return each observation's score in the coefficients on A and the constants, (m·s + u, n)."""
+        if self.along:
+            return self.along(A)[0]
+        m = self.curvature.shape[1]
+        return np.vstack(((self.score[:m, None] * A).reshape(-1, A.shape[1]), self.score[m:]))
 
     def in_eta(self, rows: Ints | slice) -> Floats:
         """Return the Hessian in η at these observations, (len(rows), m, m)."""
@@ -34,6 +44,9 @@ class Information(NamedTuple):
 
     def summed(self, weights: Floats, A: Floats) -> Floats:
         """Return the Hessian in the coefficients on A, by component, and then the constants."""
+        if self.along:
+            H = (self.along(A)[1] * weights) @ A.T
+            return (H + H.T) / 2
         (u, m, _), s, W = self.mixed.shape, len(A), self.curvature
         H = np.zeros((m * s + u, m * s + u))
         for a in range(m):
@@ -79,15 +92,25 @@ def information(
         x = constants.unknowns(one, block.unknown, own.fitted_constants(block), terms, s)
     at = pointwise(block.kernel.rank, m, n)
     _differentiate(BlockArrays.of(one, terms), A, own.coef[0], x, at)
-    curvature = at.curvature
+    curvature, none = at.curvature, (np.empty((0, m, n)), np.empty((0, 0, n)))
+    if block.coupled:
+        return Information(at.gradient, curvature, *none, partial(_along, one, terms[0], at.eta))
     if observed and not block.kernel.observed:
         curvature = _observed(one, terms[0], at)
     if x is None:
-        return Information(
-            scale * at.gradient, scale * curvature, np.empty((0, m, n)), np.empty((0, 0, n))
-        )
+        return Information(scale * at.gradient, scale * curvature, *none)
     second = x.second + (x.second * np.tri(len(x.second), k=-1)[:, :, None]).transpose(1, 0, 2)
     return Information(np.vstack((at.gradient, x.first)), curvature, x.mixed, second)
+
+
+def _along(one: Block, terms: Floats, eta: Floats, A: Floats) -> tuple[Floats, Floats]:
+    """Return the derivatives, each (s, n), of the rows' losses and gradients along A's rows."""
+    losses, gradients = np.zeros((2, *A.shape))
+    for j, column in enumerate(A):
+        up, down = (one.kernel.evaluate(eta + h * column, terms) for h in (_WIDTH, -_WIDTH))
+        if np.ptp(column):
+            losses[j], gradients[j] = up[0] - down[0], up[1][0] - down[1][0]
+    return losses * (one.weights > 0) / (2 * _WIDTH), gradients / (2 * _WIDTH)
 
 
 def _observed(one: Block, terms: Floats, at: Pointwise) -> Floats:

@@ -11,6 +11,7 @@ from l20dsl.engine.glm import constants, newton
 from l20dsl.engine.glm.coefficients import (
     Columns,
     descend,
+    enter_domain,
     fit_coefficients,
     free_coefficients,
     penalised_loss,
@@ -69,15 +70,17 @@ def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unkno
             u = constants.to_line(estimate.constants[r, c.place, 0], c)
             if 2 * _RETREAT < abs(u) < np.inf:
                 estimate.constants[r, c.place] = constants.from_line(u - np.sign(u) * _RETREAT, c)
-    before = estimate.status.copy()
-    start = estimate.copy() if (before > newton.SEPARATED).any() else estimate
+    before, start = estimate.status.copy(), estimate.copy() if estimate.status.any() else estimate
+    for r in (before == newton.BOUNDARY).nonzero()[0]:
+        # At other constants the optimum may lie inside the domain, where Newton's method is free.
+        enter_domain(block.part(slice(r, r + 1)), columns, estimate.part(slice(r, r + 1)))
     descend(block, columns, estimate, unknown=own)
-    for r in ((before > newton.SEPARATED) | (estimate.status > newton.SEPARATED)).nonzero()[0]:
-        at = slice(r, r + 1)
-        if before[r] > newton.SEPARATED:
-            estimate.take_over(at, start.part(at))
+    for r in (estimate.status > newton.SEPARATED).nonzero()[0]:
+        one, own_fit = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
+        if not objectives(own_fit, columns.intercept) <= objectives(start, columns.intercept)[r]:
+            own_fit.take_over(slice(None), start.part(slice(r, r + 1)))
         if before[r] != newton.INFEASIBLE:
-            _alternate(block.part(at), columns, estimate.part(at), own)
+            _alternate(one, columns, own_fit, own)
     estimate.status[estimate.status == newton.SINGULAR] = newton.CONVERGED
     estimate.status[before == newton.SEPARATED] = newton.SEPARATED
 

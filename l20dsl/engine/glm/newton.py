@@ -59,7 +59,7 @@ def _newton_step(
     slope, step = work.vectors[SLOPE], work.vectors[STEP]
     if not stale:
         factor(f, y.weights, ridge, at, work)
-    solve(f, y.weights, ridge, at, work, slope, step)
+    solve(f, y, ridge, at, work, slope, step)
     for j in range(len(step)):
         step[j] = -step[j]
     return -dot(slope, step)
@@ -68,7 +68,7 @@ def _newton_step(
 @subroutine
 def _border(
     f: Objective,
-    weights: Floats,
+    y: ResponseArrays,
     ridge: float,
     at: Pointwise,
     work: Workspace,
@@ -80,12 +80,12 @@ def _border(
 
     With C the mixed block of the Hessian, the constants' profile has the Hessian D − Cᵀ·H⁻¹·C.
     """
-    state, step = x.state[r], work.vectors[STEP]
+    state, step, weights = x.state[r], work.vectors[STEP], y.weights
     C, solved = x.border[0], x.border[1]
     for c in range(len(C)):
         pull_back(f, weights, 0.0, work.shaped[COEF], x.mixed[c], work.shaped[TRIAL])
         copy(work.vectors[TRIAL], C[c])
-        solve(f, weights, ridge, at, work, C[c], solved[c])
+        solve(f, y, ridge, at, work, C[c], solved[c])
         state[constants.SLOPE, c] = dot(x.first[c], weights) + dot(C[c], step)
         for d in range(c + 1):
             x.schur[0, c, d] = dot(x.second[c, d], weights) - dot(C[c], solved[d])
@@ -174,7 +174,7 @@ def _minimise(
             longest = max(longest, abs(step[j]))
         tolerance = _TOLERANCE * magnitude + rounding
         if x is not None:
-            decrement += _border(f, y.weights, ridge, at, work, x, r, 10 * tolerance)
+            decrement += _border(f, y, ridge, at, work, x, r, 10 * tolerance)
         # Near a finite, interior minimum the decrement collapses. If it lingers, look ahead.
         elif not f.steady and decrement <= max(tolerance, small):
             lingers = decrement > 0.05 * before
@@ -223,7 +223,7 @@ def _hand_over(
             start[a, j] = 0.0 if j < s else -start[a, j]
     add_hessian_product(before, start, at)
     pull_back(f, y.weights, ridge, work.shaped[COEF], at.gradient, work.shaped[SLOPE])
-    _newton_step(f, y, ridge, at, work, False)
+    _newton_step(Objective(f.A, f.free, f.unpenalised, f.steady, False), y, ridge, at, work, False)
     axpy(1.0, work.vectors[STEP], work.vectors[COEF])
     return _try(f, y, ridge, 0.0, at, work)[1]
 

@@ -41,6 +41,8 @@ class Refitter:
     def __init__(self, working: WorkingSet, penalty: Penalty) -> None:
         self.working, self.penalty, blocks = working, penalty, working.problem.blocks
         self.profiles = any(block.unknown and not block.scaled for block in blocks)
+        if any(b.correlated and (penalty.ridge or penalty.bounds is not None) for b in blocks):
+            raise ValueError("an estimated covariance cannot be fitted with a ridge or with bounds")
         columns = self._columns(working.matrix(()))
         self._starts = [first_guess(block, columns, penalty.ridge) for block in blocks]
         estimates = [
@@ -155,6 +157,7 @@ class Refitter:
             status=np.empty(q, np.int64),
             slack=np.zeros(q),
             edge=held.edge.copy(),
+            correlation=start.correlation,
         )
         if block.scaled:
             fit_dispersion(block, columns, estimate)

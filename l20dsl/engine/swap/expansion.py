@@ -22,7 +22,7 @@ from l20dsl.engine.glm.pointwise import (
     response,
 )
 from l20dsl.engine.jit import compiled
-from l20dsl.engine.linear import axpy, cholesky, copy, fill, weighted_dot, whiten
+from l20dsl.engine.linear import axpy, cholesky, copy, fill, product, weighted_dot, whiten
 from l20dsl.engine.problem import MOST_LAYERS, Block, Estimate, Problem, Solution
 
 
@@ -111,6 +111,10 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
     _expand(BlockArrays.of(block, estimate.terms), *given, at, factors, score, coef, local)
     score, coef = score.reshape(q * m, n), coef.reshape(q * m, s)
 
+    if block.correlated:
+        whitener = np.linalg.inv(np.linalg.cholesky(estimate.correlation))
+        score, coef = product(whitener, score), whitener @ coef
+
     ridge, first = estimate.ridge, np.array([0, q * m])
     if block.steady and not ridge.any():
         uses = block.enters[:, :-1].copy()
@@ -130,6 +134,8 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
         score, coef, first = score[alive], coef[alive], np.append(0, alive.cumsum())[first]
     uses = np.empty((len(local), problem.fixed), bool)
     uses[:] = block.enters[0, :-1] if m == 1 else block.enters[block.enters[:, -1], :-1].any(axis=0)
+    # A partial likelihood has no intercept, but its model needs one to be free of η's level too.
+    uses[:, : problem.intercept] |= block.coupled
     return Expansion(score, coef, local, ridge, first, uses, factors.ravel())
 
 
