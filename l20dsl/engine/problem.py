@@ -83,7 +83,7 @@ class Block:
 
     @property
     def shrinkage(self) -> float:
-        """The identity's share in a correlation: enough pseudo-observations to make three a response."""
+        """The identity's share in a correlation: what three observations a response would lack."""
         return max(0.0, 1 - float(self.totals[0]) / (3 * self.q)) if self.correlated else 0.0
 
     @property
@@ -227,6 +227,8 @@ class Problem:
 
         For a lone `scaled` block it is, once each residual sum of squares goes through a logarithm.
         """
+        if penalty.bounds is not None:
+            return False
         if any(block.unknown for block in self.blocks):
             block, *others = self.blocks
             return (

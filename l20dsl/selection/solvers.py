@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from l20dsl.engine.problem import Answer, Solution
 from l20dsl.engine.swap.path import every_size
 from l20dsl.engine.swap.search import Swap
@@ -14,7 +16,7 @@ from l20dsl.selection.report import Reporter
 def answer(reporter: Reporter, options: Options) -> Answer:
     """Solve the reporter's problem at the size that the options set."""
     if options.solver in PROXIMAL:
-        return proximal.answer(reporter, options)
+        return _tempered(reporter.search, proximal.answer(reporter, options))
     search = reporter.search
     if options.penalty is not None:
         return _settled(search, options, size.by_penalty(search, options.penalty), None)
@@ -33,7 +35,8 @@ def answers(
     A solver that needs a penalty follows the given ones, or finds its own, and returns them too.
     """
     if options.solver in PROXIMAL:
-        return proximal.answers(reporter, options, k_max, penalties)
+        found, penalties = proximal.answers(reporter, options, k_max, penalties)
+        return [_tempered(reporter.search, answer) for answer in found], penalties
     search = reporter.search
     fits = every_size(search, k_max)
     return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
@@ -45,5 +48,16 @@ def _settled(search: Swap, options: Options, solution: Solution, k: int | None) 
     if options.solver == "exact":
         from l20dsl.engine.exact import prove
 
-        return prove(search, solution, k, options.penalty or 0.0)
-    return Answer(solution, (options.penalty or 0.0) * len(solution.support), search.clock.reason)
+        return _tempered(search, prove(search, solution, k, options.penalty or 0.0))
+    charge = (options.penalty or 0.0) * len(solution.support)
+    return _tempered(search, Answer(solution, charge, search.clock.reason))
+
+
+def _tempered(search: Swap, answer: Answer) -> Answer:
+    """Give a separated answer the prior that makes its predictions usable."""
+    if answer.shrunken or not answer.solution.held:
+        return answer
+    solution = search.refitter.tempered(answer.solution)
+    return replace(
+        answer, solution=solution, gap=answer.gap + solution.objective - answer.solution.objective
+    )

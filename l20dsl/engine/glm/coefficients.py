@@ -14,14 +14,13 @@ import numpy as np
 
 from l20dsl.compiler.interface import Kernel
 from l20dsl.dtypes import Bools, Floats
-from l20dsl.engine.glm import hessian, newton
+from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
 from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Block, Estimate, Unknown
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
-WEAK_RIDGE = 1e-3
 EVIDENT = 6.0  # a gain in log-likelihood that rounding error in a column gives once in 2,000 fits
 _BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 
@@ -31,6 +30,7 @@ class Columns(NamedTuple):
 
     A: Floats  # (s, n)
     intercept: bool  # whether A[0] is the intercept
+    limits: Floats | None = None  # (2, s): the bounds on their coefficients
 
 
 class Neighbour(NamedTuple):
@@ -62,7 +62,7 @@ def descend(
 
     Sets its status and loss, and returns the loss that rounding alone could cause.
     """
-    (q, m, s), (A, intercept), e = estimate.coef.shape, columns, estimate
+    (q, m, s), (A, intercept, limits), e = estimate.coef.shape, columns, estimate
     if free is None:
         free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
     objective = hessian.Objective(A, free, int(intercept), block.steady, block.coupled)
@@ -76,13 +76,19 @@ def descend(
         x = unknowns(part, unknown, e.constants[at], e.terms[at], s) if unknown else None
         given = objective, BlockArrays.of(part, e.terms[at]), e.ridge[at]
         buffers = pointwise(block.kernel.rank, m, n), hessian.workspace(m, s)
-        warm = None if unknown else (before, start[at])
-        newton.minimise(*given, warm, x, *buffers, e.coef[at], e.status[at], losses[at])
+        results = e.coef[at], e.status[at], losses[at]
+        if limits is None:
+            warm = None if unknown else (before, start[at])
+            newton.minimise(*given, warm, x, *buffers, *results)
+        else:
+            bounded.minimise(*given, limits, x, *buffers, np.empty((m, s)), free.copy(), *results)
         if x is not None:
             ended = (x.state[:, ENDED] > 0) & np.isfinite(e.constants[at, x.places, 0])
             e.base[at], e.edge[at] = x.base, ended.any(axis=1)
 
-    if q == 1 or work < 2 * WORTH_A_THREAD:
+    if limits is not None:
+        list(spread(fit, cut(q, q), work))
+    elif q == 1 or work < 2 * WORTH_A_THREAD:
         interruptible(work, fit, slice(0, q))
     else:
         list(spread(fit, cut(q, 2 * (1 + int(work / 2e9))), work))
@@ -114,18 +120,6 @@ def evidence(block: Block, before: Floats, after: Floats) -> float:
     return float((before - after).sum())
 
 
-def hold_separated(block: Block, columns: Columns, estimate: Estimate, cold: Floats) -> None:
-    """Refit each separated response under the weak ridge, from the coefficients `cold`."""
-    for r in ((estimate.status == newton.SEPARATED) & (estimate.ridge < WEAK_RIDGE)).nonzero()[0]:
-        at = slice(r, r + 1)
-        one = estimate.part(at)
-        infimum = penalised_loss(one, columns.intercept)
-        one.coef[:], one.ridge[:] = cold[at], WEAK_RIDGE
-        fit_coefficients(block.part(at), columns, one)
-        one.slack[:] = np.maximum(penalised_loss(one, columns.intercept) - infimum, 0)
-        one.status[:] = newton.SEPARATED
-
-
 def penalised_loss(estimate: Estimate, intercept: bool) -> Floats:
     """Return each response's scaled loss plus its ridge term."""
     squares = np.square(estimate.coef[:, :, int(intercept) :]).sum(axis=(1, 2))
@@ -148,7 +142,8 @@ def _resolve(block: Block, columns: Columns, one: Estimate) -> None:
             one.status[0] = newton.SEPARATED  # with no edge to meet, η ran on until it overflowed
     if one.status[0] in (newton.SINGULAR, newton.STALLED):
         aliased = not independent(columns.A, block.weights[0]).all()
-        if (aliased or one.status[0] == newton.STALLED) and not one.ridge[0]:
+        plain = not one.ridge[0] and columns.limits is None
+        if plain and (aliased or one.status[0] == newton.STALLED):
             _fit_in_another_basis(block, columns, one)
         if one.status[0] == newton.SINGULAR:
             finite = aliased or block.kernel.quadratic
@@ -173,7 +168,8 @@ def _fit_in_another_basis(block: Block, columns: Columns, one: Estimate) -> None
         one.take_over(slice(None), trial)
 
 
-def _loss_at(block: Block, columns: Columns, one: Estimate) -> float:
+def loss_at(block: Block, columns: Columns, one: Estimate) -> float:
+    """Return the loss of a single response at its coefficients."""
     return float(
         block.sums(evaluate_block(block, one.terms, block.etas(one.coef, columns.A))[0])[0]
     )
@@ -199,7 +195,7 @@ def enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
     share = 1.0
     for attempt in range(100):
         step = share
-        while step > 1e-9 * share and _loss_at(propped(share - step), columns, one) == np.inf:
+        while step > 1e-9 * share and loss_at(propped(share - step), columns, one) == np.inf:
             step /= 2
         if step == share:
             return True
@@ -234,7 +230,7 @@ def _follow_barrier(block: Block, barrier: Kernel, columns: Columns, one: Estima
     for mu in _BARRIERS:
         inside = one.coef.copy()
         centred = _centre(fenced, columns, one, mu)
-        loss = _loss_at(block, columns, one)
+        loss = loss_at(block, columns, one)
         if loss == np.inf:  # the edge is nearer than rounding
             one.coef[:] = inside
             break

@@ -13,11 +13,11 @@ from l20dsl.engine.glm.coefficients import (
     Columns,
     Neighbour,
     fit_coefficients,
-    hold_separated,
     penalised_loss,
 )
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
+from l20dsl.engine.glm.separation import hold_separated, temper
 from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, reconsider
 from l20dsl.engine.problem import Block, Estimate, Penalty, Problem, Solution, Subset
 from l20dsl.engine.working_set import WorkingSet
@@ -43,7 +43,11 @@ class Refitter:
         self.profiles = any(block.unknown and not block.scaled for block in blocks)
         if any(b.correlated and (penalty.ridge or penalty.bounds is not None) for b in blocks):
             raise ValueError("an estimated covariance cannot be fitted with a ridge or with bounds")
-        columns = self._columns(working.matrix(()))
+        if penalty.bounds is not None and any(len(block.null_space) for block in blocks):
+            raise ValueError(
+                "bounds mean nothing for coefficients that are known only up to a constant"
+            )
+        columns = self._columns(())
         self._starts = [first_guess(block, columns, penalty.ridge) for block in blocks]
         estimates = [
             self._fit_block(block, columns, start, start, None)
@@ -73,7 +77,9 @@ class Refitter:
         if all(block.steady for block in problem.blocks):
             leaving = ()
         before = self.working.matrix(support + leaving)
-        columns = self._columns(before[: len(before) - len(problem.groups.columns_of(leaving))])
+        columns = self._columns(
+            support, before[: len(before) - len(problem.groups.columns_of(leaving))]
+        )
         for block, start, old in zip(problem.blocks, self._starts, near.estimates, strict=True):
             neighbour = None
             if not block.steady and near is not self.null:
@@ -101,7 +107,7 @@ class Refitter:
         ):
             return solution
         estimates = [estimate.copy() for estimate in solution.estimates]
-        columns = self._columns(self.working.matrix(solution.support))
+        columns = self._columns(solution.support)
         if not solution.profiled:
             self._profiled(solution.support, columns, estimates)
         for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
@@ -119,8 +125,20 @@ class Refitter:
                     estimates[b].coef[r, :, : self.problem.fixed] = start.coef[r]
         return replace(solution, estimates=tuple(estimates))
 
-    def _columns(self, A: Floats) -> Columns:
-        return Columns(A, self.problem.intercept)
+    def tempered(self, solution: Solution) -> Solution:
+        """Return the solution with a prior on the directions in which it diverges, if any."""
+        if not solution.held:
+            return solution
+        estimates, columns = [e.copy() for e in solution.estimates], self._columns(solution.support)
+        for block, estimate in zip(self.problem.blocks, estimates, strict=True):
+            temper(block, columns, estimate)
+        return replace(self._solution(solution.support, estimates), merit=solution.merit)
+
+    def _columns(self, support: Subset, A: Floats | None = None) -> Columns:
+        A, problem = self.working.matrix(support) if A is None else A, self.problem
+        if self.penalty.bounds is None:
+            return Columns(A, problem.intercept)
+        return Columns(A, problem.intercept, self.penalty.limits(problem, problem.columns(support)))
 
     def _feasible_origin(self) -> Solution:
         """Try the columns that are most nearly constant."""

@@ -1,0 +1,91 @@
+"""Responses whose likelihood has no finite maximiser.
+
+A search holds them with a weak ridge, which ranks subsets by their infimum. The fit that is
+reported has a normal prior on the directions that diverge, and the limiting values in all others.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm import newton
+from l20dsl.engine.glm.coefficients import (
+    Columns,
+    descend,
+    fit_coefficients,
+    loss_at,
+    penalised_loss,
+)
+from l20dsl.engine.glm.information import information
+from l20dsl.engine.problem import Block, Estimate
+
+WEAK_RIDGE = 1e-3
+PRIOR_RIDGE = 1 / 2.5**2  # the standard deviation of Gelman et al. (2008), on standardised columns
+_VANISHED = 1e-5  # a mean curvature: Newton's method calls a fit separated at a tenth of this
+_MOST_COEFFICIENTS = 600  # of one response, past which all directions get the prior
+_STEPS = 50
+
+
+def hold_separated(block: Block, columns: Columns, estimate: Estimate, cold: Floats) -> None:
+    """Refit each separated response under the weak ridge, from the coefficients `cold`."""
+    for r in ((estimate.status == newton.SEPARATED) & (estimate.ridge < WEAK_RIDGE)).nonzero()[0]:
+        at = slice(r, r + 1)
+        one = estimate.part(at)
+        infimum = penalised_loss(one, columns.intercept)
+        one.coef[:], one.ridge[:] = cold[at], WEAK_RIDGE
+        fit_coefficients(block.part(at), columns, one)
+        one.slack[:] = np.maximum(penalised_loss(one, columns.intercept) - infimum, 0)
+        one.status[:] = newton.SEPARATED
+
+
+def temper(block: Block, columns: Columns, estimate: Estimate) -> None:
+    """Put the prior in place of the weak ridge, for each response that it holds."""
+    for r in (estimate.slack > 0).nonzero()[0]:
+        one, own = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
+        limit, diverging = own.copy(), None
+        if own.coef.size <= _MOST_COEFFICIENTS and columns.limits is None:
+            limit.ridge[:] = 0
+            descend(one, columns, limit)
+            diverging = _diverging(one, columns.A, limit)
+        own.ridge[:] = PRIOR_RIDGE
+        if diverging is None:
+            fit_coefficients(one, columns, own)
+        else:
+            _minimise_along(one, columns, own, limit.coef, diverging)
+        own.status[:] = newton.SEPARATED
+
+
+def _diverging(one: Block, A: Floats, limit: Estimate) -> Floats | None:
+    """Return the directions, (m·s, v), in which no curvature is left; None if that is all of them."""
+    enters, weights = one.entering(len(A)).ravel(), one.weights[0]
+    H = information(one, limit, 0, A, observed=False, held=True).summed(weights, A)
+    sizes, axes = np.linalg.eigh(np.kron(np.eye(one.m), (A * weights) @ A.T)[enters][:, enters])
+    whitener = (axes / np.sqrt(np.abs(sizes) + 1e-300))[:, sizes > 1e-11 * sizes[-1]]
+    curvatures, axes = np.linalg.eigh(whitener.T @ H[enters][:, enters] @ whitener)
+    directions = np.eye(len(enters))[:, enters] @ whitener @ axes[:, np.abs(curvatures) < _VANISHED]
+    return None if directions.shape[1] == len(curvatures) else np.linalg.qr(directions)[0]
+
+
+def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, V: Floats) -> None:
+    """Minimise the loss and the ridge over the limiting coefficients plus V·c, by Newton's method."""
+    A, weights = columns.A, one.weights[0]
+    ridge = np.tile(own.ridge[0] * (np.arange(len(A)) >= columns.intercept), one.m)
+
+    def value_at(coef: Floats) -> float:
+        own.coef.flat = coef
+        own.loss[0] = loss_at(one, columns, own)
+        return float(penalised_loss(own, columns.intercept)[0])
+
+    coef = limit.ravel() + V @ (V.T @ (own.coef - limit).ravel())
+    value = value_at(coef)
+    for _ in range(_STEPS):
+        parts = information(one, own, 0, A, observed=False, held=True)
+        slope = V.T @ (((parts.score * weights) @ A.T).ravel() + ridge * coef)
+        H = V.T @ (parts.summed(weights, A) + np.diag(ridge)) @ V
+        direction = np.linalg.lstsq(H, slope, 1e-10)[0]
+        if not slope @ direction > 1e-10:
+            break
+        trials = (coef - length * V @ direction for length in 0.5 ** np.arange(30))
+        coef = next((trial for trial in trials if value_at(trial) < value), coef)
+        value = value_at(coef)
