@@ -21,6 +21,7 @@ from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Block, Estimate, Unknown
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
+WEAK_RIDGE = 1e-3  # holds a separated response during a search
 EVIDENT = 6.0  # a gain in log-likelihood that rounding error in a column gives once in 2,000 fits
 _BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 

@@ -11,6 +11,7 @@ import numpy as np
 from l20dsl.dtypes import Floats
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import (
+    WEAK_RIDGE,
     Columns,
     descend,
     fit_coefficients,
@@ -20,7 +21,6 @@ from l20dsl.engine.glm.coefficients import (
 from l20dsl.engine.glm.information import information
 from l20dsl.engine.problem import Block, Estimate
 
-WEAK_RIDGE = 1e-3
 PRIOR_RIDGE = 1 / 2.5**2  # the standard deviation of Gelman et al. (2008), on standardised columns
 _VANISHED = 1e-5  # a mean curvature: Newton's method calls a fit separated at a tenth of this
 _MOST_COEFFICIENTS = 600  # of one response, past which all directions get the prior
