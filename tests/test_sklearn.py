@@ -15,7 +15,9 @@ from l20dsl.sklearn import L20Classifier, L20Regressor
 
 
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore:No features were selected")
-@parametrize_with_checks([L20Regressor(), L20Classifier(), L20Regressor(k=2), L20Classifier(k=2)])
+@parametrize_with_checks(
+    [kind(k=k, weighting="repeats") for kind in (L20Regressor, L20Classifier) for k in (None, 2)]
+)
 def test_follows_the_conventions(estimator, check):
     check(estimator)
 
@@ -56,3 +58,26 @@ def test_k_is_tuned_in_a_parallel_pipeline():
         problem.X, problem.Y
     )
     np.testing.assert_array_equal(search.best_estimator_[-1].get_support(True), problem.support)
+
+
+@pytest.mark.parametrize("weighting", ["weights", "repeats"])
+def test_sample_weights_clusters_and_missing_cells_are_those_of_fit(weighting):
+    problem, weights, clusters = draw("gaussian"), 1 + np.arange(200) % 3, np.arange(200) // 4
+    X, Y = problem.X.copy(), problem.Y.copy()
+    X[::7, problem.support[0]], Y[::5, 0] = np.nan, np.nan
+    ours = L20Regressor(weighting=weighting, missing="fill").fit(X, Y, weights, clusters)
+    options = {weighting: weights, "clusters": clusters, "missing": "fill"}
+    direct = l20.fit(X, Y, families.gaussian, **options)
+    np.testing.assert_array_equal(ours.fit_.stderr, direct.stderr)
+    np.testing.assert_array_equal(ours.predict(X), direct.predict(X))
+
+
+def test_two_classes_have_one_row_of_log_odds():
+    problem = draw("bernoulli", q=1)
+    labels = np.where(problem.Y[:, 0], "yes", "no").astype(object)
+    labels[:9] = None
+    ours = L20Classifier(k=3, missing="drop").fit(problem.X, labels)
+    theirs = LogisticRegression(C=np.inf, tol=1e-10).fit(ours.transform(problem.X[9:]), labels[9:])
+    np.testing.assert_allclose(ours.coef_[:, ours.get_support()], theirs.coef_, rtol=1e-5)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+    np.testing.assert_array_equal(ours.classes_, theirs.classes_)

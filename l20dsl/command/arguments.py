@@ -34,6 +34,11 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in row if name.strip()]
 
 
+def times(text: str) -> list[float]:
+    """Split a list of numbers at its commas."""
+    return [float(number) for number in text.split(",")]
+
+
 def setting(text: str) -> tuple[str, list[str]]:
     """Split NAME=A,B into the name and its values, of which there may be none."""
     name, _, values = text.partition("=")
@@ -166,6 +171,26 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--ridge", type=float, help="a quadratic penalty on the standardised coefficients")
     add("--time-limit", type=float, metavar="SECONDS", help="return the best fit so far by then")
     add("--seed", type=int, help="for folds and random restarts (default: 0)")
+
+    add = command.add_argument_group("inference").add_argument
+    add(
+        "--infer",
+        type=float,
+        nargs="?",
+        const=0.5,
+        metavar="SHARE",
+        help="select on this share of the data (default: 0.5), and give intervals from the rest",
+    )
+    add(
+        "--intervals",
+        type=float,
+        nargs="?",
+        const=0.95,
+        metavar="LEVEL",
+        help="give intervals (default: 0.95) and p-values",
+    )
+    add("--naive", action="store_true", help="give them even though the same data chose the terms")
+    add("--exponentiate", action="store_true", help="print exp(coefficient), such as odds ratios")
     command.add_argument("--save", metavar="FIT.json", help="write the fit, for predict")
 
 
@@ -175,6 +200,15 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add_data(command)
     _add_lists(command, [("--id", "columns to echo (default: those given to fit)")])
     add("--kind", choices=("mean", "eta"), default="mean", help="E[y], or the linear predictor")
+    add(
+        "--intervals",
+        type=float,
+        nargs="?",
+        const=0.95,
+        metavar="LEVEL",
+        help="add the limits for a new y (default: 0.95)",
+    )
+    add("--survival", type=times, metavar="T,U", help="add P(y > t) at these times")
     add("--output", "-o", metavar="FILE", help="write here, and not to standard output")
 
 

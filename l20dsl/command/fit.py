@@ -16,9 +16,9 @@ from l20dsl.errors import DataError
 from l20dsl.language.model import PER_ROW
 from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.model import Model
-from l20dsl.model.simulation import INTERCEPT
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
+from l20dsl.results.part import INTERCEPT
 from l20dsl.selection.options import Options
 
 _STATED_BY_A_MODEL = (
@@ -33,17 +33,33 @@ def run(options: argparse.Namespace) -> str:
     _check(options)
     model, data, ids = _read(options)
     settings = {name: v for name in _PASSED_ON if (v := getattr(options, name, None)) is not None}
-    if options.cv is None:
-        validation, fit = None, model.fit(data, **settings)
-    else:
+    validation = None
+    if options.cv is not None:
         validation = model.cross_validate(data, folds=options.cv, k_max=options.k_max, **settings)
         fit = validation.best(options.cv_rule or "min")
+    elif options.infer is not None:
+        fit = model.infer(data, share=options.infer, **settings)
+    else:
+        fit = model.fit(data, **settings)
+
+    wanted = options.intervals is not None or options.infer is not None
+    style = {
+        "level": 0.95 if options.intervals is None else options.intervals,
+        "naive": options.naive,
+    }
+    if options.json:
+        record = _record(fit)
+        if wanted:
+            record["intervals"] = fit.intervals(**style).to_dict("records")
+        if validation is not None:
+            record["cross_validation"] = validation.columns()
+        output = as_json(record)
+    else:
+        summary = fit.summary(intervals=wanted, exponentiate=options.exponentiate, **style)
+        output = f"{summary}\n" + ("" if validation is None else f"\n{validation!r}\n")
     if options.save:
         replace(fit, ids=ids).save(options.save)
-    if options.json:
-        scores = {} if validation is None else {"cross_validation": validation.columns()}
-        return as_json(_record(fit) | scores)
-    return f"{fit.summary()}\n" + ("" if validation is None else f"\n{validation!r}\n")
+    return output
 
 
 def _read(options: argparse.Namespace) -> tuple[Model, Table, tuple[str, ...]]:
@@ -78,6 +94,12 @@ def _check(options: argparse.Namespace) -> None:
         raise UsageError("--k-max and --cv-rule go with --cv")
     if options.cv is not None and (options.k is not None or options.penalty is not None):
         raise UsageError("--cv chooses the size, so give --k-max and not --k or --penalty")
+    if options.cv is not None and options.infer is not None:
+        raise UsageError("--infer chooses the size by --alpha, --fdr, --k or --penalty, not --cv")
+    if options.naive and options.intervals is None:
+        raise UsageError("--naive goes with --intervals")
+    if options.exponentiate and options.json:
+        raise UsageError("--exponentiate is for the printed summary, so it cannot go with --json")
     if both := set(options.keep + options.response) & set(options.drop + options.id):
         raise UsageError(f'"{min(both)}" is both used and left out')
     refuse_overwrite("--save", options.save, options.data, options.model, options.families)

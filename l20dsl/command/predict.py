@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from l20dsl.command.arguments import read_data, refuse_overwrite
+from l20dsl.command.arguments import UsageError, read_data, refuse_overwrite
 from l20dsl.command.output import as_csv, as_json
 from l20dsl.data.tables import Table
 from l20dsl.errors import DataError
@@ -20,6 +20,8 @@ from l20dsl.results.storage.files import write_text
 def run(options: argparse.Namespace) -> str:
     """Return the ids and the predictions as CSV or JSON, or write them to the output file."""
     refuse_overwrite("--output", options.output, options.data, options.fit)
+    if options.kind == "eta" and options.intervals is not None:
+        raise UsageError("--intervals are for a new y, so they cannot go with --kind eta")
     fit = load(options.fit)
     if isinstance(fit, ModelFit):
         responses, ids = fit.by_response(), options.id or fit.ids
@@ -39,8 +41,7 @@ def run(options: argparse.Namespace) -> str:
         table = read_data(options, {*ids, *fit.names, *fit.responses}, ids)
     columns: dict[str, Sequence[Any]] = {name: _as_written(table, name) for name in ids}
     for own in responses:
-        values = own.predict(table, kind=options.kind).reshape(table.n, -1)
-        for name, column in _named(own, values, options.kind):
+        for name, column in _predictions(own, table, options):
             columns[f"{name} (predicted)" if name in columns else name] = column
     text = as_json(columns) if options.json else as_csv(columns)
     if not options.output:
@@ -54,12 +55,26 @@ def _as_written(table: Table, name: str) -> list[str]:
     return [labels[code] if code >= 0 else "" for code in codes.tolist()]
 
 
-def _named(fit: Fit, values: Any, kind: str) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Yield the columns of one prediction. Class probabilities follow the likeliest class."""
-    names: Sequence[str] = fit.outputs if kind == "eta" else fit.layout.columns
-    if fit.classes is not None:
+def _predictions(
+    fit: Fit, table: Table, options: argparse.Namespace
+) -> Iterator[tuple[str, Sequence[Any]]]:
+    """Yield the columns of one fit. Class probabilities follow the likeliest class."""
+
+    def columns(values: Any) -> list[list[float]]:
+        return values.reshape(table.n, -1).T.tolist()
+
+    values = fit.predict(table, kind=options.kind)
+    names: Sequence[str] = fit.outputs if options.kind == "eta" else fit.layout.columns
+    if fit.classes is not None and values.shape[1:] == fit.classes.shape:
         labels = [spell(label) for label in fit.classes.tolist()]
         names = [f"{fit.responses[0]}[{label}]" for label in labels]
-        if kind == "mean":
+        if options.kind == "mean":
             yield fit.responses[0], [labels[i] for i in values.argmax(axis=1)]
-    yield from zip(names, values.T.tolist(), strict=True)
+    yield from zip(names, columns(values), strict=True)
+    if options.intervals is not None:
+        limits = fit.predict_interval(table, options.intervals)
+        for side, limit in zip(("lower", "upper"), limits, strict=True):
+            yield from zip((f"{y} {side}" for y in fit.layout.columns), columns(limit), strict=True)
+    if options.survival:
+        names = [f"P({y} > {t:g})" for t in options.survival for y in fit.responses]
+        yield from zip(names, columns(fit.survival(table, options.survival)), strict=True)

@@ -75,7 +75,3 @@ def responses_of(
         else:
             columns[name] = table.numbers(name)
     return as_table(columns)
-
-
-for _name, _method in ("offset", offset_of), ("constants", constants_of), ("read", responses_of):
-    setattr(Observation, _name, _method)

@@ -56,7 +56,7 @@ def read_weights(weights: Any, n: int, what: str = "weights") -> Floats:
     values = _finite(table := _one_column(weights, what, n))
     refuse_cells(values < 0, values, table, "is negative")
     if not values.any():
-        raise DataError(f"the {what} are all zero")
+        raise DataError(f"the {what} are all zero, so the weight of every row is zero")
     return values[0]
 
 

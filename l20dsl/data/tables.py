@@ -255,9 +255,3 @@ class Table:
 def folded(name: str) -> str:
     """Return what the spellings of a column's name share, whatever their case."""
     return normalize("NFC", name.strip()).casefold()
-
-
-def as_table(data: Any) -> Table:
-    from l20dsl.data.containers import as_table
-
-    return as_table(data)

@@ -14,6 +14,7 @@ from l20dsl.model.posing import ROW_COUNTER, pose, table_for
 from l20dsl.model.specification import load_model, save_model
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.selection.infer import run_infer
 from l20dsl.selection.options import Options
 from l20dsl.selection.resampling import run_cross_validation, run_stability
 from l20dsl.selection.runs import run_fit, run_path
@@ -40,10 +41,13 @@ class Model(Specification):
         """
         search = Options.taken_from(options)
         regression, wrap = pose(self, data, **options)
-        fit = run_fit(regression, search, wrap)
-        if note := fit.selection.notes.get(ROW_COUNTER):
-            warnings.warn(note, stacklevel=2)
-        return fit
+        return _checked(run_fit(regression, search, wrap))
+
+    def infer(self, data: Any, *, share: float = 0.5, **options: Any) -> ModelFit:
+        """Select on `share` of the data and fit on the rest, as `l20.infer` does."""
+        search = Options.taken_from(options)
+        regression, wrap = pose(self, data, **options)
+        return _checked(run_infer(regression, search, share, wrap))
 
     def path(self, data: Any, *, k_max: int | None = None, **options: Any) -> Path[ModelFit]:
         """Fit every size from 0 to k_max, as `l20.path` does."""
@@ -103,3 +107,9 @@ class Model(Specification):
 
     def _repr_latex_(self) -> str:
         return display.as_latex(self)
+
+
+def _checked(fit: ModelFit) -> ModelFit:
+    if note := fit.selection.notes.get(ROW_COUNTER):
+        warnings.warn(note, stacklevel=3)
+    return fit

@@ -15,11 +15,7 @@ from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Shape
 from l20dsl.language.model import Observation
-
-INTERCEPT = "(intercept)"
-
-
-by_column = Observation.by_column
+from l20dsl.results.part import INTERCEPT
 
 
 def simulate(

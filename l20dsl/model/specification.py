@@ -82,10 +82,6 @@ def _argument(node: ast.AST) -> float | str:
     raise TypeError
 
 
-def to_record(model: Specification, *, self_contained: bool = False) -> dict[str, Any]:
-    return model_records.to_record(model)
-
-
 def families_in(record: Entry) -> dict[str, Family]:
     """Return the families that a specification declares, by their keys."""
     declared = {}

@@ -9,6 +9,7 @@ from typing import Any
 from l20dsl.family import Family
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.selection.infer import run_infer
 from l20dsl.selection.options import DEFAULT_ALPHA, Options
 from l20dsl.selection.regression import Observed, Regression, regression
 from l20dsl.selection.resampling import run_cross_validation, run_stability
@@ -130,6 +131,14 @@ def stability(
 ) -> Stability:
     """Return how often `fit`, with these options, selects each row on random halves of the data."""
     return run_stability(*_read(X, Y, family, options), subsamples, n_jobs)
+
+
+def infer(X: Any, Y: Any, family: Family, *, share: float = 0.5, **options: Any) -> Fit:
+    """Select rows on `share` of the data, and fit them on the rest, so that `.intervals()` hold.
+
+    The options are those of `fit`, and `seed` sets the split.
+    """
+    return run_infer(*_read(X, Y, family, options), share, _only)
 
 
 def _read(X: Any, Y: Any, family: Family, options: dict[str, Any]) -> tuple[Regression, Options]:

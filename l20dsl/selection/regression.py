@@ -70,7 +70,7 @@ class Regression:
         """X, as the engine reads it."""
         return as_design(self.X)
 
-    def pose(self, like: Any = None) -> tuple[Problem, tuple[Layout, ...]]:
+    def pose(self) -> tuple[Problem, tuple[Layout, ...]]:
         """Return the engine's problem on the rows of nonzero weight."""
         rows, mass = self.sampling.rows, self.sampling.in_use.mass
         predictors = Predictors(
@@ -85,8 +85,6 @@ class Regression:
     def group_names(self) -> Callable[[Iterable[int]], Names]:
         """The function that names groups, by their labels or columns. It does not hold X."""
         return partial(_group_names, self.groups, self.labels, self.X.names)
-
-    namer = group_names
 
     def restricted(self, counts: Floats) -> Regression:
         """Return this regression for fitting to a fold that holds each row this many times."""
@@ -233,10 +231,3 @@ def regression(
 def _filled(X: Table, mass: Floats) -> tuple[Table, Floats]:
     means = X.means(mass)
     return matrix_table(X.filled(means).matrix(), X.label, X.names), means
-
-
-def read_block(observed: Any, n: int, rows: Any, known: Any, classes: Any, fixed: int) -> Any:
-    used = None if rows is None else np.isin(np.arange(n), rows)
-    refuse_missing((observed := observed.tabulated(n)).Y)
-    responses = read_responses(observed, known, used, classes).at(rows)
-    return as_block(responses, fixed, np.ones(n)), responses.layout

@@ -141,7 +141,7 @@ def _advice(column: Column) -> str:
 def _refuse_misspelling(column: Column, counts: list[int]) -> None:
     """Raise if a level seen once is a common one in another case or width, or with a full stop."""
     labels, codes = column.labels
-    keys = [normalize("NFKC", label).casefold().strip(" .") for label in labels]
+    keys = [" ".join(normalize("NFKC", label).casefold().split()).strip(" .\0") for label in labels]
     # Short codes, such as the genotypes AA and Aa, differ by case on purpose.
     common = {key: i for i, key in enumerate(keys) if counts[i] > 2 and len(key) > 2}
     for i, key in enumerate(keys):

@@ -1,1 +1,0 @@
-from l20dsl.language.terms.factors import Factor  # noqa: F401
