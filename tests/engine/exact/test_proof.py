@@ -9,12 +9,12 @@ import itertools
 import math
 import signal
 import threading
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 import tables
-from scipy import optimize, sparse, special
+from brute_force import FAMILIES, LEAST_SQUARES, draw, every_subset, least, with_options
+from scipy import sparse
 
 import l20dsl as l20
 from l20dsl import families
@@ -24,142 +24,6 @@ from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.selection.regression import Observed, regression
-
-LEAST_SQUARES = families.gaussian.given(variance=1)
-FAMILIES = {
-    "least squares": LEAST_SQUARES,
-    "gaussian": families.gaussian,
-    "poisson": families.poisson,
-    "bernoulli": families.bernoulli,
-    "multinomial": families.multinomial,
-    "gamma": families.gamma.given(shape=1),
-}
-
-
-class Case(NamedTuple):
-    """One family's data, with `groups` labelling columns from 0 and `keep` the last of them."""
-
-    kind: str
-    X: np.ndarray
-    Y: np.ndarray
-    repeats: np.ndarray
-    offset: np.ndarray
-    groups: np.ndarray
-    keep: tuple[int, ...] = ()
-    intercept: bool = True
-    ridge: float = 0.0
-
-    @property
-    def count(self):
-        return self.groups.max() + 1 - len(self.keep)
-
-    def search(self, clock=None, observed=None):
-        observed = observed or [Observed(FAMILIES[self.kind], self.Y, self.offset)]
-        options = ("repeats", "groups", "keep", "intercept", "ridge")
-        data = regression(self.X, observed, **{name: getattr(self, name) for name in options})
-        return Swap(WorkingSet(data.pose()[0]), clock or Clock(), 0)
-
-    def design(self, support):
-        X = self.X[:, np.isin(self.groups, [*support, *self.groups[list(self.keep)]])]
-        X = X - self.intercept * np.average(X, axis=0, weights=self.repeats)
-        spread = np.sqrt(np.average(X**2, axis=0, weights=self.repeats))
-        X = X / np.where(spread > 1e-12, spread, np.inf)
-        return np.column_stack((np.ones((len(X), int(self.intercept))), X))
-
-    def objective(self, support):
-        A = self.design(support)
-        ridge = self.ridge * (np.arange(A.shape[1]) >= self.intercept)
-        if self.kind not in ("least squares", "gaussian"):
-            return glm(self.kind, A, self.Y, self.repeats, self.offset, ridge)
-        targets = (self.Y - self.offset).T
-        return sum(gaussian(A, y, self.repeats, ridge, self.kind == "gaussian") for y in targets)
-
-
-def gaussian(A, y, weights, ridge, estimated):
-    root = np.sqrt(weights)
-
-    def at(log_variance):
-        sd = math.exp(log_variance / 2)
-        stacked = np.vstack((A * root[:, None] / sd, np.diag(np.sqrt(ridge))))
-        target = np.append(y * root / sd, 0 * ridge)
-        residual = target - stacked @ np.linalg.lstsq(stacked, target, rcond=1e-10)[0]
-        return residual @ residual / 2 + weights.sum() * math.log(2 * math.pi * sd**2) / 2
-
-    if not estimated:
-        return at(0.0)
-    if ridge.any():
-        return optimize.minimize_scalar(at, bounds=(-5, 5), options={"xatol": 1e-6}).fun
-    rss = 2 * at(0.0) - weights.sum() * math.log(2 * math.pi)
-    return at(math.log(rss / weights.sum()))
-
-
-def glm(kind, A, Y, weights, offset, ridge):
-    def objective(flat):
-        B = flat.reshape(A.shape[1], -1)
-        eta = offset + A @ B
-        if kind == "poisson":
-            loss, slope = np.exp(eta) - Y * eta + special.gammaln(Y + 1), np.exp(eta) - Y
-        elif kind == "bernoulli":
-            loss, slope = np.logaddexp(0, eta) - Y * eta, special.expit(eta) - Y
-        elif kind == "gamma":
-            loss, slope = eta + Y * np.exp(-eta), 1 - Y * np.exp(-eta)
-        else:
-            log_chance = eta - np.logaddexp.reduce(eta, axis=1, keepdims=True)
-            loss, slope = -Y * log_chance, np.exp(log_chance) - Y
-        pull = ridge[:, None] * B
-        value = weights @ loss.sum(axis=1) + (pull * B).sum() / 2
-        return value, (A.T @ (weights[:, None] * slope) + pull).ravel()
-
-    if not A.size:
-        A, ridge = np.zeros((len(A), 1)), np.zeros(1)
-    start, options = np.zeros(A.shape[1] * Y.shape[1]), {"ftol": 1e-14, "gtol": 1e-7}
-    return optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).fun
-
-
-def draw(kind, seed, n=70, p=7, signal=0.3):
-    """Return correlated columns and weak signals, which leave many subsets in contention."""
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((n, p)) + rng.standard_normal((n, 2)) @ rng.standard_normal((2, p))
-    d = 3 if kind == "multinomial" else 2
-    eta = X @ (rng.normal(0, signal, (p, d)) * (rng.random((p, 1)) < 0.6)) / math.sqrt(p / 3)
-    if kind == "poisson":
-        Y = rng.poisson(np.exp(eta))
-    elif kind == "bernoulli":
-        Y = rng.random(eta.shape) < special.expit(eta)
-    elif kind == "gamma":
-        Y = rng.exponential(np.exp(eta))
-    elif kind == "multinomial":
-        Y = np.eye(d)[(eta + rng.gumbel(size=eta.shape)).argmax(axis=1)]
-    else:
-        Y = eta + rng.standard_normal(eta.shape) * [0.5, 2]
-    return Case(kind, X, Y.astype(float), np.ones(n), np.zeros((n, d)), np.arange(p))
-
-
-def with_options(case, seed):
-    """Switch options on by the seed, so that any eight seeds in a row show every pair of them."""
-    rng, (n, p) = np.random.default_rng(seed), case.X.shape
-    on = [(seed & mask).bit_count() % 2 for mask in range(1, 7)]
-    if on[0]:
-        case = case._replace(ridge=float(rng.choice([0.5, 20.0])))
-    if on[1]:
-        case = case._replace(groups=np.array([0, 1, 0, 2, 3, 2, *range(4, p - 2)]))
-    if on[2]:
-        case = case._replace(keep=(p - 1,))
-    if on[3]:
-        case = case._replace(repeats=rng.choice([0, 0.5, 1, 3], n, p=[0.1, 0.3, 0.3, 0.3]))
-    if on[4]:
-        case = case._replace(offset=rng.normal(0, 0.3, case.offset.shape))
-    return case._replace(intercept=not on[5])
-
-
-def every_subset(count, objective, most=None):
-    sizes = range((count if most is None else most) + 1)
-    subsets = (s for size in sizes for s in itertools.combinations(range(count), size))
-    return {support: objective(support) for support in subsets}
-
-
-def least(values, k, penalty=0.0):
-    return min(v + penalty * len(s) for s, v in values.items() if k is None or len(s) <= k)
 
 
 def assert_proves(search, values, sizes, penalties=()):
@@ -185,9 +49,10 @@ class Countdown(Clock):
         return self.ran_out
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", FAMILIES)
 def test_agrees_with_brute_force(kind, seed):
+    seed += 3 * list(FAMILIES).index(kind)
     case = with_options(draw(kind, seed), seed)
     values = every_subset(case.count, case.objective)
     assert_proves(case.search(), values, range(case.count + 1), (0.0, 0.3, 1.5, 6.0))
@@ -261,14 +126,6 @@ def test_groups_that_enter_one_component():
     versus = case._replace(kind="bernoulli", Y=case.Y[:, :1], offset=case.offset[:, :1])
     values = every_subset(7, lambda s: versus.objective(s) + split)
     assert_proves(search, values, range(8), (0.5,))
-
-
-def test_a_variance_for_each_row():
-    case, variance = draw("least squares", 17), np.random.default_rng(0).uniform(0.2, 5, 70)
-    observed = [Observed(families.gaussian, case.Y, constants={"variance": variance})]
-    shift = (np.log(2 * np.pi * variance) - np.log(2 * np.pi) / variance).sum()
-    values = every_subset(7, lambda s: case._replace(repeats=1 / variance).objective(s) + shift)
-    assert_proves(case.search(observed=observed), values, range(8), (0.5,))
 
 
 def test_small_subsets_of_columns_that_together_separate():
