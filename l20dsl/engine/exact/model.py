@@ -14,7 +14,7 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.exact.factors import Root
+from l20dsl.engine.exact.qr.factors import Root
 from l20dsl.engine.glm.coefficients import penalised_loss
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
 from l20dsl.engine.swap.expansion import expand

@@ -11,7 +11,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from l20dsl.engine.exact import factors, model, relaxation, tree
+from l20dsl.engine.exact import model
+from l20dsl.engine.exact.qr import factors, relaxation, tree
 from l20dsl.engine.glm import newton
 from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Answer, Problem, Solution, Subset
@@ -134,7 +135,7 @@ def _obstacle(problem: Problem, solution: Solution) -> str | None:
     for block, _ in model.searched(problem, solution):
         if not block.kernel.convex:
             return "the loss is not proven convex, so the bounds hold only locally"
-        if block.unknown and not block.scaled:
+        if block.correlated or (block.unknown and not block.scaled):
             return "the bounds hold only at the estimated constants; fix them with .given"
     return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from l20dsl.engine.exact.factors import Factors, profiled
+from l20dsl.engine.exact.qr.factors import Factors, profiled
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import dot, fill, inner
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.exact import dispersion, model
-from l20dsl.engine.exact.factors import profiled
+from l20dsl.engine.exact import model
+from l20dsl.engine.exact.qr import dispersion
+from l20dsl.engine.exact.qr.factors import profiled
 from l20dsl.engine.glm import hessian, newton
 from l20dsl.engine.glm.coefficients import free_coefficients
 from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointwise, response
@@ -32,6 +33,7 @@ class _Relaxed(NamedTuple):
 
     arrays: BlockArrays  # with an offset and weights for each response
     steady: bool
+    coupled: bool
     half_n: Floats  # (q,)
     free: Bools  # (2, m, w): without a ridge, and with this block's
     ridge: float
@@ -83,6 +85,7 @@ def _relaxed(
     return _Relaxed(
         BlockArrays(block.kernel.address, terms, offset, weights, block.gaps),
         block.steady,
+        block.coupled,
         block.totals / 2,
         np.array(free),
         ridge,
@@ -200,7 +203,7 @@ def _pose(
         x.factor[: m * s * m * s].reshape(1, m * s, m * s),
         x.factored,
     )
-    return hessian.Objective(A, free, x.intercept, block.steady), work
+    return hessian.Objective(A, free, x.intercept, block.steady, block.coupled), work
 
 
 @subroutine

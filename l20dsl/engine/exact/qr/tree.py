@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.exact.factors import Factors, branch, enter
-from l20dsl.engine.exact.pairs import best_pair
-from l20dsl.engine.exact.relaxation import Relaxation, cost, relax
+from l20dsl.engine.exact.qr.factors import Factors, branch, enter
+from l20dsl.engine.exact.qr.pairs import best_pair
+from l20dsl.engine.exact.qr.relaxation import Relaxation, cost, relax
 from l20dsl.engine.jit import compiled, subroutine
 
 _LONG_SHOT = 100  # how much cheaper than its subsets a bound must be, if it is expected to fail

@@ -1,0 +1,1 @@
+"""The search for collinear columns, and for a likelihood without a ridge."""
