@@ -47,13 +47,18 @@ def upper_share(level: float) -> float:
     return (1 + level) / 2
 
 
+def at_zero(values: Floats, centre: Floats, m: int) -> Floats:
+    """Move the intercept from the columns' centre to 0, along the first axis of `values`."""
+    moved, slopes = values.copy(), values[m : m + m * len(centre)]
+    moved[:m] -= (slopes.reshape(len(centre), m, *values.shape[1:]).T @ centre).T
+    return moved
+
+
 def covariance(part: Part) -> Floats:
     """Return each response's covariance, (q, P, P), with the intercept where every column is 0."""
     known, m = inference(part), part.layout.width
-    move = np.kron(known.centre, np.eye(m))
-    slopes, matrices = slice(m, m + move.shape[1]), known.covariance.copy()
-    matrices[:, :m] -= move @ matrices[:, slopes]
-    matrices[:, :, :m] -= matrices[:, :, slopes] @ move.T
+    half = at_zero(known.covariance.T, known.centre, m)
+    matrices = at_zero(half.swapaxes(0, 1), known.centre, m).T
     lost = known.freedom == 0
     matrices[lost[:, None] | lost[:, :, None]] = np.nan
     return matrices

@@ -17,7 +17,7 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.information import Information
 
 _FULL = 1e-7  # a leverage this near to 1 is 1
-_CELLS = 1 << 21  # of the largest array that a batch of units needs
+_CELLS = 1 << 20  # of the largest array that a batch of units needs
 
 
 def corrected_scores(
@@ -37,7 +37,8 @@ def corrected_scores(
     scores, missed = np.zeros((units.max() + 1, size + u)), np.zeros_like(inverse)
     cross, of_constants = inverse[:size, size:], at.score[m:]
     if size:
-        held = inverse[:size, :size] - cross @ np.linalg.pinv(inverse[size:, size:]) @ cross.T
+        held = inverse[:size, :size]
+        held = held - cross @ np.linalg.pinv(inverse[size:, size:]) @ cross.T if u else held
         corrected = _of_coefficients(A, held, at, units, weights, sampling)
         scores[:, :size], missed[:size, :size] = corrected
         if u:
@@ -62,21 +63,22 @@ def _of_coefficients(
         if size > s:
             W = np.einsum("gti,gtab,gtj->giajb", Z, W, Z, optimize=True)
             g, Z, size = Z.mT @ g, np.broadcast_to(np.eye(s), (count, s, s)), s
-        else:
+        elif size > 1:
             W = W[:, :, :, None] * np.eye(size)[:, None, :, None]
         W, g = W.reshape(count, size * m, -1), g.reshape(count, -1, 1)
         K = (Z.reshape(-1, s) @ by_column).reshape(count, -1, s) @ Z.mT
         K = K.reshape(count, size * m, m, size).mT.reshape(W.shape)
-        rest = (1 + _FULL) * np.eye(size * m) - W @ K
-        resolvent = np.linalg.inv(rest) if size * m > 1 else 1 / rest
-        full = _FULL * resolvent  # the projector onto the directions of leverage 1
-        corrected = resolvent @ (g - full @ g)
+        leverage, identity = W @ K, (1 + _FULL) * np.eye(size * m)
+        if (near := np.einsum("gii->g", leverage) > 0.99).any():
+            # This projects onto the directions of leverage 1, whose score is only rounding.
+            full = _FULL * np.linalg.inv(identity - leverage[near])
+            g[near] -= full @ g[near]
+            weight = sampling.weights[rows[near]].mean(axis=1)[:, None, None]
+            variance = (weight * full @ W[near] @ full.mT).reshape(-1, size, m, size, m)
+            missed += np.einsum("gti,gtaub,guj->aibj", Z[near], variance, Z[near], optimize=True)
+        rest = np.subtract(identity, leverage, out=leverage)
+        corrected = np.linalg.solve(rest, g) if size * m > 1 else g / rest
         scores[units[rows[:, 0]]] = corrected.reshape(count, size, m).mT @ Z
-        if (lone := np.einsum("gii->g", full) > 0.5).any():
-            variance = full[lone] @ W[lone] @ full[lone].mT
-            variance *= sampling.weights[rows[lone]].mean(axis=1)[:, None, None]
-            variance = variance.reshape(-1, size, m, size, m)
-            missed += np.einsum("gti,gtaub,guj->aibj", Z[lone], variance, Z[lone], optimize=True)
     return scores.reshape(-1, m * s), missed.reshape(m * s, m * s)
 
 

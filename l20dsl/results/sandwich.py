@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,11 @@ class Fitted:
     ridge: float
     columns: Columns
 
+    @cached_property
+    def constants(self) -> Floats:
+        """Each response's constants at the first observation, (q, c)."""
+        return self.estimate.fitted_constants(self.block)[:, :, 0]
+
     def sandwiches(self) -> Iterator[Sandwich]:
         """Yield each response's errors. Shared constants cost one more pass over the responses."""
         responses, pulls, covariance = range(self.block.q), 0.0, 0.0
@@ -78,10 +84,8 @@ class Fitted:
             scores = observed = expected = np.zeros(())
             for own in map(self._own, responses):
                 scores = scores + own.scores @ own.observed.response
-                observed, expected = (
-                    observed + own.observed.profile,
-                    expected + own.expected.profile,
-                )
+                observed = observed + own.observed.profile
+                expected = expected + own.expected.profile
             pulls, covariance = scores @ np.linalg.pinv(observed), np.linalg.pinv(expected)
         for r, own in enumerate(map(self._own, responses)):
             bread, model = own.observed.held, own.expected.held
@@ -98,7 +102,7 @@ class Fitted:
             yield Sandwich(influence, counts, missed, model * scale, flat, own.dispersion)
 
     def _own(self, r: int) -> _Own:
-        block, (A, _), sampling = self.block.part(slice(r, r + 1)), self.columns, self.sampling
+        block, A = self.block.part(slice(r, r + 1)), self.columns.A
         estimate, reference = self.estimate.part(slice(r, r + 1)), None
         if estimate.status[0] == newton.SEPARATED:
             reference = self._hessian(block, information(block, estimate, 0, A, observed=False))
@@ -113,7 +117,7 @@ class Fitted:
         observed = self._inverse(block, estimate, at, reference)
         expected = observed if fisher is at else self._inverse(block, estimate, fisher, reference)
 
-        scores, missed = corrected_scores(A, observed.held, at, sampling)
+        scores, missed = corrected_scores(A, observed.held, at, self.sampling)
         return _Own(observed, expected, scores, missed, self._dispersion(block, fisher))
 
     def _with_expected_cross_term(
@@ -147,7 +151,8 @@ class Fitted:
     def _hessian(self, block: Block, at: Information) -> Floats:
         A, intercept = self.columns
         H, ridge = at.summed(block.weights[0], A), self.ridge * (np.arange(len(A)) >= intercept)
-        return H + np.diag(np.append(np.tile(ridge, block.m), np.zeros(len(block.unknown))))
+        np.einsum("ii->i", H)[: block.m * len(A)] += np.tile(ridge, block.m)
+        return np.where(np.isfinite(H), H, 0)
 
     def _inverse(
         self, block: Block, estimate: Estimate, at: Information, reference: Floats | None
@@ -157,7 +162,7 @@ class Fitted:
         For a separated response it is the limiting fit's. A direction then diverges if it has lost
         nearly all of the curvature that it has in `reference`, where the prior holds the fit.
         """
-        H, s = np.nan_to_num(self._hessian(block, at), posinf=0, neginf=0), len(self.columns.A)
+        H, s = self._hessian(block, at), len(self.columns.A)
         size = block.m * s
         ended = np.zeros(len(H), bool)
         ended[size:] = estimate.edge[0] & (H.diagonal()[size:] < _ENDED)
@@ -205,7 +210,7 @@ def _axes(H: Floats, free: Bools, reference: Floats | None) -> tuple[Floats, Boo
         sizes, axes = np.linalg.eigh(H[own] * unit * unit[:, None])
         axes, least = axes * unit[:, None], _SINGULAR * sizes.max(initial=1) * len(sizes) ** 0.5
     else:
-        sizes, axes = np.linalg.eigh(np.nan_to_num(reference[own]))
+        sizes, axes = np.linalg.eigh(reference[own])
         unit = axes / np.sqrt(np.abs(sizes) + WEAK_RIDGE)
         sizes, axes = np.linalg.eigh(unit.T @ H[own] @ unit)
         axes, least = unit @ axes, _VANISHED

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
+from l20dsl.results.intervals import at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import NEGLIGIBLE, Fitted, Sandwich
 
@@ -72,32 +74,31 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
     places = np.add.outer(np.append(0, units.places), s * np.arange(m)).ravel()
     places = np.append(places, m * s + np.arange(len(block.unknown)))
     factors = np.append(np.append(intercept, 1 / units.spread).repeat(m), _slopes(fitted, r))
-    move = np.kron(units.centre, np.eye(m))
 
     def at_centre(values: Floats) -> Floats:
         padded = values if len(values) else np.zeros((1, values.shape[1]))
         return padded.take(places, axis=0, mode="clip") * factors[:, None]
 
-    def at_zero(values: Floats, move: Floats = move) -> Floats:
-        return np.vstack((values[:m] - move @ values[m : m + move.shape[1]], values[m:]))
-
     def variances(matrix: Floats) -> Floats:
-        return at_zero(at_zero(matrix).T).diagonal()
+        return np.abs(at_zero(at_zero(matrix, units.centre, m).T, units.centre, m).diagonal())
 
     influence, counts = at_centre(found.influence.T), found.counts
     missed, model = (at_centre(at_centre(matrix).T) for matrix in (found.missed, found.model))
-    squares = np.square(at_zero(influence))
-    variance, flat = squares @ counts + np.abs(variances(missed)), at_centre(found.flat)
-    lost = (np.abs(at_zero(flat)) > NEGLIGIBLE * at_zero(np.abs(flat), -np.abs(move))).any(axis=1)
-    lost |= ~np.isfinite(variance)
+    squares = np.square(at_zero(influence, units.centre, m))
+    variance = squares @ counts + variances(missed)
+    lost = ~np.isfinite(variance) | (counts.sum() <= 1)
     lost[m:] |= factors[m:] == 0
+    if found.flat.size:
+        flat = at_centre(found.flat)
+        uncancelled = at_zero(np.abs(flat), -np.abs(units.centre), m)
+        lost |= (np.abs(at_zero(flat, units.centre, m)) > NEGLIGIBLE * uncancelled).any(axis=1)
     most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
     with np.errstate(all="ignore"):
         freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2
     covariance = np.nan_to_num((influence * counts) @ influence.T + missed)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),
-        model_stderr=np.where(lost, np.nan, np.sqrt(np.abs(variances(model)))),
+        model_stderr=np.where(lost, np.nan, np.sqrt(variances(model))),
         freedom=np.where(lost, 0, np.fmax(np.fmin(freedom, most), 1)),
         covariance=(covariance + covariance.T) / 2,
         dispersion=found.dispersion,
@@ -106,8 +107,6 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
 
 def _slopes(fitted: Fitted, r: int) -> list[float]:
     """Return the derivative of each estimated constant on the scale that the engine fits it on."""
-    one = slice(r, r + 1)
-    values = fitted.estimate.part(one).fitted_constants(fitted.block.part(one))[0, :, 0]
-    lines = ((to_line(values[c.place], c), c) for c in fitted.block.unknown)
+    lines = ((to_line(fitted.constants[r, c.place], c), c) for c in fitted.block.unknown)
     slopes = [(from_line(u + 1e-5, c) - from_line(u - 1e-5, c)) / 2e-5 for u, c in lines]
-    return np.nan_to_num(slopes, posinf=0, neginf=0).tolist()
+    return [slope if math.isfinite(slope) else 0.0 for slope in slopes]
