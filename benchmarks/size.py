@@ -110,6 +110,8 @@ VARIANTS: dict[str, Callable[..., Case]] = {
     "rare, six lognormal responses": partial(_additive, "rare", "lognormal", 500, 500, 6, 3, 0.6),
     "words, lognormal, three rows": partial(_additive, "words", "lognormal", 1000, 300, 2, 3, 0.5),
     "skewed, normal, n = 60": partial(_additive, "skewed", "normal", 60, 300, 1, 2, 1.5),
+    "skewed, normal, six rows": partial(_additive, "skewed", "normal", 150, 500, 1, 6, 1.0),
+    "words, normal, 15 rows": partial(_additive, "words", "normal", 400, 500, 3, 15, 0.5),
     "skewed, t3, n = 3,000": partial(_additive, "skewed", "t3", 3000, 100, 1, 4, 0.2),
     "normal, lognormal": partial(_additive, "normal", "lognormal", 200, 500, 1, 3, 0.8),
     "rare, few cases": partial(_family, "bernoulli", "rare", 0.7),

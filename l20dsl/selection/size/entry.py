@@ -77,26 +77,21 @@ def wild(search: Swap, sampling: Sampling, fit: Solution) -> bool:
     return not (fit.support and _Residuals.at(search, sampling, fit, fit.support[0]).tame)
 
 
-def margin(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z: float) -> float:
-    """Return the evidence for the one group that `without` lacks, as a share of what it needs.
-
-    The level of the tests has the normal score z.
-    """
+def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z: float) -> bool:
+    """Whether the one group that `without` lacks passes both tests, at the normal score z."""
     (group,) = set(fit.support) - set(without.support)
     null = _Residuals.at(search, sampling, without, group)
     held = _Residuals.at(search, sampling, fit, group)
-    if not (len(null.columns) and len(held.columns) and fit.merit < without.merit):
-        return 0.0
-    statistic = 2 * (without.merit - fit.merit)
-    if search.proposer.exact:
-        statistic = max(statistic, float(np.square(held.effect).sum()))
-    effect = held.effect * math.sqrt(statistic / (np.square(held.effect).sum() + 1e-300))
-    tail = null.tail_margin((null.columns * sampling.mass) @ null.score.T, z)
-    # Rows left out, or the group's own effect, can swamp the residuals of the fit without it.
-    if tail < 1 and not fit.held and held.tame:
-        tail = max(tail, held.tail_margin(-effect, z) / _student(sampling.units - 1, z))
-    spread = held.sandwich_margin(effect, z)
-    return min(tail, max(spread, null.clipped_margin(z)) if spread < 1 <= tail else spread)
+    if not (len(null.columns) and len(held.columns)):
+        return False
+    statistic, wald = 2 * (without.merit - fit.merit), np.square(held.effect).sum() + 1e-300
+    effect = held.effect if search.proposer.exact else held.effect * math.sqrt(statistic / wald)
+    if null.tail_margin((null.columns * sampling.mass) @ null.score.T, z) < 1:
+        # The group's own effect can swamp the residuals of the fit without it.
+        usable = not fit.held and held.tame
+        if not (usable and held.tail_margin(-effect, z) >= _student(sampling.units - 1, z)):
+            return False
+    return held.sandwich_margin(effect, z) >= 1 or null.clipped_margin(z) >= 1
 
 
 def clipped(values: Floats, mass: Floats) -> Floats:

@@ -31,7 +31,7 @@ class ErrorRate:
         self._search, self._sampling, self._options = search, sampling, options
         self._components = max(b.m - len(b.null_space) for b in search.problem.blocks)
         self._squares, self._distinct = sampling.mass * sampling.weights, 0
-        self.eigenvalues = lru_cache(2)(self._eigenvalues)
+        self._spectrum = lru_cache(2)(self._eigenvalues)
 
     def z(self, k: int) -> float:
         """Return the normal score of the level at which the k-th group is tested."""
@@ -47,7 +47,7 @@ class ErrorRate:
         n/(n − m·(j + 1.5)) for j columns in the model and m free components of η in a response.
         """
         # Rows past the best fit may be noise, whose shrunken residuals must not lower the bar.
-        level, spread = self.eigenvalues(best).mean(), self.eigenvalues(last)
+        level, spread = self.dispersion(best), self._spectrum(last)
         spread = spread * max(1, level / (spread.mean() + 1e-300))
         n, z = self._sampling.effective, self.z(len(last.support) + 1)
         # An exact fit leaves no residuals to set a bar, and then rounding must not clear it.
@@ -58,6 +58,10 @@ class ErrorRate:
             return max(quantile / 2 * self._inflation(n, last, size), least)
 
         return of_size
+
+    def dispersion(self, fit: Solution) -> float:
+        """Return the scores' mean variance, as a multiple of what the family expects."""
+        return float(self._spectrum(fit).mean()) + 1e-300
 
     def may_grow(self, fit: Solution) -> bool:
         """Whether distinct observations, by y and the working set, would still be left over."""
@@ -84,28 +88,29 @@ class ErrorRate:
                 alone = len(doubted) == 1 and charged > 0
                 paid = (best.merit - new.merit) / charged if alone else 1
                 doubted = [g for g in doubted if entry.needs_test(search, sampling, new, g, paid)]
-            tests = [self._test(best, new, group) for group in doubted]
-            margin, without = min(tests, key=lambda test: test[0], default=(1, new))
-            if margin >= 1:
+            failed = {group for group in doubted if not self._passes(best, new, group)}
+            if not failed:
                 return new
-            new, charged = without, None
+            new, charged = self._without(best, new, failed), None
 
     def overlooked(self, best: Solution) -> Solution | None:
         """Return `best` with one more group that passes its tests, though others gain more."""
         for group in dict.fromkeys(self._candidates(best)):
             if group not in best.support and not self._search.clock.expired():
                 new = self._search.refitter.fit(tuple(sorted((*best.support, group))), best)
-                if self._test(best, new, group)[0] >= 1:
+                if self._passes(best, new, group):
                     return new
         return None
 
-    def _test(self, best: Solution, fit: Solution, group: int) -> tuple[float, Solution]:
-        """Return a group's margin, and the fit without it."""
-        search, rest = self._search, tuple(other for other in fit.support if other != group)
-        without = best if rest == best.support else search.refitter.fit(rest, fit)
-        if without.merit == math.inf or fit.merit == math.inf:
-            return (math.inf if fit.merit < math.inf else 0.0), without
-        return entry.margin(search, self._sampling, fit, without, self.z(len(fit.support))), without
+    def _passes(self, best: Solution, fit: Solution, group: int) -> bool:
+        without, z = self._without(best, fit, {group}), self.z(len(fit.support))
+        if not fit.merit < without.merit < math.inf:
+            return fit.merit < without.merit
+        return entry.passes(self._search, self._sampling, fit, without, z)
+
+    def _without(self, best: Solution, fit: Solution, groups: set[int]) -> Solution:
+        rest = tuple(group for group in fit.support if group not in groups)
+        return best if rest == best.support else self._search.refitter.fit(rest, fit)
 
     def _candidates(self, fit: Solution) -> Iterator[int]:
         """Yield the groups of highest score, against the pooled variance and the clusters' own."""

@@ -15,7 +15,7 @@ from l20dsl.selection.size import entry
 from l20dsl.selection.size.rule import ErrorRate
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
-_STEEP_GROUPS = 10  # that may hide one another; with more, none is steep beside the rest
+_HIDDEN_GROUPS = 10  # that may hide one another; the sum of more is near normal
 
 
 class _Penalty:
@@ -51,7 +51,7 @@ def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solutio
         if not _has_room(search, rule, best):
             return best
         wild = entry.wild(search, sampling, best)
-        further = _tamed(search, sampling, rule, best) if wild else None
+        further = _jointly(search, sampling, rule, best) if wild or misled else None
         if further is None and (wild or misled or sampling.clusters is not None):
             further = rule.overlooked(best)
         if further is None:
@@ -110,29 +110,28 @@ def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solut
     return lambda solution: search.charge(solution.support)
 
 
-def _tamed(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) -> Solution | None:
-    """Return a larger fit whose groups explain why `best`'s residuals are wild, if there is one.
+def _jointly(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) -> Solution | None:
+    """Return a larger fit whose groups pass their tests together, though none does alone.
 
-    Steep effects that are left out look like overdispersion, which hides each of them. So this
-    follows the dispersion down, for as long as its profile likelihood, −n/2·log φ, pays for groups.
+    Skewed columns or steep effects that are left out make the residuals wild, which hides each of
+    them. So this grows on trust, for as long as the likelihood pays for groups or the dispersion's
+    profile likelihood, −n/2·log φ, does. Only then are the groups tested.
     """
-
-    def cost(fit: Solution) -> float:
-        k = len(fit.support)
-        fall = sampling.units * math.log(rule.eigenvalues(fit).mean() + 1e-300)
-        return fall + rule.z(k + 1) ** 2 * k
-
-    last, leader, least = best, best, cost(best)
-    most = min(len(best.support) + _STEEP_GROUPS, int(sampling.units) // 4)
+    last = leader = best
+    most = min(len(best.support) + _HIDDEN_GROUPS, int(sampling.units) // 4)
     for k in range(len(best.support) + 1, most + 1):
+        if last is leader:
+            price, dispersion = rule.threshold(last, last)(1), rule.dispersion(last)
         if k > len(leader.support) + 1 + _LOOK_AHEAD or not _has_room(search, rule, last):
             break
         last = search.glance(k, last)
-        if last.held:
+        if any(estimate.status.any() for estimate in last.estimates):
             break
-        if cost(last) < least:
-            leader, least = last, cost(last)
-            if not entry.wild(search, sampling, leader):
-                new = rule.believed(best, leader)
-                return new if len(new.support) > len(best.support) else None
-    return None
+        gain = (leader.merit - last.merit) * sampling.units / sampling.effective
+        fall = dispersion * sampling.units / 2 * math.log(dispersion / rule.dispersion(last))
+        if max(gain, fall) > price * (k - len(leader.support)):
+            leader = last
+    if len(leader.support) < len(best.support) + 2 or entry.wild(search, sampling, leader):
+        return None
+    new = rule.believed(best, leader)
+    return new if len(new.support) > len(best.support) else None
