@@ -98,11 +98,19 @@ class Translator:
         to: Lowering,
         outputs: Sequence[tuple[Slot, sp.Expr]],
         limits: Sequence[Limit] = (),
+        lenient: bool = False,
     ) -> Program:
-        """Return a program that writes "value", its "error" bound, and whether it is "inside"."""
+        """Return a program that writes "value", its "error" bound, and whether it is "inside".
+
+        If `lenient`, a bound of 0·∞ counts as 0. It arises at each y on the edge of the support.
+        """
         rounding = Rounding(to)
         results = [(slot, to.value(e)) for slot, e in outputs]
-        results += [(slot._replace(array="error"), rounding.bound(e)) for slot, e in outputs]
+        for slot, expression in outputs:
+            error = rounding.bound(expression)
+            if lenient:
+                error = to.step("choose", to.step("equal", error, error), error, to.number(0))
+            results.append((slot._replace(array="error"), error))
         if (inside := self.inside(to, limits)) is not None:
             results.append((Slot("inside"), inside))
         return to.program("checked", (), results)
@@ -131,10 +139,10 @@ class Translator:
         point = sp.Dummy("y", real=True)
         to = self.lowering(inputs | {point: inputs[parts.y[0]]} | self.constants())
         if which == "log_density":
-            return self.checked(to, [(Slot("value"), derived.log_density)], derived.limits)
+            return self.checked(to, [(Slot("value"), derived.log_density)], derived.limits, True)
         span = Range(hi=point) if which == "log_cdf" else Range(point, open=(True, False))
         value = mixture_of(self.declaration).log_mass(span)
-        return self.checked(to, [(Slot("value"), value)])
+        return self.checked(to, [(Slot("value"), value)], lenient=True)
 
     def _entries(self, which: str) -> Sequence[sp.Expr]:
         declaration, theta = self.declaration, self.parts.theta

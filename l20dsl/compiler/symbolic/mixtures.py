@@ -16,7 +16,7 @@ from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.signs import exact
 from l20dsl.compiler.symbolic.stable import stable_log
-from l20dsl.compiler.symbolic.tails import Range, Tails, log_sum, provided
+from l20dsl.compiler.symbolic.tails import NO_MASS, Range, Tails, log_sum, provided
 from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import Censored, Event, Hurdle, Inflated, Truncated
 from l20dsl.language.declaration import Declaration
@@ -56,7 +56,7 @@ class Mixture:
 
     def log_mass(self, span: Range, needed: sp.Expr = sp.S.One) -> sp.Expr:
         """Return the log-probability of a range, for the rows where it is `needed`."""
-        return self._total(self._within(span), needed)
+        return _or_impossible(self._total(self._within(span), needed))
 
     def cases(self) -> tuple[sp.Expr, list[tuple[sp.Expr, sp.Expr]]]:
         """Return the log-weight of the root's density, and the exceptions to that density.
@@ -66,7 +66,7 @@ class Mixture:
         weights = [part.weight for part in self.parts if part.point is None]
         if not weights:
             raise DeclarationError(f"{self.tails.declaration.name} leaves no range of values")
-        cases = [(atom.condition, self._mass_of(atom)) for atom in self.atoms]
+        cases = [(atom.condition, _or_impossible(self._mass_of(atom))) for atom in self.atoms]
         if self.event is not None:
             censored = p.equal(self.event, 0)
             cases.append((censored, self.log_mass(Range(self.y, open=(True, False)), censored)))
@@ -131,7 +131,7 @@ class Mixture:
         logs = [w - shared + (self.tails.over(s, needed) if s else 0) for w, s, _ in parts]
         for part, log in zip(parts, logs, strict=True):
             # An inflated point's own mass is never near underflow, so it can serve as the unit.
-            if part.span is None and not log.has(-sp.oo) and len(logs) > 1:
+            if part.span is None and not log.has(NO_MASS) and len(logs) > 1:
                 logs.remove(log)
                 return shared + log + p.softplus(log_sum(*logs) - log)
         return shared + log_sum(*logs)
@@ -157,6 +157,10 @@ def mixture(declaration: Declaration, tails: Tails) -> Mixture:
             case Event():
                 result = replace(result, event=value("event"))
     return result
+
+
+def _or_impossible(log: sp.Expr) -> sp.Expr:
+    return p.choose(p.greater(log, NO_MASS / 2), log, -sp.oo) if log.has(NO_MASS) else log
 
 
 def _scaled(parts: Iterable[Part], log_factor: sp.Expr) -> tuple[Part, ...]:

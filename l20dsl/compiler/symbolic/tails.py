@@ -19,8 +19,8 @@ from l20dsl.compiler.symbolic.stable import stable_log
 from l20dsl.compiler.symbolic.summation import log_mass
 from l20dsl.language.declaration import Declaration
 
-# A density that underflows everywhere must give −inf, and not the NaN of −inf − (−inf).
-_LOWEST = sp.Float(-1e300)
+NO_MASS = sp.Float(-1e300)
+"""The log of an empty part's mass, inside a sum. −inf would make NaN of slopes and error bounds."""
 
 
 def exceeds(a: sp.Expr, b: sp.Expr, or_equals: bool = False) -> sp.Expr:
@@ -33,12 +33,12 @@ def exceeds(a: sp.Expr, b: sp.Expr, or_equals: bool = False) -> sp.Expr:
 def provided(
     condition: sp.Expr,
     value: Callable[[], sp.Expr],
-    otherwise: Callable[[], sp.Expr] = lambda: -sp.oo,
+    otherwise: Callable[[], sp.Expr] | None = None,
 ) -> sp.Expr:
-    """Return one log-probability or another, and work out only those that can be needed."""
+    """Return a log-probability, or else another or no mass. Only those needed are worked out."""
     if condition.is_Number:
-        return value() if condition else otherwise()
-    return p.choose(condition, value(), otherwise())
+        return value() if condition else otherwise() if otherwise else -sp.oo
+    return p.choose(condition, value(), otherwise() if otherwise else NO_MASS)
 
 
 def log_sum(*logs: sp.Expr) -> sp.Expr:
@@ -46,7 +46,7 @@ def log_sum(*logs: sp.Expr) -> sp.Expr:
     terms = [term for term in logs if term != -sp.oo]
     if len(terms) < 2:
         return terms[0] if terms else -sp.oo
-    shift = p.peak(*terms, _LOWEST)
+    shift = p.peak(*terms, NO_MASS)
     return shift + sp.log(sp.Add(*(sp.exp(term - shift, evaluate=False) for term in terms)))
 
 
@@ -134,10 +134,10 @@ class Tails:
         cut = lo - int(self.discrete)
 
         def below(point: sp.Expr) -> sp.Expr:
-            return self._sides[0].xreplace({self._y: point})
+            return self._sides[0].xreplace({self._y: self._clipped(point)})
 
         def above(point: sp.Expr) -> sp.Expr:
-            return self._sides[1].xreplace({self._y: point})
+            return self._sides[1].xreplace({self._y: self._clipped(point)})
 
         def between() -> sp.Expr:
             lower = below(hi) + p.log1mexp(below(cut) - below(hi))
@@ -150,6 +150,9 @@ class Tails:
             lambda: provided(short, between, lambda: above(cut)),
             lambda: provided(short, lambda: below(hi), lambda: sp.S.Zero),
         )
+
+    def _clipped(self, point: sp.Expr) -> sp.Expr:
+        return -_larger(-self.whole.hi, -_larger(self.whole.lo, point))
 
     @cached_property
     def _sides(self) -> tuple[sp.Expr, sp.Expr]:
