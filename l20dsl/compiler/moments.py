@@ -13,7 +13,7 @@ from typing import Any
 
 from numba import float64, int64, void
 
-from l20dsl.compiler.pointers import METHOD, POINTER, allocate, external, invoke, offset, release
+from l20dsl.pointers import METHOD, POINTER, allocate, external, invoke, offset, release
 
 Pointer = Any
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from l20dsl.compiler.pointers import METHOD, allocate, external, invoke, offset, release
+from l20dsl.pointers import METHOD, allocate, external, invoke, offset, release
 
 _MOST_STEPS = 1000
 _SEARCH_STEPS = 120

@@ -1,101 +1,145 @@
-"""Tests of a declaration against sums and integrals of its own h·exp(θ·T)."""
+"""Tests of a declaration's total, mean and cdf against sums and integrals of its density."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from l20dsl.compiler.symbolic.intervals import lower, upper
-from l20dsl.distribution.density import Density, Integral, components, evaluator
-from l20dsl.distribution.means import integrated_mean
-from l20dsl.distribution.parameters import show
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.summation import is_mixture
+from l20dsl.distribution import cubature
+from l20dsl.distribution.derivation import level_and_weight
+from l20dsl.distribution.line import is_line
+from l20dsl.distribution.means import by_cubature
+from l20dsl.distribution.members import show
 from l20dsl.distribution.trial import Trial
-from l20dsl.dtypes import Bools, Floats
-from l20dsl.language.declaration import Shape
+from l20dsl.dtypes import Floats
 
 _TOLERANCE = 1e-6
+_ROUGH = 1e-3  # the tolerance where only one rule speaks, or for a mean or a cdf
+_UNSURE = 0.02  # a rule with a larger error proves nothing
+_CAUTION = 10  # on a rule's estimate of its error
 
-# By the number of nested integrals: how many probes, and how much finer a second look is.
-_PROBES = {0: 8, 1: 8, 2: 3}
-_REFINEMENT = {1: 32, 2: 4}
 
-
-def check_convergence(trial: Trial) -> None:
-    """A derived φ is finite somewhere. Where it is not, the kernel bars the way itself."""
-    density = trial.inner(trial.theta.shape[1])
-    if density.nesting != 1:
+def check_total(trial: Trial) -> None:
+    """The density sums or integrates to 1."""
+    if (probes := _affordable(trial)) is None:
         return
-    integral = density.integrate(density.effort._replace(tolerance=1e-2))
-    if not (np.isfinite(integral.error) & np.isfinite(integral.log_mass)).any():
-        raise trial.error(
-            f"h*exp(theta*T) has no finite total at {trial.where(density.theta[:, 0])} or at any "
-            f"other theta tried; {trial.advice()}"
-        )
-
-
-def check_normaliser(trial: Trial) -> None:
-    """φ is the logarithm of the sum or integral of h·exp(θ·T)."""
-    nesting = trial.inner(1).nesting
-    density = trial.inner(_PROBES.get(nesting, 1))
-    # An any-length family has by now passed with two components, which is far cheaper.
-    if not density.integrable or (trial.declaration.shape is Shape.ANY_LENGTH and nesting > 2):
-        return
-    enclosures = [trial.phi(point.tolist()) for point in density.theta.T]
-    least, most = (np.array([end(x) for x in enclosures]) for end in (lower, upper))
-    if not _disagrees(density.integrate(density.effort), least, most, caution=1).any():
-        return
-    nodes = (density.effort.nodes - 1) * _REFINEMENT.get(nesting, 1) + 1
-    integral = density.integrate(
-        density.effort._replace(nodes=nodes), lambda y: np.ones_like(y[0])[None]
-    )
-    wrong = _disagrees(integral, least, most, caution=10)
-    if (diverges := wrong & np.isinf(integral.error)).any():
-        raise trial.error(
-            f"phi is finite at {trial.where(density.theta[:, diverges.argmax()])}, but "
-            f"h*exp(theta*T) has no finite total there; correct phi, or {trial.advice()}"
-        )
+    level, (total, error) = probes.level(), _totals(probes)
+    slack = _TOLERANCE + 1e-12 * np.abs(np.nan_to_num(level))
+    if is_line(trial.declaration):
+        # One rule can miss a mode, so the compiled quadrature must agree before a refusal.
+        if not (doubtful := ~((np.abs(level + total) <= slack + error) & (error < _UNSURE))).any():
+            return
+        second = probes.over("total", *probes.limits(probes.supports[0]))[0]
+        second = np.logaddexp(second, _at_atoms(probes))
+        slack = np.where(np.abs(second - total) < slack, slack, slack + _ROUGH)
+        total = level + second
+        wrong = doubtful & ~(np.abs(total) <= slack) & (np.abs(np.nan_to_num(level)) < 1e9)
+        if not np.isfinite(total).any() and wrong.all():
+            raise trial.error(_mismatch(probes, np.where(np.isnan(total), -np.inf, total)))
+        wrong &= total > -np.inf
+    else:
+        total, weight = level + total, level_and_weight(trial.declaration)[1]
+        excess = total if is_mixture(weight, formulas(trial.declaration).y) else np.abs(total)
+        wrong = (excess > slack + _CAUTION * error) & (error < _UNSURE)
     # Two analytic functions that differ do so nearly everywhere. A lone miss is the integrator's.
-    if wrong.sum() >= min(2, len(wrong)):
-        raise trial.error(_mismatch(trial, density, most, np.where(wrong, integral.log_mass, most)))
-
-
-def _disagrees(integral: Integral, least: Floats, most: Floats, caution: float) -> Bools:
-    """Say where φ is surely not the log mass. Of a divergent total, only a part is known."""
-    diverges = np.isinf(integral.error)
-    doubt = np.where(diverges, 1.0, caution * integral.error)
-    slack = _TOLERANCE + 1e-9 * np.minimum(np.abs(integral.log_mass), 1e12) + doubt
-    above, below = integral.log_mass > most + slack, integral.log_mass < least - slack
-    return np.where(diverges, above, (above | below) & (doubt < 0.5))
-
-
-def _mismatch(trial: Trial, density: Density, declared: Floats, found: Floats) -> str:
-    with np.errstate(invalid="ignore"):
-        gaps = np.nan_to_num(declared - found, posinf=1e300, neginf=-1e300)
-    i = np.abs(gaps).argmax()
-    message = (
-        f"phi is not the log-normaliser of h and T: at {trial.where(density.theta[:, i])} it is "
-        f"{declared[i]:.7g} but should be {found[i]:.7g}, a difference of {gaps[i]:.4g}"
-    )
-    if len(gaps) > 1 and np.ptp(gaps) < 1e-4 * abs(gaps[i]) < 0.05:
-        message += f"; it is the same at every theta, so h may lack a factor {np.exp(gaps[i]):.6g}"
-    return message
+    if wrong.sum() >= min(2, len(wrong)) or (wrong & (total == np.inf)).any():
+        raise trial.error(_mismatch(probes, np.where(wrong, total, 0.0)))
 
 
 def check_mean(trial: Trial) -> None:
-    """A declared mean is E[y], where one sum or integral can find that."""
-    declaration, density = trial.declaration, trial.inner(_PROBES[1])
-    if declaration.mean is None or density.nesting > 1:
+    """A declared mean is E[y], where a rule is sure of that."""
+    declaration = trial.declaration
+    if declaration.mean is None or (probes := _affordable(trial, most_nodes=50_000)) is None:
         return
-    at = evaluator(declaration, declaration.theta_names, density.theta, density.constants)
-    declared = components(declaration, at, declaration.mean)
-    found, error = integrated_mean(density)
-    angular = np.array([[support.kind == "circle"] for support in density.supports])
-    with np.errstate(invalid="ignore"):
-        gap = np.abs(np.where(angular, 2 * np.sin((declared - found) / 2), declared - found))
-    sure = (error < _TOLERANCE) & (np.abs(found) < 1e9)
-    wrong = (sure & (gap > 1e-3 * (np.abs(found) + 0.1))).any(axis=0)
-    if wrong.sum() >= 2:
+    declared = FamilyFunction(declaration, "mean")(probes.theta, probes.constants)
+    values, errors = zip(*(by_cubature(probes.rows([i])) for i in range(probes.n)), strict=True)
+    found, kinds = np.column_stack(values), np.array([[s.kind] for s in probes.supports])
+    if kinds[0, 0] == "sphere":
+        found, declared = (x / np.linalg.norm(x, axis=0) for x in (found, declared))
+    gap = np.abs(np.where(kinds == "circle", 2 * np.sin((declared - found) / 2), declared - found))
+    total, error = _totals(probes)
+    whole = np.abs(probes.level() + total) + error < _TOLERANCE  # so no mode or atom was left out
+    sure = whole & (np.array(errors) < _TOLERANCE) & (np.abs(found) < 1e9)
+    wrong = (sure & (gap > _ROUGH * (np.abs(found) + 0.1))).any(axis=0)
+    if wrong.sum() >= 2 and not declaration.supports[0].atoms:
         i = wrong.argmax()
         raise trial.error(
-            f"mean: at {trial.where(density.theta[:, i])} it is {show(declared[:, i])}, "
+            f"mean: at {trial.where(probes.theta[:, i])} it is {show(declared[:, i])}, "
             f"but E[y] is {show(found[:, i])}"
         )
+
+
+def check_cdf(trial: Trial) -> None:
+    """A declared cdf is the running total of the density, at its quartiles."""
+    declaration = trial.declaration
+    if declaration.cdf is None or declaration.supports[0].atoms:
+        return
+    probes, discrete = trial.inner(4), declaration.supports[0].discrete
+    for row in (probes.rows([i]) for i in range(probes.n)):
+        rule = cubature.integrate(row, row.weight)
+        if not abs(row.level()[0] + rule.log_total) + rule.error < _ROUGH:
+            continue
+        reached = rule.shares.cumsum() - (0 if discrete else rule.shares / 2)
+        at = np.searchsorted(reached, [0.25, 0.5, 0.75])
+        declared = row.rows([0, 0, 0]).probability(-np.inf, rule.y[0, at])
+        step = 0 if discrete and (np.diff(rule.y[0]) == 1).all() else rule.shares.max()
+        if (wrong := ~(np.abs(declared - reached[at]) < 2 * _ROUGH + step)).any():
+            j = wrong.argmax()
+            raise trial.error(
+                f"cdf: at y = {rule.y[0, at[j]]:.6g}, {trial.where(row.theta[:, 0])} it is "
+                f"{declared[j]:.4g}, but P(Y <= y) is {reached[at[j]]:.4g}"
+            )
+
+
+def _affordable(trial: Trial, most_nodes: int = cubature.MAX_NODES) -> Trial | None:
+    """Return fewer probes as the rule grows, and none if it is too large."""
+    nodes = cubature.count_nodes(trial)
+    return (
+        trial.inner(8 if nodes < 10_000 else 3 if nodes < 100_000 else 1)
+        if nodes <= most_nodes
+        else None
+    )
+
+
+def _totals(probes: Trial) -> tuple[Floats, Floats]:
+    """Return the log of each probe's total weight by the product rule, and its error."""
+    rules = [
+        cubature.integrate(row, row.weight) for row in (probes.rows([i]) for i in range(probes.n))
+    ]
+    totals, errors = np.array([(rule.log_total, rule.error) for rule in rules]).T
+    return np.logaddexp(totals, _at_atoms(probes)), errors
+
+
+def _at_atoms(probes: Trial) -> Floats:
+    weights = [probes.weight(np.full((1, probes.n), x)) for x in probes.supports[0].atoms]
+    return np.logaddexp.reduce([np.full(probes.n, -np.inf), *weights])
+
+
+def _mismatch(probes: Trial, totals: Floats) -> str:
+    """Describe the probe whose log total is farthest from 0."""
+    i, exponential = np.abs(totals).argmax(), probes.declaration.exponential
+    place, total = probes.where(probes.theta[:, i]), totals[i]
+    if exponential and total == np.inf:
+        return (
+            f"phi is finite at {place}, but h*exp(theta*T) has no finite total there; correct "
+            f"phi, or {probes.advice()}"
+        )
+    if exponential:
+        phi = Cumulant(probes.declaration).phi(probes.theta, probes.constants)[i]
+        message = (
+            f"phi is not the log-normaliser of h and T: at {place} it is {phi:.7g} but should be "
+            f"{phi + total:.7g}, a difference of {-total:.4g}"
+        )
+    else:
+        message = f"exp(logpdf) must have a total of 1, but at {place} it has {np.exp(total):.7g}"
+    if len(totals) > 1 and np.ptp(totals) < 1e-4 * abs(total) < 0.05:
+        lack = f"h may lack a factor {np.exp(-total):.6g}"
+        lack = lack if exponential else f"logpdf may lack a term {-total:.6g}"
+        return (
+            f"{message}; it is the same at every {'theta' if exponential else 'point'}, so {lack}"
+        )
+    if exponential:
+        return f"{message}; a density that is not h*exp(theta*T - phi) is declared with logpdf="
+    return f"{message}; correct it, narrow the parameters' ranges or domain=, or declare a loss="

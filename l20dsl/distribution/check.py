@@ -1,93 +1,139 @@
-"""The test that a declaration is a distribution: φ is convex, and it normalises h·exp(θ·T).
+"""The test that a declaration is a distribution: its total is 1, and any φ is convex.
 
-A family is refused only on firm evidence. φ is enclosed in intervals, so a naive formula's
-rounding cannot count against it, and a disagreement with an integral must survive a finer rule
-and exceed that rule's own error. Where the numerics are unsure, the family passes.
+A family is refused only on firm evidence. h and φ are enclosed in intervals, so a naive formula's
+rounding cannot count against them, and a wrong total must exceed the error of the rules that find
+it. Where the numerics are unsure, the family passes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from l20dsl.compiler.bounds.curvature import Curvature
+from l20dsl.compiler.bounds.enclosure import Undefined, at_theta, at_y
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import arithmetic, lower
-from l20dsl.distribution.agreement import check_convergence, check_mean, check_normaliser
-from l20dsl.distribution.density import components, evaluator, in_domain
-from l20dsl.distribution.parameters import show
-from l20dsl.distribution.probes import interior_points, ordinary_constants
+from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, lower, upper
+from l20dsl.distribution import cubature
+from l20dsl.distribution.agreement import check_cdf, check_mean, check_total
+from l20dsl.distribution.line import is_line
+from l20dsl.distribution.members import show
+from l20dsl.distribution.probes import interior, settings
 from l20dsl.distribution.trial import Trial
 from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.language.givens import Given
 
 _PROBES = 24
+_VALUES_OF_Y = 32
 _CHORDS = (1.0, 2.0**-10)
 _ROUNDING = 1e-25
 
 
-def check(declaration: Declaration, given: Mapping[str, float] | None = None) -> None:
-    """Raise a `DeclarationError` that shows the θ at fault, if the declaration is wrong.
+def check(declaration: Declaration, given: Mapping[str, Given] | None = None) -> None:
+    """Raise a `DeclarationError` that shows the parameters at fault, if the declaration is wrong.
 
-    A quasi-likelihood is tested at its `given` constants. Any other family is tested at values
-    across their ranges, since a fit may estimate them.
+    It is tested at its `given` constants, and at values across the ranges of the others, which a
+    fit may estimate. A combinator makes a density of a density, so only the root is tested.
     """
-    formulas(declaration)  # refuses a formula that has no real value
+    root = declaration.root
+    root = root.with_link("canonical") if root.link else root
+    formulas(root)  # refuses a formula that has no real value
     rng = np.random.default_rng(0)
-    widths = [len(declaration.T)] * (2 if declaration.constants else 1)
-    for width in [2, 3] if declaration.shape is Shape.ANY_LENGTH else widths:
-        constants = ordinary_constants(declaration, rng)
-        if declaration.h is None and given:
-            for j, name in enumerate(declaration.constant_names):
-                constants[j] = given.get(name, constants[j])
-        theta = interior_points(declaration, width, constants, _PROBES, rng)
-        trial = Trial(declaration, theta, constants)
-        if not theta.size:
-            conditions = " and ".join(declaration.domain) or "the link is defined"
-            raise trial.error(f"domain: no theta was found where {conditions}")
+    tried = settings(root, given or {}, rng)
+    any_length = root.shape is Shape.ANY_LENGTH
+    for j in range(max(len(tried), 2 * any_length)):
+        constants = tried[j % len(tried)]
+        probes = interior(root, 2 + j % 2 if any_length else root.width, constants, _PROBES, rng)
+        trial = Trial(root, probes.eta, constants)
+        if not trial.n:
+            conditions = " and ".join(root.domain) or "the formulas are defined"
+            raise trial.error(f"domain: no {root.theta_names[0]} was found where {conditions}")
+        with np.errstate(all="ignore"):
+            _check_trial(trial, rng)
+
+
+def _check_trial(trial: Trial, rng: np.random.Generator) -> None:
+    declaration = trial.declaration
+    if declaration.exponential:
         _check_statistics(trial, rng)
-        if declaration.phi is None:
-            check_convergence(trial)
-            continue
-        _check_convexity(trial)
-        if declaration.h is not None:
-            check_normaliser(trial)
-            check_mean(trial)
+        (_check_convergence if declaration.phi is None else _check_convexity)(trial)
+    if declaration.has_density:
+        if declaration.phi or declaration.logpdf:
+            check_total(trial)
+        check_mean(trial)
+        check_cdf(trial)
 
 
 def _check_statistics(trial: Trial, rng: np.random.Generator) -> None:
     """h is a nonnegative number on the support, and T is finite wherever h is positive."""
-    declaration = trial.declaration
-    with np.errstate(all="ignore"):
-        y = np.stack(np.broadcast_arrays(*trial.inner(1).typical(64, rng)))[:, 0]
-    at = evaluator(declaration, declaration.y_names, y, trial.constants)
-    log_h = np.broadcast_to(at.log(declaration.h or "1"), y.shape[1])
-    if np.isnan(log_h).any():
-        place = trial.where(y[:, np.isnan(log_h).argmax()], "y")
-        raise trial.error(f"h: {declaration.h} is negative or undefined at {place}")
-    T = components(declaration, at, declaration.T)
+    declaration, constants = trial.declaration, trial.constants
+    y = cubature.typical(trial.rows([0]), _VALUES_OF_Y, rng)
+    for point in y.T if declaration.h else ():
+        try:
+            h = at_y(declaration, point.tolist(), constants[:, 0].tolist())(formulas(declaration).h)
+            faulty = upper(h) < 0
+        except Undefined as undefined:
+            faulty = undefined.certain
+        if faulty:
+            place = trial.where(point, "y")
+            raise trial.error(f"h: {declaration.h} is negative or undefined at {place}")
+    T, log_h = (FamilyFunction(declaration, part)(y, constants) for part in ("T", "log_h"))
     # Anywhere but at a small whole number, an infinite value is likely to be an overflow.
     exact = np.isin(y, (-1, 0, 1)).all(axis=0)
-    faulty = (np.isnan(T) | (np.isinf(T) & exact)) & (log_h > -np.inf)
-    if faulty.any():
-        j, column = np.argwhere(faulty)[0]
+    if (undefined_at := (np.isnan(T) | (np.isinf(T) & exact)) & (log_h > -np.inf)).any():
+        j, column = np.argwhere(undefined_at)[0]
         text, place = declaration.T[j % len(declaration.T)], trial.where(y[:, column], "y")
         raise trial.error(f"T: {text} is undefined at {place}, which is in the support")
 
 
+def _check_convergence(trial: Trial) -> None:
+    """A derived φ is finite somewhere. Where it is not, the kernel bars the way itself."""
+    if not is_line(trial.declaration):
+        return
+    if not np.isfinite(Cumulant(trial.declaration).phi(trial.theta, trial.constants)).any():
+        raise trial.error(
+            f"h*exp(theta*T) has no finite total at {trial.where(trial.theta[:, 0])} or at any "
+            f"other theta tried; {trial.advice()}"
+        )
+
+
 def _check_convexity(trial: Trial) -> None:
     """φ lies below a long and a short chord from each probe towards the next."""
-    values = [trial.phi(point.tolist()) for point in trial.theta.T]
+    values = [_phi(trial, point.tolist()) for point in trial.theta.T]
     for a, b, start in zip(trial.theta.T, trial.theta.T[1:], values, strict=False):
         exact = [(arithmetic().mpf(x), z) for x, z in zip(a.tolist(), b.tolist(), strict=True)]
         for length in _CHORDS:
             shares = length / 2, length
             along = a[:, None] + (b - a)[:, None] * shares
-            if not in_domain(trial.declaration, along, trial.constants).all():
+            if not all(_in_domain(trial, point.tolist()) for point in along.T):
                 continue
-            middle, end = (trial.phi([x + (z - x) * s for x, z in exact]) for s in shares)
+            middle, end = (_phi(trial, [x + (z - x) * s for x, z in exact]) for s in shares)
             if (excess := lower(middle - (start + end) / 2)) > _ROUNDING:
                 raise trial.error(
                     f"phi is not convex: at {trial.where(along[:, 0])} it is {excess:.3g} above "
                     f"its chord from {show(a)} to {show(along[:, 1])}; correct it, or limit theta "
                     "with domain="
                 )
+
+
+def _in_domain(trial: Trial, theta: Sequence[float]) -> bool:
+    constants = trial.constants[:, 0].tolist()
+    return bool(Curvature(trial.declaration, constants).in_domain(theta))
+
+
+def _phi(trial: Trial, theta: Sequence[Any]) -> Interval:
+    """Enclose φ at a point, where it must be defined. The whole line means "cannot tell"."""
+    at = at_theta(trial.declaration, theta, trial.constants[:, 0].tolist())
+    try:
+        return at(formulas(trial.declaration).phi)
+    except Undefined as undefined:
+        if not undefined.certain:
+            return arithmetic().mpf([-np.inf, np.inf])
+        point = np.array([upper(arithmetic().mpf(x)) for x in theta])
+        raise trial.error(
+            f"phi: {undefined.part} is undefined at {trial.where(point)}; "
+            + trial.advice(undefined.condition)
+        ) from None

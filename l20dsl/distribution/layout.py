@@ -14,7 +14,7 @@ from l20dsl.language.declaration import Declaration, Shape
 
 
 @dataclass(frozen=True)
-class Layout:
+class Points:
     """θ or η as (m, n), y as (columns, n) and the constants as (c, n or 1), broadcast together.
 
     `batch` is the shape of the n points. If `stacked`, its last axis runs over several responses
@@ -49,7 +49,7 @@ def lay_out(
     values: Mapping[str, object],
     eta: ArrayLike,
     y: ArrayLike | None = None,
-) -> Layout:
+) -> Points:
     """Broadcast η, y and the constants' `values`. All but a scalar family end in a vector axis."""
     points, stacked = _predictors(declaration, _floats(eta, "theta or eta"))
     responses = (
@@ -73,13 +73,13 @@ def lay_out(
         table = flat(np.stack(np.broadcast_arrays(*constants), axis=-1))
     else:
         table = np.array(constants, dtype=np.float64).reshape(-1, 1)
-    return Layout(flat(points), flat(responses), table, batch, stacked)
+    return Points(flat(points), flat(responses), table, batch, stacked)
 
 
 def constant_values(declaration: Declaration, values: Mapping[str, object]) -> list[Floats]:
     """Return an array for each constant, in the declared order, or say which is not a number."""
     if unknown := [name for name in values if name not in declaration.constant_names]:
-        raise DeclarationError(f"{declaration.name} has no constant {unknown[0]!r}")
+        raise declaration.no_constant(unknown[0])
     result = []
     for name, support in declaration.constants:
         if isinstance(values.get(name, ""), str):
@@ -136,10 +136,10 @@ def _floats(value: object, name: str) -> Floats:
 
 def _predictors(declaration: Declaration, eta: Floats) -> tuple[Floats, bool]:
     """Return η with a last axis of length m, and whether several responses were side by side."""
-    if declaration.shape is Shape.SCALAR:
+    if declaration.elementwise:
         return eta[..., None], False
     length = eta.shape[-1] if eta.ndim else 0
-    m = length if declaration.shape is Shape.ANY_LENGTH else len(declaration.T)
+    m = length if declaration.shape is Shape.ANY_LENGTH else declaration.width
     if not length or length % m:
         raise DataError(
             f"{declaration.name} takes {m or 'the'} components of theta or eta along the last "
@@ -158,7 +158,7 @@ def _responses(declaration: Declaration, y: Floats, eta: Floats, stacked: bool) 
         if not one_hot or (y.ndim == 1 and (y.sum() != 1 or y.min() < 0)):
             return (y[..., None] == np.arange(m)).astype(np.float64)
     if columns == 1 and not any_length:
-        as_column = declaration.shape is Shape.VECTOR and y.shape == (*batch, 1)
+        as_column = not declaration.elementwise and y.shape == (*batch, 1)
         return y if as_column else y[..., None]
     if stacked and y.shape[-1:] == (batch[-1] * columns,):
         return y.reshape(*y.shape[:-1], batch[-1], columns)
@@ -167,3 +167,6 @@ def _responses(declaration: Declaration, y: Floats, eta: Floats, stacked: bool) 
             f"y needs {columns} columns along its last axis, but its shape is {y.shape}"
         )
     return y
+
+
+Layout = Points

@@ -4,100 +4,139 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.compiler.registry import cumulant_for, function_for
-from l20dsl.distribution.density import Density, components, evaluator, in_domain
-from l20dsl.distribution.parameters import density_at, refuse_outside
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
+from l20dsl.distribution import cubature
+from l20dsl.distribution.line import atoms, cells, is_line
+from l20dsl.distribution.members import Member, require_inside
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.parser import tree
 
+_FARTHEST_CENTRE = 1e100
+_DOUBT = 0.01  # a product rule with a larger error gives no mean
+
 
 def mean(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
-    """Return E[y], (columns, n): class probabilities for classes, and a direction on the circle.
+    """Return E[y], (columns, n): probabilities for classes, a direction on a circle or sphere.
 
-    It is the declared formula, or ∇φ where T holds y, or a ratio of normalisers where T holds
-    log y, or else a sum or integral over the support.
+    It is the declared formula, or an exponential family's shortcut, or else a sum or integral.
+    A mean that does not exist is ±inf if one tail is too heavy, and NaN if both are.
     """
-    density = density_at(declaration, eta, constants)
-    if not eta.shape[1]:
-        return np.empty((len(density.supports), 0))
-    if declaration.mean:
-        result = function_for(declaration, "mean")(density.theta, density.constants)
-    elif (multiples := _multiples_of_y(density)) is not None:
-        result = _from_gradient(density, multiples)
-    elif (logs := _logarithms_of_y(density)) is not None and len(logs) > 1:
-        result = _from_normalisers(density, logs)
-    elif declaration.h is not None and density.integrable:
-        result = integrated_mean(density)[0]
-    else:
-        raise DeclarationError(
-            f"the mean of {declaration.name} cannot be derived; declare it with mean="
-        )
-    refuse_outside(declaration, eta, np.logical_or.reduce(np.isnan(result)))
+    member = require_inside(declaration, eta, constants)
+    if not member.n:
+        return np.empty((len(member.supports), 0))
+    with np.errstate(all="ignore"):
+        result = _in_closed_form(member.root) if member.is_root else None
+        if result is None:
+            result = _numerically(member)
+        if member.supports[0].kind == "sphere":
+            result[0, ~result.any(axis=0)] = 1  # any direction will do where there is none
+            result /= np.linalg.norm(result, axis=0)
     return result
 
 
-def integrated_mean(density: Density) -> tuple[Floats, Floats]:
-    """Return E[y], (columns, n), by summation or quadrature, and its relative error.
+def by_cubature(row: Member) -> tuple[Floats, float]:
+    """Return the mean of a root's one row, (columns,), and the error of the rule.
 
     The mass of y·p(y) can lie far beyond that of p(y). So the rule is fitted to w·p, where
-    w = √(1 + ‖y‖²), and E[y] = E_w[y/w] / E_w[1/w].
+    w = 1 + ‖y‖∞, and E[y] = E_w[y/w] / E_w[1/w].
     """
-    angular = np.array([support.kind == "circle" for support in density.supports])
-    unbounded = [j for j, support in enumerate(density.supports) if not support.bounded]
-
-    def weight(y: Sequence[Floats]) -> Floats:
-        result = np.ones_like(y[0])
-        for j in unbounded:
-            result = np.hypot(result, y[j])
-        return result
-
-    def statistic(y: Sequence[Floats]) -> Floats:
-        firsts = [np.sin(x) if turns else x for x, turns in zip(y, angular, strict=True)]
-        seconds = [
-            np.cos(x) if turns else np.ones_like(x) for x, turns in zip(y, angular, strict=True)
-        ]
-        return np.stack(firsts + seconds) / weight(y)
-
-    tilted = replace(density, tilt=lambda y: np.log(weight(y))) if unbounded else density
-    integral = tilted.integrate(density.effort, statistic)
-    firsts, seconds = np.split(integral.means, 2)
-    with np.errstate(all="ignore"):
-        ratio = np.where(np.isinf(integral.error), np.inf * firsts, firsts / seconds)
-    return np.where(angular[:, None], np.arctan2(firsts, seconds), ratio), integral.error
+    rule = cubature.integrate(row, lambda y: row.weight(y) + np.log1p(np.abs(y).max(axis=0)))
+    shares = rule.shares / (1 + np.abs(rule.y).max(axis=0))
+    result = rule.y @ shares / shares.sum()
+    for j, support in enumerate(row.supports):
+        if support.kind == "circle":
+            result[j] = np.arctan2(np.sin(rule.y[j]) @ shares, np.cos(rule.y[j]) @ shares)
+    return result, rule.error
 
 
-def _multiples_of_y(density: Density) -> list[int] | None:
+def _in_closed_form(root: Member) -> Floats | None:
+    declaration = root.declaration
+    if declaration.mean:
+        result = FamilyFunction(declaration, "mean")(root.theta, root.constants)
+    elif not declaration.exponential:
+        return None
+    elif (multiples := _multiples_of_y(root)) is not None:
+        result = _from_gradient(root, multiples)
+    elif (logs := _logarithms_of_y(root)) is not None:
+        result = _from_normalisers(root, logs)
+    else:
+        return None
+    if declaration.exponential:
+        root.refuse(np.isnan(result).any(axis=0), ", or rounds onto its edge")
+    return result
+
+
+def _numerically(member: Member) -> Floats:
+    declaration, root = member.declaration, member.root
+    if declaration.root.loss and is_line(declaration) and (centre := root.centre()) is not None:
+        return centre
+    if declaration.has_density and is_line(declaration):
+        return _on_line(member)[None]
+    if not declaration.has_density or cubature.count_nodes(root) > cubature.MAX_NODES:
+        raise DeclarationError(
+            f"the mean of {declaration.name} cannot be derived; declare it with mean="
+        )
+    if listed := cubature.listed(root):
+        y, batches = listed
+        return np.hstack([y @ shares.T for shares in batches])
+    rules = (by_cubature(root.rows([i])) for i in range(root.n))
+    return np.column_stack([np.where(error < _DOUBT, value, np.nan) for value, error in rules])
+
+
+def _on_line(member: Member) -> Floats:
+    """Add up the cells. In each, a rough centre c is corrected by E[(y − c)₊] − E[(c − y)₊].
+
+    Those two are integrals of their own, which reach as far as a heavy tail takes them.
+    """
+    result = np.zeros(member.n)
+    for lo, hi, mass in zip(*cells(member, atoms(member)), strict=True):
+        value, rows = lo.copy(), np.flatnonzero((lo < hi) & (mass > 0))
+        if len(rows):
+            root, lo, hi = member.root.rows(rows), lo[rows], hi[rows]
+            total, centre, *sine = root.over("total", lo, hi)
+            if sine:
+                return np.arctan2(sine[0], centre)
+            centre = np.clip(np.nan_to_num(centre), -_FARTHEST_CENTRE, _FARTHEST_CENTRE)
+            centre = np.clip(np.floor(centre) if root.supports[0].discrete else centre, lo, hi)
+            up, down = (
+                root.over("deviation", *ends, centre)[0] for ends in ((centre, hi), (lo, centre))
+            )
+            value[rows] = centre + (np.exp(up - total) - np.exp(down - total))
+        result += np.where(mass == 0, 0.0, mass * value)
+    return result
+
+
+def _multiples_of_y(member: Member) -> list[int] | None:
     """Return for each column of y a component of T that is a constant times it, if all have one."""
-    declaration = density.declaration
+    declaration = member.declaration
     if any(support.kind == "circle" for support in declaration.supports):
         return None
     names = declaration.y_names
     return _each_column(
-        density, [[_is_multiple(tree(T), y, names) for T in declaration.T] for y in names]
+        member, [[_is_multiple(tree(T), y, names) for T in declaration.T] for y in names]
     )
 
 
-def _logarithms_of_y(density: Density) -> list[int] | None:
+def _logarithms_of_y(member: Member) -> list[int] | None:
     """Return for each column of y the component of T that is its logarithm, if all have one."""
-    declaration = density.declaration
-    if declaration.h is None:
+    declaration = member.declaration
+    if not declaration.has_density or len(member.supports) == 1:
         return None
     return _each_column(
-        density, [[text == f"log({y})" for text in declaration.T] for y in declaration.y_names]
+        member, [[text == f"log({y})" for text in declaration.T] for y in declaration.y_names]
     )
 
 
-def _each_column(density: Density, matches: list[list[bool]]) -> list[int] | None:
+def _each_column(member: Member, matches: list[list[bool]]) -> list[int] | None:
     if not all(map(any, matches)):
         return None
-    if density.declaration.shape is Shape.ANY_LENGTH:
-        return list(range(len(density.theta)))
+    if member.declaration.shape is Shape.ANY_LENGTH:
+        return list(range(len(member.eta)))
     return [row.index(True) for row in matches]
 
 
@@ -115,25 +154,18 @@ def _is_multiple(node: ast.expr, y: str, variables: Sequence[str]) -> bool:
     return isinstance(node, ast.Name) and node.id == y
 
 
-def _from_gradient(density: Density, multiples: list[int]) -> Floats:
+def _from_gradient(root: Member, multiples: list[int]) -> Floats:
     """E[c·y] = ∂φ/∂θ, and c is that statistic at y = 1."""
-    declaration, constants = density.declaration, density.constants
-    ones = np.ones((len(multiples), 1))
-    at = evaluator(declaration, declaration.y_names, ones, constants)
-    factors = components(declaration, at, declaration.T)[multiples]
-    return cumulant_for(declaration).grad(density.theta, constants)[multiples] / factors
+    declaration, constants = root.declaration, root.constants
+    gradient = Cumulant(declaration).grad(root.theta, constants)[multiples]
+    if all(declaration.T[j % len(declaration.T)] in declaration.y_names for j in multiples):
+        return gradient
+    ones = np.ones((len(multiples), constants.shape[1]))
+    return gradient / FamilyFunction(declaration, "T")(ones, constants)[multiples]
 
 
-def _from_normalisers(density: Density, logs: list[int]) -> Floats:
+def _from_normalisers(root: Member, logs: list[int]) -> Floats:
     """Multiplying the density by y adds one to the θ of log y, so E[y] = exp(φ(θ + e) − φ(θ))."""
-    declaration, constants = density.declaration, density.constants
-    phi = cumulant_for(declaration).phi
-    here = phi(density.theta, constants)
-    result = []
-    for j in logs:
-        theta = density.theta.copy()
-        theta[j] += 1
-        there = np.where(in_domain(declaration, theta, constants), phi(theta, constants), np.inf)
-        with np.errstate(over="ignore", invalid="ignore"):
-            result.append(np.exp(there - here))
-    return np.stack(result)
+    phi, steps = Cumulant(root.declaration).phi, np.eye(len(root.theta))[logs, :, None]
+    there = np.array([phi(root.theta + step, root.constants) for step in steps])
+    return np.exp(there - phi(root.theta, root.constants))

@@ -1,24 +1,49 @@
-"""Points at which to test a declaration: ordinary constants, and θ inside the domain."""
+"""Points at which to test a declaration: its constants, and η inside the domain."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from l20dsl.distribution.density import components, evaluator, in_domain
+from l20dsl.distribution.members import Member
 from l20dsl.dtypes import Floats
 from l20dsl.language.declaration import Declaration
+from l20dsl.language.givens import Given
 from l20dsl.language.supports import Support
 
 _CANDIDATES = 4000
 _SEARCH_STEPS = 100
+_MOST_SETTINGS = 8
 
 
-def ordinary_constants(declaration: Declaration, rng: np.random.Generator) -> Floats:
+def settings(
+    declaration: Declaration, given: Mapping[str, Given], rng: np.random.Generator
+) -> list[Floats]:
+    """Return the constants to try, each (c, 1): those that are given, and ordinary others."""
+    numbers = {
+        name: value
+        for name, value in given.items()
+        if name in declaration.constant_names and not isinstance(value, str)
+    }
+    count = max([1, *map(np.size, numbers.values())])
+    rows = sorted(set(zip(*(np.resize(value, count) for value in numbers.values()), strict=True)))
+    rows = (rows or [()]) * (2 if len(numbers) < len(declaration.constants) else 1)
+    places = np.unique(np.linspace(0, len(rows) - 1, _MOST_SETTINGS).astype(int))
+    return [
+        ordinary_constants(declaration, rng, dict(zip(numbers, rows[j], strict=True)))
+        for j in places
+    ]
+
+
+def ordinary_constants(
+    declaration: Declaration, rng: np.random.Generator, fixed: Mapping[str, float] | None = None
+) -> Floats:
     """Return values, (c, 1), that leave every support nonempty and are never just 0 or 1."""
     for _ in range(_SEARCH_STEPS):
         named = {name: _ordinary(support, rng) for name, support in declaration.constants}
+        named |= fixed or {}
         if all(lo < hi for lo, hi in (s.limits(named) for s in declaration.supports)):
             break
     return np.array(list(named.values()), dtype=np.float64).reshape(-1, 1)
@@ -33,55 +58,27 @@ def _ordinary(support: Support, rng: np.random.Generator) -> float:
     return support.hi - step if math.isfinite(support.hi) else step
 
 
-def interior_points(
+def interior(
     declaration: Declaration, width: int, constants: Floats, count: int, rng: np.random.Generator
-) -> Floats:
-    """Return up to `count` values of θ in the domain, (width, count), from its middle outwards.
+) -> Member:
+    """Return the member at up to `count` values of η in the domain, from its middle outwards."""
 
-    With a `theta=` formula they are values that it takes, since a fit can reach no others.
-    """
+    def around(centre: Floats, scales: Floats) -> Member:
+        steps = scales * rng.standard_normal((width, len(scales)))
+        return Member(declaration, centre + steps, constants)
+
     centre = np.zeros((width, 1))
-    farthest = 6 if declaration.theta else 200
-    for _ in range(2):
-        scales = np.geomspace(0.2, farthest, _CANDIDATES)
-        points = _natural(declaration, centre + _steps(scales, width, rng), constants)
-        inside = in_domain(declaration, points, constants) & (np.abs(points) < 1e12).all(axis=0)
-        if inside.sum() >= count:
-            break
-        centre = _deepest(declaration, centre, constants, rng)
-    else:
-        near = centre + _steps(np.geomspace(1e-6, 0.2, _CANDIDATES), width, rng)
-        points = np.hstack([_natural(declaration, near, constants), points])
-        inside = in_domain(declaration, points, constants) & (np.abs(points) < 1e12).all(axis=0)
-    found = np.flatnonzero(inside)
-    return points[:, found[np.linspace(0, len(found) - 1, min(count, len(found))).astype(int)]]
-
-
-def _steps(scales: Floats, width: int, rng: np.random.Generator) -> Floats:
-    return scales * rng.standard_normal((width, len(scales)))
-
-
-def _natural(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
-    if declaration.theta is None:
-        return eta
-    at = evaluator(declaration, declaration.eta_names, eta, constants)
-    return components(declaration, at, declaration.theta)
-
-
-def _deepest(
-    declaration: Declaration, start: Floats, constants: Floats, rng: np.random.Generator
-) -> Floats:
-    """Climb by random steps to a point where every inequality holds by a margin of up to 1."""
-    best = start
-    for _ in range(_SEARCH_STEPS):
-        trials = best + _steps(np.r_[0, np.geomspace(1e-4, 1e4, 255)], len(best), rng)
-        theta = _natural(declaration, trials, constants)
-        at = evaluator(declaration, declaration.theta_names, theta, constants)
-        depth = np.where(np.isfinite(theta), 1.0, -np.inf)
-        for inequality in declaration.domain:
-            depth = np.minimum(depth, np.fmax(at.margin(inequality), -np.inf))
-        winner = depth.min(axis=0).argmax()
-        best = trials[:, [winner]]
-        if depth[:, winner].min() >= 1:
-            break
-    return best
+    scales = np.geomspace(0.2, 200 if declaration.canonical else 6, _CANDIDATES)
+    if ((points := around(centre, scales)).margin() > 0).sum() < count:
+        # Climb by random steps to where every inequality holds by a margin of up to 1.
+        for _ in range(_SEARCH_STEPS):
+            trials = around(centre, np.r_[0, np.geomspace(1e-4, 1e4, 255)])
+            depth = np.minimum(trials.margin(), 1)
+            centre = trials.eta[:, [depth.argmax()]]
+            if depth.max() == 1:
+                break
+        if ((points := around(centre, scales)).margin() > 0).sum() < count:
+            points = around(centre, np.r_[np.geomspace(1e-6, 0.2, _CANDIDATES), scales])
+    found = np.flatnonzero(points.margin() > 0)
+    found = points.rows(found[np.linspace(0, len(found) - 1, min(count, len(found))).astype(int)])
+    return found.rows((np.abs(found.theta) < 1e12).all(axis=0)) if found.n else found

@@ -1,15 +1,24 @@
 """A derived φ against the closed form that it should reproduce."""
 
+from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
 import pytest
+import sympy as sp
 from scipy import integrate, special
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.compiler.arrays import OPERATIONS
+from l20dsl.compiler.interpreter import interpret
+from l20dsl.compiler.program import Slot
 from l20dsl.compiler.registry import cumulant_for, kernel_for
-from l20dsl.language.declaration import declare
+from l20dsl.compiler.symbolic.calculus import derivative
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.summation import log_mass
+from l20dsl.compiler.translation import Translator
+from l20dsl.language.declaring import declare
 
 NONE = np.empty((0, 1))
 
@@ -72,6 +81,70 @@ def test_a_bimodal_exponential_polynomial():
         lambda y: np.exp(0.3 * y + 50 * y**2 - y**4 - 625), -7, 7, points=[-5, 5]
     )
     np.testing.assert_allclose(phi, [625 + np.log(area), np.inf, np.inf], rtol=1e-11)
+
+
+@pytest.mark.parametrize("rate", [3, 20, 33, 60, 255, 300, 1e3, 5e3, 1e6])
+def test_a_far_mode_beside_a_spike_at_zero(rate):
+    hurdle = declare("hurdle", support=l20.counts, h="1/factorial(y)", T=("(y > 0)", "y"))
+    phi, mean, _ = values(hurdle, [[-rate - np.log(-np.expm1(-rate)), np.log(rate)]])
+    np.testing.assert_allclose(phi, np.log(2), rtol=1e-8)
+    np.testing.assert_allclose(mean[:, 0], [0.5, rate / 2 / -np.expm1(-rate)], rtol=1e-8)
+
+
+def test_a_narrow_bump_on_a_long_tail_of_counts():
+    h = "exp(-y/a)*(1 - exp(-1/a)) + exp(-b)*b**y/factorial(y)"
+    ranges = {"a": l20.positive, "b": l20.positive}
+    mixture = declare("mixture", support=l20.counts, h=h, T="y", constants=ranges)
+    a, b = np.array([[1, 1, 50, 1e6, 3e7], [40, 1e3, 1e5, 2e6, 1e6]])
+    phi, mean, _ = values(mixture, np.zeros(5), np.array([a, b]))
+    np.testing.assert_allclose(phi, np.log(2), rtol=1e-7)
+    np.testing.assert_allclose(mean[0], (1 / np.expm1(1 / a) + b) / 2, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("support", "h", "area"),
+    [
+        (l20.reals, "exp(-y**2/2) + exp(-((y - a)/s)**2/2)/s", 2 * np.sqrt(2 * np.pi)),
+        (l20.reals, "1/(1 + y**2) + s/(s**2 + (y - a)**2)", 2 * np.pi),
+        (l20.positive, "exp(-y) + exp(-((y - a)/s)**2/2)/(s*sqrt(2*pi))", 2),
+    ],
+)
+def test_a_second_mode_of_any_place_and_width(support, h, area):
+    ranges = {"a": l20.positive, "s": l20.positive}
+    mixture = declare("mixture", support=support, h=h, T="atan(y)", constants=ranges)
+    rng = np.random.default_rng(0)
+    a = 10 ** rng.uniform(0, 6, 200)
+    phi = values(mixture, np.zeros(200), np.array([a, a * 10 ** rng.uniform(-6, -1.1, 200)]))[0]
+    np.testing.assert_allclose(phi, np.log(area), rtol=1e-7)
+
+
+def test_both_wells_of_a_quartic_wherever_they_lie():
+    quartic = declare("quartic", support=l20.reals, h="1", T=("y", "y**2", "y**3", "y**4"))
+    rng = np.random.default_rng(0)
+    centre = rng.normal(size=300) * 10 ** rng.uniform(-2, 4, 300)
+    half = np.abs(centre) * 10 ** rng.uniform(-0.7, 1, 300)
+    depth = 10 ** rng.uniform(1, 5, 300) / half**4
+    wells = np.c_[centre - half, centre + half].repeat(2, axis=1)
+    theta = [-d * np.poly(roots)[3::-1] for d, roots in zip(depth, wells, strict=True)]
+    assert (np.abs(values(quartic, theta)[1][0] - centre) < 1e-6 * half).all()
+
+
+def test_a_partial_sum_has_two_derivatives_far_in_the_tail():
+    gaussian = families.gaussian_location_scale.declaration
+    (y,), (mu, tau) = formulas(gaussian).y, formulas(gaussian).eta
+    density = -(((y - mu) * sp.exp(-tau)) ** 2) / 2 - tau - sp.log(2 * sp.pi) / 2
+    tail = log_mass(density, y, sp.S.One, sp.oo, False, (mu, tau))
+    exact = sp.log(sp.erfc((1 - mu) * sp.exp(-tau) / sp.sqrt(2)) / 2)
+    orders = [(), (mu,), (tau,), (mu, mu), (mu, tau), (tau, tau)]
+    translator = Translator(gaussian)
+    to = translator.lowering(translator.variables("x", (mu, tau)))
+    entries = [to.value(reduce(derivative, order, tail)) for order in orders]
+    program = to.program("tail", (), [(Slot("value", j), e) for j, e in enumerate(entries)])
+    for point in (0.3, 0.2), (-60, 0), (1e6, 15):
+        found = interpret(program, {"x": np.array(point, float)[:, None]}, OPERATIONS)["value"]
+        at = dict(zip((mu, tau), point, strict=True))
+        expected = [float(reduce(sp.diff, order, exact).evalf(40, subs=at)) for order in orders]
+        np.testing.assert_allclose(found[:, 0], expected, rtol=1e-8)
 
 
 def test_an_ising_model():

@@ -16,10 +16,12 @@ from l20dsl import (
     reals,
     simplex,
 )
+from l20dsl.language.supports import sphere
 
 POISSON = {"support": counts, "h": "1/factorial(y)", "T": "y"}
 DIRICHLET = {"support": simplex, "h": "1/product(y)", "T": "log(y)", "domain": "theta > 0"}
 NEGATIVE = {"domain": "theta < 0"}
+LAPLACE = {"support": reals, "logpdf": "-abs(y - mu) - log(2)", "parameters": {"mu": reals}}
 
 CORRECT = {
     "geometric": {"support": counts, "h": 1, "T": "y", "phi": "-log(1 - exp(theta))", **NEGATIVE},
@@ -218,6 +220,40 @@ CORRECT = {
         "phi": "n*log(total(exp(theta)))",
         "constants": {"n": counts},
     },
+    "wishart": {
+        "support": (positive, positive, reals),
+        "h": "Max(y1*y2 - y3**2, 0)**(3/2)/(sqrt(pi)*gamma(3)*gamma(5/2))",
+        "T": ("y1", "y2", "y3"),
+        "phi": "-3*log(theta1*theta2 - theta3**2/4)",
+        "domain": ("theta1 < 0", "4*theta1*theta2 > theta3**2"),
+    },
+    "ordered pair": {
+        "support": (positive, positive),
+        "h": "(y1 < y2)",
+        "T": ("y1", "y2"),
+        "phi": "-log(theta2*(theta1 + theta2))",
+        "domain": ("theta2 < 0", "theta1 + theta2 < 0"),
+    },
+    "two far peaks in a plane": {
+        "support": (reals, reals),
+        "logpdf": "log(exp(-(y1 - mu)**2/2) + exp(-(y1 - 700)**2/2)) - y2**2/2 - log(4*pi)",
+        "parameters": {"mu": reals},
+    },
+    "on the sphere": {
+        "support": sphere,
+        "h": "(2*pi)**(-total(1)/2)",
+        "T": "y",
+        "phi": "log(besseli(total(1)/2 - 1, sqrt(total(theta**2))))"
+        " - (total(1)/4 - 1/2)*log(total(theta**2))",
+        "mean": "theta",
+    },
+    "an atom": {
+        "support": interval(0, inf, "left", atoms=(0,)),
+        "logpdf": "Piecewise((-mu, y == 0), (log(1 - exp(-mu)) - y, True))",
+        "parameters": {"mu": positive},
+    },
+    "a cdf": {**LAPLACE, "cdf": "1/2 + sign(y - mu)*(1 - exp(-abs(y - mu)))/2"},
+    "a rising cliff": {**LAPLACE, "logpdf": "log(y > mu) + mu - y"},
     "quasi-likelihood": {"support": reals, "T": "y", "phi": "sqrt(1 + theta**2)"},
 }
 
@@ -308,6 +344,17 @@ WRONG = {
         "h: y is negative or undefined at y = -",
     ),
     "T undefined": ({**POISSON, "T": "log(y)"}, "T: log(y) is undefined at y = 0"),
+    "a lost term": ({**LAPLACE, "logpdf": "-abs(y - mu)"}, "may lack a term -0.693147"),
+    "a lost Jacobian": (
+        {**LAPLACE, "support": positive, "logpdf": "-(log(y) - mu)**2/2 - log(2*pi)/2"},
+        "must have a total of 1, but at mu = ",
+    ),
+    "too heavy": ({**LAPLACE, "logpdf": "-log(1 + abs(y - mu))"}, "it has inf"),
+    "nowhere defined": ({**LAPLACE, "logpdf": "log(-1 - (y - mu)**2)"}, "mu"),
+    "a lost atom": ({**CORRECT["an atom"], "support": interval(0, inf, "left")}, "total of 1"),
+    "a wrong cdf": ({**LAPLACE, "cdf": "1/(1 + exp(mu - y))"}, "but P(Y <= y) is"),
+    "a wrong area": ({**CORRECT["on the sphere"], "h": "1/(2*pi)"}, NOT_NORMALISER),
+    "a wrong direction": ({**CORRECT["on the sphere"], "mean": "-theta"}, "but E[y] is"),
     "a wrong mean": ({**POISSON, "phi": "exp(theta)", "mean": "theta"}, "but E[y] is"),
 }
 
@@ -342,6 +389,31 @@ def test_a_quasi_likelihood_is_checked_at_its_given_constants():
     family.given(a=1).check()
     with pytest.raises(l20.DeclarationError, match="not convex"):
         family.given(a=3).check()
+
+
+def test_a_density_is_checked_at_each_given_constant_on_any_use():
+    ranges = {"d": positive}
+    family = Family(
+        "d", support=positive, h=1, T="y", phi="-d*log(-theta)", constants=ranges, **NEGATIVE
+    )
+    assert family.given(d=1).logpdf(1, -1) == pytest.approx(-1)
+    for wrong in family, family.given(d=2), family.given(d=(1, 1, 3)), family.given(d=2).hurdle():
+        with pytest.raises(l20.DeclarationError, match="log-normaliser"):
+            wrong.kernel  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("gaussian", {"variance": (1e-18, 1e-6, 1e30)}),
+        ("gamma", {"shape": (1e-3, 1e5, 1e12)}),
+        ("negative_binomial", {"r": (1e-4, 1e9)}),
+        ("binomial", {"trials": (0, 1, 1e9)}),
+        ("weibull", {"shape": (0.02, 200)}),
+    ],
+)
+def test_extreme_constants_do_not_count_against_a_family(name, given):
+    getattr(l20.families, name).given(**given).check()
 
 
 def test_a_wrong_factor_that_counts_the_components_is_found():

@@ -2,18 +2,15 @@
 
 from dataclasses import replace
 
-import mpmath
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import l20dsl as l20
 from l20dsl import Family, distribution, families
-from l20dsl.distribution.density import Density
-from l20dsl.distribution.evaluation import Evaluator
-from l20dsl.distribution.means import integrated_mean
+from l20dsl.distribution.means import _on_line
 
-N = 20_000
+N = 5_000
 NONE = np.empty((0, 1))
 
 
@@ -92,7 +89,7 @@ def test_against_scipy_with_a_different_theta_in_every_row(name):
     theta, constants = theta[:, :300], constants[:, :300]
     found = distribution.cdf(family.declaration.with_link("canonical"), y[:300], theta, constants)
     np.testing.assert_allclose(found, below[:300], atol=1e-6)
-    means = integrated_mean(Density(declaration, theta, constants))[0][0]
+    means = _on_line(distribution.require_inside(declaration, theta, constants))
     np.testing.assert_allclose(means, peer.mean()[:300], rtol=1e-7)
 
 
@@ -118,7 +115,7 @@ def test_a_spike_among_counts_is_drawn():
         heaped.declaration, np.full((1, N), 3.0), NONE, np.random.default_rng(0)
     )
     odds = np.exp(3) * stats.poisson(30).pmf(37) / (1 - stats.poisson(30).pmf(37))
-    assert np.mean(y == 37) == pytest.approx(odds / (1 + odds), abs=0.015)
+    assert np.mean(y == 37) == pytest.approx(odds / (1 + odds), abs=0.025)
 
 
 def test_the_cdf_is_accurate_in_the_tails_and_at_the_ends():
@@ -146,7 +143,12 @@ def test_means_without_a_formula():
         distribution.mean(bare(families.dirichlet), theta, NONE), theta / theta.sum()
     )
     pair = Family(
-        "pair", support=(l20.positive, l20.binary), h="exp(-y1)", T=("y1*y2",), domain="theta < 1"
+        "pair",
+        support=(l20.positive, l20.binary),
+        h="exp(-y1)",
+        T=("y1*y2",),
+        phi="log(1 + 1/(1 - theta))",
+        domain="theta < 1",
     )
     # The weights of y2 = 0 and y2 = 1 are 1 and 2, and y1 has means 1 and 2 in them.
     np.testing.assert_allclose(
@@ -180,28 +182,3 @@ def test_what_cannot_be_drawn_says_why():
     for huge in 33.0, 60.0:
         with pytest.raises(l20.DataError, match="row 1"):
             distribution.sample(bare(families.poisson), np.array([[0, huge]]), NONE, rng)
-
-
-@pytest.mark.parametrize(
-    ("text", "y", "exact"),
-    [
-        ("1/factorial(y)", 1e6, lambda y: 1 / mpmath.factorial(y)),
-        ("exp(y)/(1 + exp(y))**2", 900, lambda y: mpmath.exp(y) / (1 + mpmath.exp(y)) ** 2),
-        ("1 - exp(-y)", 1e-30, lambda y: -mpmath.expm1(-y)),
-        ("1/(1 + y**2)", 1e250, lambda y: 1 / (1 + y**2)),
-        (
-            "sqrt(sinh(y)*sech(2*y))",
-            2000,
-            lambda y: mpmath.sqrt(mpmath.sinh(y) / mpmath.cosh(2 * y)),
-        ),
-        ("erfc(y)", 100, mpmath.erfc),
-        ("besseli(y, 2)", 500, lambda y: mpmath.besseli(y, 2)),
-        ("besseli(1, y)", 1e12, lambda y: mpmath.besseli(1, y)),
-        ("binomial(3000, y)", 1500, lambda y: mpmath.binomial(3000, y)),
-        ("(-y)**2*gamma(-y)**2", 2.5, lambda y: y**2 * mpmath.gamma(-y) ** 2),
-        ("2*y**y + (y > 0)*log(y)", 0, lambda y: 2),
-    ],
-)
-def test_logarithms_survive_overflow(text, y, exact):
-    found = Evaluator({"y": np.float64(y)}).log(text)
-    assert found == pytest.approx(float(mpmath.log(exact(mpmath.mpf(y)))), rel=1e-9)

@@ -69,6 +69,9 @@ class Enclosure:
 
     def holds(self, relation: sp.Basic, component: int = 0) -> bool | None:
         """Return whether a relation holds on the whole box, on none of it, or None if unsure."""
+        if isinstance(relation, sp.And):
+            parts = {self.holds(part, component) for part in relation.args}
+            return False if False in parts else None if None in parts else True
         if not isinstance(relation, sp.Rel):
             return True if relation is sp.true else None
         gap = self(relation.lhs, component) - self(relation.rhs, component)
@@ -124,8 +127,24 @@ def at_theta(
     declaration: Declaration, theta: Sequence[Any], constants: Sequence[float], bits: int = BITS
 ) -> Enclosure:
     """Return the enclosure of a family's expressions at θ, a point or a box, and the constants."""
-    symbols = formulas(declaration)
-    values: dict[sp.Symbol, Any] = dict(zip(symbols.constants, constants, strict=True))
+    return _at(declaration, formulas(declaration).theta, theta, constants, bits)
+
+
+def at_y(declaration: Declaration, y: Sequence[Any], constants: Sequence[float]) -> Enclosure:
+    """Return the enclosure of a family's expressions at y and the constants."""
+    return _at(declaration, formulas(declaration).y, y, constants, BITS)
+
+
+def _at(
+    declaration: Declaration,
+    symbols: Sequence[sp.Symbol],
+    point: Sequence[Any],
+    constants: Sequence[float],
+    bits: int,
+) -> Enclosure:
+    values: dict[sp.Symbol, Any] = dict(
+        zip(formulas(declaration).constants, constants, strict=True)
+    )
     if declaration.shape is Shape.ANY_LENGTH:
-        return Enclosure(values, (symbols.theta[0], theta), bits)
-    return Enclosure(values | dict(zip(symbols.theta, theta, strict=True)), None, bits)
+        return Enclosure(values, (symbols[0], point), bits)
+    return Enclosure(values | dict(zip(symbols, point, strict=True)), None, bits)

@@ -10,7 +10,6 @@ import math
 import numpy as np
 from numba import float64, int64, void
 
-from l20dsl.compiler.pointers import POINTER, allocate, external, offset, release
 from l20dsl.compiler.quadrature.summand import (
     ASYMPTOTIC,
     BLOCK,
@@ -32,6 +31,7 @@ from l20dsl.compiler.quadrature.summand import (
     nearest,
     room,
 )
+from l20dsl.pointers import POINTER, allocate, external, offset, release
 
 COUNT, HIGHEST, FIRST = range(3)
 MOST_ANCHORS = 128

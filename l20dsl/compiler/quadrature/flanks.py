@@ -11,7 +11,6 @@ import math
 import numpy as np
 from numba import float64, int64, void
 
-from l20dsl.compiler.pointers import POINTER, allocate, external, offset, release
 from l20dsl.compiler.quadrature.summand import (
     ASYMPTOTIC,
     BLOCK,
@@ -28,6 +27,7 @@ from l20dsl.compiler.quadrature.summand import (
 )
 from l20dsl.compiler.quadrature.totals import absorb, total
 from l20dsl.compiler.special.elementary import exp, log
+from l20dsl.pointers import POINTER, allocate, external, offset, release
 
 # A flank is described by these entries, of which `survey` writes those after TARGET. NEAR, BULK
 # and FAR are the distances where the mass begins, is densest in the log distance, and ends. INNER

@@ -7,7 +7,6 @@ import math
 import numpy as np
 from numba import float64, int64
 
-from l20dsl.compiler.pointers import METHOD, POINTER, allocate, external, offset, release
 from l20dsl.compiler.quadrature.anchors import COUNT, FIRST, HIGHEST, MOST_ANCHORS, find_anchors
 from l20dsl.compiler.quadrature.flanks import (
     ANCHOR,
@@ -33,6 +32,7 @@ from l20dsl.compiler.quadrature.summand import (
     room,
 )
 from l20dsl.compiler.quadrature.totals import absorb, clear, finish
+from l20dsl.pointers import METHOD, POINTER, allocate, external, offset, release
 
 _BLURRED = 1e13  # a log-weight this large is rounded by 0.2%
 _TIE = 1e-12  # a share this near to a step of the distribution function is on it

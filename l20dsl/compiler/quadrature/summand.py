@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.compiler.pointers import invoke
 from l20dsl.jit import inlined
+from l20dsl.pointers import invoke
 
 Pointer = Any
 

@@ -10,9 +10,9 @@ import math
 
 from numba import float64, int64, void
 
-from l20dsl.compiler.pointers import POINTER, external, offset
 from l20dsl.compiler.quadrature.summand import Pointer
 from l20dsl.jit import inlined
+from l20dsl.pointers import POINTER, external, offset
 
 
 @external(void(int64, POINTER))

@@ -100,7 +100,7 @@ def log_mass(
 
 def is_mixture(log_weight: sp.Expr, y: Sequence[sp.Symbol]) -> bool:
     """Whether a weight has parts that may each have a mode of their own."""
-    return any(next(_components(log_weight, symbol), None) is not None for symbol in y)
+    return any(part.has(*y) for part in log_weight.atoms(p.peak, p.softplus))
 
 
 @cache
