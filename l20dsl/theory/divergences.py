@@ -1,8 +1,8 @@
-"""Distances between two members of a family, in closed form from φ.
+"""Distances between distributions: in closed form from φ where there is one, or else by `overlap`.
 
-Both are Bregman divergences, D(θ, δ) = φ(θ + δ) − φ(θ) − ∇φ(θ)·δ. KL(a‖b) is D(a, b − a), and the
-Bhattacharyya distance, J = [φ(a) + φ(b)]/2 − φ(c) at the midpoint c, is the mean of D(c, a − c) and
-D(c, b − c).
+Within an exponential family, both are Bregman divergences, D(θ, δ) = φ(θ + δ) − φ(θ) − ∇φ(θ)·δ.
+KL(a‖b) is D(a, b − a), and the Bhattacharyya distance, J = [φ(a) + φ(b)]/2 − φ(c) at the
+midpoint c, is the mean of D(c, a − c) and D(c, b − c).
 """
 
 from __future__ import annotations
@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from l20dsl.compiler.functions import Cumulant
-from l20dsl.compiler.registry import cumulant_for
 from l20dsl.distribution.layout import lay_out
-from l20dsl.distribution.parameters import density_at
+from l20dsl.distribution.members import Member, require_inside
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.family import Constants, Family
-from l20dsl.language.declaration import Shape
+from l20dsl.theory.overlap import log_affinity, relative_entropy
 
 _CANCELLED = 1e-7  # a difference this small beside its terms is found by integration instead
 _ROUNDING = 1e-14  # of a sum, beside its terms
@@ -35,14 +34,38 @@ def hellinger2(
     whose responses are independent, and so is an entry of a scalar family's vector. Both densities
     have the same constants, from `family.given` or `constants`.
     """
-    return -np.expm1(-_by_observation(bhattacharyya, family, eta_a, eta_b, constants))
+    return -np.expm1(-_by_observation(bhattacharyya_between, family, eta_a, eta_b, constants))
 
 
 def kl(
     family: Family, eta_a: ArrayLike, eta_b: ArrayLike, *, constants: Constants = None
 ) -> Floats:
     """Return KL(a‖b) = E_a[log f_a/f_b] for each observation, laid out as in `hellinger2`."""
-    return _by_observation(bregman, family, eta_a, eta_b, constants)
+    return _by_observation(_divergence, family, eta_a, eta_b, constants)
+
+
+def bhattacharyya_between(a: Member, b: Member) -> Floats:
+    """Return J = −log ∫√(f·g) for each row of two members, of any families and constants."""
+    return _closed_form(bhattacharyya, a, b) if _share_phi(a, b) else -log_affinity(a, b)
+
+
+def _divergence(a: Member, b: Member) -> Floats:
+    return _closed_form(bregman, a, b) if _share_phi(a, b) else relative_entropy(a, b)
+
+
+def _share_phi(a: Member, b: Member) -> bool:
+    """Whether both are in one exponential family. A quasi-likelihood has only this distance."""
+    if not (a.is_root and b.is_root and a.root.declaration.exponential):
+        return False
+    f, g = (member.root.declaration.with_link("canonical").key for member in (a, b))
+    return f == g and bool((a.root.constants == b.root.constants).all())
+
+
+def _closed_form(
+    distance: Callable[[Cumulant, Floats, Floats, Floats], Floats], a: Member, b: Member
+) -> Floats:
+    cumulant = Cumulant(a.root.declaration)
+    return distance(cumulant, a.theta, b.theta, a.root.constants)
 
 
 def bhattacharyya(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Floats:
@@ -92,13 +115,13 @@ def _integral(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Fl
 
 
 def _by_observation(
-    distance: Callable[[Cumulant, Floats, Floats, Floats], Floats],
+    distance: Callable[[Member, Member], Floats],
     family: Family,
     eta_a: ArrayLike,
     eta_b: ArrayLike,
     constants: Constants,
 ) -> Floats:
-    """Apply a distance between natural parameters, and add it up over each row's responses."""
+    """Apply a distance, and add it up over each row's responses."""
     declaration, kernel = family.declaration, family.kernel
     try:
         pair = np.broadcast_arrays(eta_a, eta_b)
@@ -109,7 +132,7 @@ def _by_observation(
     # A shift of no effect, as in a softmax, would only add terms that cancel.
     flat = kernel.null_space(len(a.eta))
     moved = b.eta - flat.T @ (flat @ (b.eta - a.eta))
-    thetas = (density_at(declaration, eta, a.constants).theta for eta in (a.eta, moved))
-    values = a.numbers(distance(cumulant_for(declaration), next(thetas), next(thetas), a.constants))
-    several = a.stacked or (declaration.shape is Shape.SCALAR and len(a.batch) > 1)
+    members = [require_inside(declaration, eta, a.constants) for eta in (a.eta, moved)]
+    values = a.numbers(np.where((a.eta == moved).all(axis=0), 0.0, distance(*members)))
+    several = a.stacked or (declaration.elementwise and len(a.batch) > 1)
     return values.sum(axis=-1) if several else values

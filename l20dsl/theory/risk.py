@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.distribution import require_inside
+from l20dsl.distribution.layout import lay_out
 from l20dsl.errors import DataError
 from l20dsl.family import Family
+from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
 from l20dsl.selection.arrays import fit
-from l20dsl.theory.divergences import hellinger2
+from l20dsl.theory.divergences import bhattacharyya_between
 
 
 def oracle(X: Any, Y: Any, family: Family, support: Sequence[int | str], **options: Any) -> Fit:
@@ -35,22 +38,32 @@ def hellinger_risk(
     offset: Any = None,
     constants: Mapping[str, Any] | None = None,
 ) -> float:
-    """Return the mean over X's rows of h² between the fit and the true η, n × d.
+    """Return the mean over X's rows of h² between the fitted density and the true one.
 
-    Both densities take the constants of `family`, by default the fit's own, so this measures the
-    error in η alone. `offset` and `constants` are as in `Fit.predict`.
+    The truth is `family`, by default the fit's own, at η, n × d. A constant that it leaves open is
+    taken from the fit. `offset` and `constants` are as in `Fit.predict`.
     """
-    fitted = fit.predict(X, offset=offset, constants=constants, kind="eta")
-    fitted, truth = fitted.reshape(len(fitted), -1), np.asarray(eta, np.float64)
-    truth = truth[:, None] if truth.ndim == 1 else truth
-    if truth.shape != fitted.shape:
-        raise DataError(f"eta has shape {np.shape(eta)}, but the fit's has {fitted.shape}")
-    family = family or fit.family
-    # A constant runs over the rows and then the responses; a lone vector response has no such axis.
-    lone = fit.layout.width > 1 and len(fit.responses) == 1
-    values = {name: value for name, value in fit.constants.items() if name not in family.fixed}
-    for name, value in (constants or {}).items():
-        values[name] = (
-            np.ravel(value) if lone else np.reshape(value, (len(np.atleast_1d(value)), -1))
+    family, ours = family or fit.family, fit.family.declaration
+    own = {name: x for name, x in (constants or {}).items() if name in ours.constant_names}
+    fitted, tables = fit.parameters_at(X, offset, own or None)
+    (q, m, n), truth = fitted.shape, np.asarray(eta, np.float64)
+    theirs = family.declaration
+    width = m if theirs.shape is Shape.ANY_LENGTH else theirs.width
+    if truth.shape not in ((n, q * width), (n,) * (q * width == 1)):
+        raise DataError(f"eta has shape {np.shape(eta)}, but the truth's must be {(n, q * width)}")
+    family.kernel  # noqa: B018
+    total = np.zeros(n)
+    for r, true in enumerate(truth.reshape(n, q, width).transpose(1, 0, 2)):
+        values: dict[str, Any] = dict(zip(ours.constant_names, tables[r], strict=True))
+        for name, given in family.fixed.items():
+            if not isinstance(given, str):
+                values[name] = given[r] if isinstance(given, tuple) and len(given) == q else given
+        for name, given in (constants or {}).items():
+            if name not in own:
+                values[name] = np.broadcast_to(np.transpose(given), (q, n))[r]
+        values = {name: x for name, x in values.items() if name in theirs.constant_names}
+        at = lay_out(theirs, values, true[:, 0] if theirs.elementwise else true)
+        total += bhattacharyya_between(
+            require_inside(theirs, at.eta, at.constants), require_inside(ours, fitted[r], tables[r])
         )
-    return float(hellinger2(family, fitted, truth, constants=values).mean())
+    return float(-np.expm1(-total).mean())

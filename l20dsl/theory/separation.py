@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl.compiler.registry import cumulant_for
-from l20dsl.data.matrices import as_design, column_names
+from l20dsl.compiler.functions import Cumulant
+from l20dsl.distribution import require_inside
 from l20dsl.distribution.layout import lay_out
-from l20dsl.distribution.parameters import density_at
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.predictors import Predictors
 from l20dsl.errors import DataError
 from l20dsl.family import Family
 from l20dsl.progress import progress
+from l20dsl.selection.regression import as_design
 from l20dsl.theory.projection import Projection
 from l20dsl.theory.simulation import true_intercept
 
@@ -74,11 +74,11 @@ def degree_of_separation(
     Args:
         X: n × p, as `fit` takes it.
         coef: the true B, p × d. Its nonzero rows are A₀.
-        family: with all its constants given.
+        family: one declared by h, T and φ, with all its constants given.
         intercept: the true one. The rival fits have their own, unless this is None.
         exact: whether to try every support. By default that is done if it takes only seconds.
     """
-    design = as_design(X, column_names(X))
+    design = as_design(X)
     (n, p), centred = design.shape, intercept is not None
     B = np.asarray(coef, np.float64)
     if B.ndim not in (1, 2) or len(B) != p or not np.isfinite(B).all():
@@ -121,11 +121,12 @@ def _distances(predictors: Predictors, projections: list[Projection], supports: 
 
 def _projections(family: Family, eta: Floats) -> list[Projection]:
     """Return the projection of each response, from the true η, n × d."""
+    family.declaration.require_exponential("degree of separation")
     family.check()
     declaration, n = family.declaration, len(eta)
     at = lay_out(declaration, family.fixed, eta)
-    density_at(declaration, at.eta, at.constants)
-    q, cumulant = at.eta.shape[1] // n, cumulant_for(declaration)
+    require_inside(declaration, at.eta, at.constants)
+    q, cumulant = at.eta.shape[1] // n, Cumulant(declaration)
     constants = np.broadcast_to(at.constants, (len(at.constants), n * q))
     return [Projection(cumulant, at.eta[:, r::q], constants[:, r : r + 1]) for r in range(q)]
 

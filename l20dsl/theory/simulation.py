@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl.compiler.registry import cumulant_for
-from l20dsl.distribution.density import in_domain
 from l20dsl.distribution.layout import lay_out
+from l20dsl.distribution.members import Member
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.glm.constants import from_line
-from l20dsl.engine.problem import Unknown
 from l20dsl.errors import DataError
 from l20dsl.family import Family
-from l20dsl.language.declaration import Shape
+from l20dsl.language.combinators import Inflated
+from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.selection.options import whole_number
 
 _SHIFTS = (0, *(sign * size for size in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64) for sign in (1, -1)))
@@ -57,7 +55,7 @@ def simulate(
     """Draw normal predictors, k true rows of random place and direction, and the responses.
 
     Args:
-        family: any that has an h.
+        family: any that has a density.
         n: observations.
         p: predictors, each of variance 1.
         k: true rows.
@@ -71,21 +69,23 @@ def simulate(
     """
     declaration, rng = family.declaration, np.random.default_rng(seed)
     n, p, k = whole_number("n", n, 1), whole_number("p", p, 1), whole_number("k", k, 0)
-    q = whole_number("q", (1 if declaration.shape is Shape.VECTOR else 3) if q is None else q, 1)
+    q = whole_number(
+        "q",
+        (3 if declaration.elementwise or declaration.shape is Shape.ANY_LENGTH else 1)
+        if q is None
+        else q,
+        1,
+    )
     if k > p:
         raise ValueError(f"k={k} true rows do not fit among p={p} predictors")
     if not -1 < correlation < 1:
         raise ValueError(f"correlation must be between -1 and 1, not {correlation!r}")
     if not 0 < signal < math.inf:
         raise ValueError(f"signal must be a positive number, not {signal!r}")
-    middles = {
-        name: from_line(0.0, Unknown(0, support.lo, support.hi))
-        for name, support in declaration.constants
-        if name not in family.fixed and name not in declaration.required
-    }
+    middles = {name: x for name, x in _middles(declaration).items() if name not in family.fixed}
     truth = family.given(**{**middles, **(constants or {})})
 
-    q, m = (1, q) if declaration.shape is Shape.ANY_LENGTH else (q, len(declaration.T))
+    q, m = (1, q) if declaration.shape is Shape.ANY_LENGTH else (q, declaration.width)
     support, rows = np.sort(rng.choice(p, k, replace=False)), rng.standard_normal((k, q, m))
     flat = truth.kernel.null_space(m)
     rows = (rows - rows @ flat.T @ flat).reshape(k, q * m)
@@ -108,14 +108,25 @@ def true_intercept(intercept: ArrayLike, d: int) -> Floats:
     return np.full(d, values)
 
 
+def _middles(declaration: Declaration) -> dict[str, float]:
+    """Return the middle of each estimated constant's range, or 1 from its only finite end."""
+    result = {}
+    for name, span in declaration.constants:
+        ends = [x for x in (span.lo + 1, span.hi - 1) if math.isfinite(x)]
+        result[name] = sum(ends) / max(len(ends), 1)
+    for step in declaration.combinators:
+        if isinstance(step, Inflated):  # together they must leave some mass
+            result |= {c: 1 / (1 + len(step.points)) for c in step.constants if c in result}
+    return {name: x for name, x in result.items() if name not in declaration.required}
+
+
 def _inside(family: Family, eta: Floats) -> float:
     """Return an intercept that keeps every η at least 1 from the edge of the domain."""
     declaration = family.declaration
     at = lay_out(declaration, family.fixed, eta)
 
     def fits(shift: float) -> bool:
-        theta = cumulant_for(declaration).theta(at.eta + shift, at.constants)
-        return bool(np.isfinite(theta).all() and in_domain(declaration, theta, at.constants).all())
+        return bool((Member(declaration, at.eta + shift, at.constants).margin() > 0).all())
 
     for shift in _SHIFTS:
         if fits(shift - 1) and fits(shift + 1):

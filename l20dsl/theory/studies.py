@@ -115,7 +115,8 @@ def _replicate(
             seconds = perf_counter() - start
         found = len(np.intersect1d(fit.support, draw.support))
         false, missed = len(fit.support) - found, len(draw.support) - found
-        error = float(np.linalg.norm(fit.coef - draw.coef))
+        comparable = fit.coef.shape == draw.coef.shape  # another family may have a wider η
+        error = float(np.linalg.norm(fit.coef - draw.coef)) if comparable else np.nan
         risk = hellinger_risk(fit, draw.X, draw.eta, family=draw.family)
         measures = float(false == missed == 0), false, missed, error, risk, seconds
         rows.append(

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import l20dsl as l20
 from l20dsl import families, theory
@@ -64,6 +64,23 @@ def test_closed_forms_match_sums_and_integrals(name):
     assert theory.hellinger2(family, a, b) == pytest.approx(1 - np.sum(weights * affinity))
     assert theory.kl(family, a, b) == pytest.approx(np.sum(weights * divergence))
     assert theory.hellinger2(family, a, a) == theory.kl(family, b, b) == 0
+
+
+def test_distances_within_a_family_that_is_not_exponential():
+    logpdf = "-log(pi*(1 + (y - mu)**2))"
+    cauchy = l20.Family("Cauchy", support=l20.reals, logpdf=logpdf, parameters={"mu": l20.reals})
+    gaps = np.array([0.01, 1, 1e6])
+    np.testing.assert_allclose(theory.kl(cauchy, 1e3, 1e3 + gaps), np.log1p(gaps**2 / 4), rtol=1e-6)
+    affinity = 2 / np.pi * special.ellipk(-(gaps**2) / 4)
+    np.testing.assert_allclose(theory.hellinger2(cauchy, 0, gaps), 1 - affinity, rtol=1e-6)
+
+
+def test_distances_count_the_atoms():
+    family, y = families.poisson.inflated(0).censored(hi=4).given(inflation=0.3), np.arange(5)
+    f, g = (0.7 * stats.poisson.pmf(y, rate) + 0.3 * (y == 0) for rate in (1, 3))
+    f[4], g[4] = 1 - f[:4].sum(), 1 - g[:4].sum()
+    assert theory.kl(family, 0, np.log(3)) == pytest.approx(stats.entropy(f, g))
+    assert theory.hellinger2(family, 0, np.log(3)) == pytest.approx(1 - np.sqrt(f * g).sum())
 
 
 def test_a_row_is_one_observation_of_independent_responses():

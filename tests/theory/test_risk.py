@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from problems import least_squares
-from scipy import stats
+from scipy import integrate, stats
 
 import l20dsl as l20
 from l20dsl import families, theory
@@ -27,17 +27,58 @@ def test_the_oracle_adds_its_rows_to_the_kept_ones():
     ]
 
 
-def test_risk_takes_the_given_constants_or_else_the_fitted_ones():
+def test_the_truth_has_its_own_constants_or_else_the_fitted_ones():
     draw = theory.simulate(families.gaussian, n=50, p=8, k=2, constants={"variance": 2.0})
     fit = l20.fit(draw.X, draw.Y, families.gaussian, k=2)
     squares = (fit.predict(draw.X) - draw.eta) ** 2
-    for family, variance in (draw.family, 2), (None, fit.constants["variance"]):
-        expected = np.mean(1 - np.exp(-(squares / variance).sum(axis=1) / 8))
+    fitted = fit.constants["variance"]
+    for family, true in (draw.family, 2), (None, fitted):
+        affinity = np.sqrt(2 * np.sqrt(true * fitted) / (true + fitted))
+        expected = 1 - (affinity * np.exp(-squares / (true + fitted) / 4)).prod(axis=1).mean()
         assert theory.hellinger_risk(fit, draw.X, draw.eta, family=family) == pytest.approx(
             expected
         )
     with pytest.raises(l20.DataError, match="shape"):
         theory.hellinger_risk(fit, draw.X, draw.eta[:, 0])
+
+
+def test_risk_of_the_wrong_family_for_counts():
+    truth, y = families.negative_binomial.given(r=0.3), np.arange(400)[:, None]
+    draw = theory.simulate(truth, n=300, p=5, k=2, q=1, seed=(0, 0))
+    f = stats.nbinom.pmf(y, 0.3, 0.3 / (0.3 + np.exp(draw.eta[:, 0])))
+    fit = l20.fit(draw.X, draw.Y, families.poisson, k=2)
+    expected = 1 - np.sqrt(f * stats.poisson.pmf(y, fit.predict(draw.X).ravel())).sum(0).mean()
+    methods = {"poisson": lambda draw, _: l20.fit(draw.X, draw.Y, families.poisson, k=2)}
+    table = theory.study(truth, n=300, p=5, k=2, q=1, reps=1, methods=methods)
+    assert table.hellinger_risk[0] == pytest.approx(expected, rel=1e-9)
+    assert expected > 0.1
+
+
+def test_risk_between_different_supports_and_atoms():
+    tobit = families.gaussian.given(variance=1).censored(lo=0)
+    draw = theory.simulate(tobit, n=80, p=4, k=1, q=1)
+    mu, y = draw.eta[:, 0], np.linspace(0, 15, 30_001)[:, None]
+    fit = l20.fit(draw.X, draw.Y, families.gaussian, k=1)
+    g = stats.norm.pdf(y, fit.predict(draw.X).ravel(), np.sqrt(fit.constants["variance"]))
+    affinity = integrate.simpson(np.sqrt(stats.norm.pdf(y, mu) * g), x=y[:, 0], axis=0)
+    assert theory.hellinger_risk(fit, draw.X, mu, family=tobit) == pytest.approx(
+        1 - affinity.mean()
+    )
+    assert theory.hellinger_risk(fit, draw.X, mu, family=families.poisson) == 1
+
+
+@pytest.mark.parametrize(("columns", "tolerance"), [(2, 1e-6), (5, 0.03)])
+def test_risk_counts_the_constant_of_a_multivariate_family(columns, tolerance):
+    truth = families.negative_multinomial.given(r=8)
+    draw = theory.simulate(truth, n=60, p=3, k=1, q=columns, signal=0.3, intercept=-3)
+    fit = l20.fit(draw.X, draw.Y, truth.given(r=2), k=1)
+    # Given the total both are multinomial, and the total is negative binomial.
+    a, b, total = np.exp(draw.eta), np.exp(fit.predict(draw.X, kind="eta")), np.arange(300)[:, None]
+    f, g = (stats.nbinom.pmf(total, r, 1 - x.sum(1)) for r, x in ((8, a), (2, b)))
+    each = np.sqrt(a * b).sum(1) / np.sqrt(a.sum(1) * b.sum(1))
+    expected = 1 - (np.sqrt(f * g) * each**total).sum(0).mean()
+    found = theory.hellinger_risk(fit, draw.X, draw.eta, family=truth)
+    assert found == pytest.approx(expected, rel=tolerance)
 
 
 def test_risk_with_an_offset_and_constants_for_each_row():
