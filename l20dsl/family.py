@@ -55,6 +55,7 @@ class Family:
         loss: In place of `logpdf`, what a fit minimises. It gives a quasi-likelihood.
         parameters: The range of each parameter of `logpdf` or `loss`, which sets its link.
             They are the components of η, in order, and stand for θ in the other arguments.
+        partial: In place of any formula, Cox's partial likelihood of times in the support.
         domain: An inequality in θ, or a tuple of them, outside which there is no likelihood.
         constants: The range of each nuisance parameter, by name. Any formula may use them.
         theta: θ as a function of the linear predictor, `eta` or `eta1, eta2, …`.
@@ -81,6 +82,7 @@ class Family:
         logpdf: object = None,
         loss: object = None,
         parameters: Mapping[str, Support] | None = None,
+        partial: bool = False,
         domain: object = None,
         constants: Mapping[str, Support] | None = None,
         theta: object = None,
@@ -97,6 +99,7 @@ class Family:
             logpdf=logpdf,
             loss=loss,
             parameters=parameters,
+            partial=partial,
             domain=domain,
             constants=constants,
             theta=theta,
@@ -171,6 +174,21 @@ class Family:
     def hurdle(self) -> Family:
         """Make y 0 with probability `inflation`, and otherwise a draw that is not 0."""
         return self._of(self.declaration.hurdle(), self.fixed)
+
+    def ordered(self, levels: int | None = None) -> Family:
+        """From a yes-or-no family with P(1) = F(η), make one with P(y ≤ j) = F(cutⱼ₊₁ − η).
+
+        A fit counts the levels itself. With their number, the cuts are constants `cut1`, ….
+        """
+        return self._of(self.declaration.with_levels(levels), {})
+
+    def with_levels(self, levels: int) -> Family:
+        """Return this ordered family on the levels 0 to `levels` − 1."""
+        return self.ordered(levels)
+
+    def correlated(self) -> Family:
+        """Estimate the covariance of normal responses, which are otherwise independent."""
+        return self._of(self.declaration.with_correlation(), {}).given(**self.fixed)
 
     def with_event(self) -> Family:
         """Right-censor each row in which the new constant `event` is 0. `event=` does this."""
@@ -300,6 +318,7 @@ class Family:
         declaration, root = self.declaration, self.declaration.root
         stated = (f"{key}={value!r}" for key, value in records.arguments(root).items())
         calls = [f"with_link({root.link!r})"] if root.link else []
+        calls += ["correlated()"] * root.correlated
         calls += map(str, declaration.combinators)
         calls += (f"sharing({constant!r})" for constant in declaration.shared)
         text = ".".join([f"Family({root.name!r}, {', '.join(stated)})", *calls])

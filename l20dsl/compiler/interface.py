@@ -38,6 +38,10 @@ class Kernel(Protocol):
         """The number of outer products in the curvature: 0 if it is diagonal."""
 
     @property
+    def coupled(self) -> bool:
+        """Whether the rows' losses depend on one another, as in a partial likelihood."""
+
+    @property
     def fisher(self) -> bool:
         """Whether the curvature is the Fisher information of an exponential family."""
 

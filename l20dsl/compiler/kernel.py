@@ -21,6 +21,8 @@ from l20dsl.pointers import invoke
 class CompiledKernel:
     """A `Kernel` that compiles each of its plan's programs when it is first needed."""
 
+    coupled = False
+
     def __init__(self, declaration: Declaration, plan: Plan, barrier: bool = False) -> None:
         self._declaration, self._plan, self._barrier = declaration, plan, barrier
         self._evaluation = plan.barrier if barrier and plan.barrier else plan.plain

@@ -9,6 +9,7 @@ from typing import Literal
 from l20dsl import cache
 from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.compiler.kernel import CompiledKernel, planned
+from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.language.declaration import Declaration
 
 _kernels: dict[str, CompiledKernel] = {}
@@ -18,12 +19,14 @@ _lock = threading.RLock()
 
 def kernel_for(
     declaration: Declaration, *, on_first_compile: Callable[[], None] | None = None
-) -> CompiledKernel:
+) -> CompiledKernel | PartialLikelihood:
     """Return a family's fitting kernel.
 
     `on_first_compile` is called unless it has returned before for this declaration, in any process
     that shares the cache. If it raises, nothing is recorded.
     """
+    if declaration.partial:
+        return PartialLikelihood()
     key = declaration.key
     with _lock:
         if on_first_compile is not None and key not in _accepted:
@@ -31,7 +34,9 @@ def kernel_for(
             _accepted.add(key)
         if key not in _kernels:
             _kernels[key] = CompiledKernel(declaration, planned(declaration))
-        return _kernels[key]
+    if declaration.correlated and _kernels[key].dispersion is None:
+        raise declaration.not_gaussian()
+    return _kernels[key]
 
 
 def cumulant_for(declaration: Declaration) -> Cumulant:

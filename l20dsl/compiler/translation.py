@@ -18,14 +18,13 @@ from l20dsl.compiler.symbolic.calculus import component_jacobian, derivative
 from l20dsl.compiler.symbolic.components import per_component
 from l20dsl.compiler.symbolic.differentiation import gradient_of
 from l20dsl.compiler.symbolic.formulas import Formulas, formulas
-from l20dsl.compiler.symbolic.likelihood import likelihood, mixture_of
+from l20dsl.compiler.symbolic.likelihood import law_of, likelihood
 from l20dsl.compiler.symbolic.links import Limit, root
 from l20dsl.compiler.symbolic.normaliser import cumulant, log_h
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
 from l20dsl.compiler.symbolic.summation import moment
-from l20dsl.compiler.symbolic.tails import Range
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
@@ -140,8 +139,7 @@ class Translator:
         to = self.lowering(inputs | {point: inputs[parts.y[0]]} | self.constants())
         if which == "log_density":
             return self.checked(to, [(Slot("value"), derived.log_density)], derived.limits, True)
-        span = Range(hi=point) if which == "log_cdf" else Range(point, open=(True, False))
-        value = mixture_of(self.declaration).log_mass(span)
+        value = getattr(law_of(self.declaration), which)(point)
         return self.checked(to, [(Slot("value"), value)], lenient=True)
 
     def _entries(self, which: str) -> Sequence[sp.Expr]:

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.supports import Support, binary, interval, reals
+from l20dsl.language.supports import Support, binary, counts, integers, interval, reals
 
 Bound = float | str
 """A number, ±inf where there is no bound, or the name of a constant."""
@@ -194,6 +194,28 @@ class Event(Combinator):
     @property
     def added(self) -> dict[str, Support]:
         return {"event": binary}
+
+
+@dataclass(frozen=True)
+class Ordered(Combinator):
+    """Levels 0, 1, …, where P(y ≤ j) is the chance of a 1 in a yes-or-no base at cutⱼ₊₁ − η.
+
+    `levels` is 0 until the data have shown how many there are.
+    """
+
+    method = "ordered"
+    levels: int = 0
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"levels": self.levels} if self.levels else {}
+
+    @property
+    def added(self) -> dict[str, Support]:
+        return {f"cut{j}": reals for j in range(1, self.levels)}
+
+    def support(self, base: Support) -> Support:
+        return integers(0, self.levels - 1) if self.levels else counts
 
 
 def number(value: object, method: str) -> float:

@@ -24,18 +24,22 @@ from l20dsl.language.combinators import (
     Hurdle,
     Inflated,
     Modelling,
+    Ordered,
     Truncated,
     number,
 )
-from l20dsl.language.supports import Support, inf
+from l20dsl.language.supports import Support, binary, inf
 
 LINKS = ("canonical", "identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog")
 
 MAX_COMBINATORS = 16
 """The most combinators on one family, and the most points that one of them inflates."""
+MAX_LEVELS = 64
+"""The most levels of an ordered response."""
 
+_CUMULATIVE_LINKS = (None, "logit", "probit", "cloglog")
 _RESERVED = re.compile(r"(y|theta|eta)\d*|rng|self|.*__.*")
-_NOT_COMPILED = ("name", "shared", "sampler", "base")
+_NOT_COMPILED = ("name", "shared", "correlated", "sampler", "base")
 
 
 class Shape(enum.Enum):
@@ -50,15 +54,17 @@ class Shape(enum.Enum):
 class Declaration:
     """A likelihood, with each formula in canonical text. Make one with `declaring.declare`.
 
-    It is stated in one of three ways:
+    It is stated in one of four ways:
 
     - `T`, `h` and `phi`: the density h(y)·exp(θ·T(y) − φ(θ)). At most one of `theta` and `link`
       is set.
     - `logpdf` or `loss`, in the `parameters`. These are θ, and `theta` holds their links.
+    - `partial`: Cox's partial likelihood, whose one parameter is the relative hazard.
     - a `combinator` applied to a `base`, with no formula of its own.
 
     `supports` has an entry for each of `y_names`, and `theta` one for each of `theta_names`.
     `width` is the length of η. In an any-length family one entry stands for every component.
+    `shared` and `correlated` say how the responses are tied together, which no kernel needs.
     """
 
     name: str
@@ -77,9 +83,11 @@ class Declaration:
     link: str | None = None
     mean: tuple[str, ...] | None = None
     cdf: str | None = None
+    partial: bool = False
     base: Declaration | None = None
     combinator: Combinator | None = None
     shared: tuple[str, ...] = ()
+    correlated: bool = False
     sampler: Callable[..., Any] | None = field(default=None, compare=False)
 
     @cached_property
@@ -112,6 +120,16 @@ class Declaration:
     def has_density(self) -> bool:
         """Whether it is a distribution, and not a quasi-likelihood."""
         return self.root.h is not None or self.root.logpdf is not None
+
+    @property
+    def ordered(self) -> bool:
+        """Whether y is one of some ordered levels."""
+        return isinstance(self.combinator, Ordered)
+
+    @property
+    def cuts(self) -> tuple[str, ...]:
+        """The constants that part the levels of an ordered response, once their number is known."""
+        return self.constant_names if self.ordered else ()
 
     @property
     def elementwise(self) -> bool:
@@ -180,6 +198,8 @@ class Declaration:
     @property
     def link_text(self) -> str:
         """What η is, in a few words."""
+        if self.ordered:
+            return f"cumulative {self.root.link or 'logit'}"
         if self.base:
             step, ranges = self.combinator, dict(self.base.constants)
             added = [step.constant] if isinstance(step, Modelling) else []
@@ -212,6 +232,8 @@ class Declaration:
             return replace(self.base.with_link(link)._under(self.combinator), shared=self.shared)
         if link == "canonical":
             return replace(self, theta=None, link=None, width=len(self.T)) if self.T else self
+        if self.partial:
+            raise DeclarationError(f"{self.name} takes no link: its eta is the log of the hazard")
         if not self.exponential:
             raise DeclarationError(f"the ranges of the parameters of {self.name} set its links")
         if self.shape is not Shape.SCALAR:
@@ -223,6 +245,8 @@ class Declaration:
     def sharing(self, constant: str) -> Declaration:
         """Return this declaration with one estimate of a constant for all the responses."""
         self._require_estimated(constant, "shared")
+        if self.correlated:
+            raise self.not_gaussian()
         shared = (name for name in self.constant_names if name in (*self.shared, constant))
         return replace(self, shared=tuple(shared))
 
@@ -266,6 +290,28 @@ class Declaration:
             raise DeclarationError(f"{self.name} has a constant called event already")
         return self._under(Event())
 
+    def with_levels(self, levels: object) -> Declaration:
+        """Return the ordered family on a yes-or-no one. None leaves the levels to the data."""
+        if levels is not None and (levels not in range(2, MAX_LEVELS + 1)):
+            raise DeclarationError(
+                f"an ordered response has from 2 to {MAX_LEVELS} levels, not {levels!r:.60}"
+            )
+        return (self.root if self.ordered else self)._under(Ordered(int(levels or 0)))  # type: ignore[call-overload]
+
+    def with_correlation(self) -> Declaration:
+        """Return this declaration with an estimated correlation among its responses."""
+        if self.base or self.shape is not Shape.SCALAR or len(self.constants) != 1 or self.required:
+            raise self.not_gaussian()
+        name = f"multivariate_{self.name.removeprefix('multivariate_')}"
+        return replace(self, name=name, correlated=True)
+
+    def not_gaussian(self) -> DeclarationError:
+        """Return the error for a family whose responses cannot be correlated."""
+        return DeclarationError(
+            f"{self.name}: correlated responses must be normal, with the mean as eta and a "
+            "variance that is estimated for each"
+        )
+
     def _require_estimated(self, constant: object, wanted: str) -> None:
         if constant not in self.constant_names:
             raise self.no_constant(constant)
@@ -291,7 +337,10 @@ class Declaration:
     def _under(self, step: Combinator) -> Declaration:
         if len(self.combinators) == MAX_COMBINATORS:
             raise DeclarationError(f"a family takes at most {MAX_COMBINATORS} combinators")
-        name = self.name if isinstance(step, Event) else f"{self.name}.{step}"
+        closed = self.correlated or self.ordered or isinstance(self.combinator, Event)
+        if closed or (self.partial and not isinstance(step, Event)):
+            raise DeclarationError(f"{step} cannot be applied to {self.name}")
+        name = self.name if isinstance(step, Event | Ordered) else f"{self.name}.{step}"
         constants, supports, width = dict(self.constants), self.supports, self.width
         if isinstance(step, Modelling):
             del constants[step.constant]
@@ -302,13 +351,28 @@ class Declaration:
         shape = self.shape if width == self.width else Shape.VECTOR
         ranges = tuple(constants.items())
         return Declaration(
-            name, shape, supports, ranges, width, base=self, combinator=step, shared=self.shared
+            name,
+            shape,
+            supports,
+            ranges,
+            width,
+            partial=self.partial,
+            base=self,
+            combinator=step,
+            shared=self.shared,
         )
 
     def _line(self, step: Combinator) -> Support:
         """Return the support, once it is clear that the combinator can act on it."""
         support, wanted = self.supports[0], "event" if isinstance(step, Event) else step.method
-        if not self.has_density:
+        if isinstance(step, Ordered):
+            plain = self.exponential and self.shape is Shape.SCALAR and not self.constants
+            if not plain or support != binary or self.link not in _CUMULATIVE_LINKS:
+                raise DeclarationError(
+                    "an ordered family is built on a yes-or-no one such as bernoulli, with the "
+                    "logit, probit or cloglog link"
+                )
+        if not (self.has_density or self.partial):
             raise DeclarationError(
                 f"{wanted} needs a density, but {self.name} is a quasi-likelihood"
             )

@@ -9,7 +9,7 @@ from typing import Any
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape, inverse_link, is_free_name, numbered
 from l20dsl.language.parser import Formula, parse, parse_inequalities
-from l20dsl.language.supports import Support, inf, integers, reals
+from l20dsl.language.supports import Support, inf, integers, positive, reals
 
 MAX_COMPONENTS = 256
 """The most statistics, parameters, columns of y, inequalities or constants in one declaration."""
@@ -27,6 +27,7 @@ def declare(
     logpdf: object = None,
     loss: object = None,
     parameters: Mapping[str, Support] | None = None,
+    partial: bool = False,
     domain: object = None,
     constants: Mapping[str, Support] | None = None,
     theta: object = None,
@@ -41,8 +42,13 @@ def declare(
         raise DeclarationError("sampler: expected a function sampler(theta, rng, **constants)")
     single = {"h": h, "phi": phi, "logpdf": logpdf, "loss": loss, "cdf": cdf}
     others = {"T": T, "parameters": parameters, "theta": theta, "sampler": sampler}
-    _check_choice({part for part, value in (single | others).items() if value is not None})
+    stated = {part for part, value in (single | others).items() if value is not None}
     supports = _supports(support)
+    if partial is not False:
+        return _partial(
+            name, supports, partial is True and not (stated or domain or constants or mean)
+        )
+    _check_choice(stated)
     declared = _constants(constants, supports)
     ranges = {} if parameters is None else _parameters(parameters, declared)
     statistics = () if T is None else _several(T, "T")
@@ -97,6 +103,13 @@ def declare(
         mean=texts["mean"] or None,
         sampler=sampler,
     )
+
+
+def _partial(name: str, supports: tuple[Support, ...], alone: bool) -> Declaration:
+    if not alone or len(supports) > 1 or supports[0].kind not in ("interval", "integers"):
+        raise DeclarationError("partial=True takes one support on a line, and no formula")
+    risk = {"parameters": (("risk", positive),), "theta": ("exp(eta)",), "mean": ("risk",)}
+    return Declaration(name, Shape.SCALAR, supports, (), 1, partial=True, **risk)  # type: ignore[arg-type]
 
 
 def _check_choice(stated: set[str]) -> None:

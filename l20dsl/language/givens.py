@@ -21,6 +21,8 @@ def validate(declaration: Declaration, values: Mapping[str, object]) -> dict[str
     for name in values:
         if name not in supports:
             raise declaration.no_constant(name)
+    if values and declaration.correlated:
+        raise declaration.not_gaussian()
     result: dict[str, Given] = {}
     for name in (name for name in supports if name in values):
         value = values[name]

@@ -18,7 +18,8 @@ from l20dsl.language.supports import NAMED, Support, inf, integers, interval
 
 _REQUIRED = ("name", "support")
 _STATED = ("T", "h", "phi", "logpdf", "loss", "parameters", "domain", "constants", "theta")
-_KEYS = (*_REQUIRED, *_STATED, "mean", "cdf", "link", "combinators", "shared", "given")
+_EXTRAS = ("link", "combinators", "shared", "correlated", "given")
+_KEYS = (*_REQUIRED, *_STATED, "mean", "cdf", "partial", *_EXTRAS)
 _NUMBERS = {"inf": inf, "pi": math.pi}
 
 
@@ -28,6 +29,8 @@ def arguments(declaration: Declaration) -> dict[str, Any]:
     def bare(values: tuple[Any, ...] | None, keep_tuple: bool = False) -> Any:
         return None if not values else values if keep_tuple or len(values) > 1 else values[0]
 
+    if declaration.partial:
+        return {"support": declaration.supports[0], "partial": True}
     vector = declaration.shape is Shape.VECTOR
     stated = {
         "support": bare(declaration.supports),
@@ -58,9 +61,11 @@ def to_record(declaration: Declaration, fixed: Mapping[str, Given]) -> dict[str,
 
     root = declaration.root
     steps = tuple({"apply": step.method, **step.arguments} for step in declaration.combinators)
-    extras = {"link": root.link, "combinators": steps, "shared": declaration.shared, "given": fixed}
+    extras = zip(
+        _EXTRAS, (root.link, steps, declaration.shared, root.correlated, fixed), strict=True
+    )
     record = {"name": root.name, **arguments(root)}
-    return plain(record | {key: value for key, value in extras.items() if value})
+    return plain(record | {key: value for key, value in extras if value})
 
 
 def from_record(record: object) -> tuple[Declaration, dict[str, Given]]:
@@ -83,7 +88,10 @@ def from_record(record: object) -> tuple[Declaration, dict[str, Given]]:
     parts["support"] = tuple(map(read_support, support)) if several else read_support(support)
     for key in parts.keys() & {"constants", "parameters"}:
         parts[key] = {name: read_support(text) for name, text in _table(parts[key], key).items()}
-    declaration = _completed(declare(**parts))
+    if not isinstance(correlated := parts.pop("correlated", False), bool):
+        raise DeclarationError(f"correlated: expected true or false, not {correlated!r:.60}")
+    declaration = declare(**parts)
+    declaration = _completed(declaration.with_correlation() if correlated else declaration)
     if link is not None:
         declaration = declaration.with_link(link)
     for step in steps:
@@ -110,6 +118,8 @@ def _applied(declaration: Declaration, step: Mapping[str, Any]) -> Declaration:
             return getattr(declaration, method)(**ends)
         case {"apply": "inflated", "points": [*points], **rest} if not rest:
             return declaration.inflated(*points)
+        case {"apply": "ordered", **rest} if set(rest) <= {"levels"}:
+            return declaration.with_levels(rest.get("levels"))
         case {"apply": "hurdle" | "with_event" as method, **rest} if not rest:
             return getattr(declaration, method)()
     raise DeclarationError(

@@ -22,7 +22,7 @@ def test_the_shape_follows_from_the_symbols():
 def test_the_key_depends_on_the_mathematics_alone():
     y, theta = sp.symbols("y theta")
     again = declare("other", support=l20.counts, h=1 / sp.factorial(y), T=y, phi=sp.exp(theta))
-    assert again.key == families.poisson.declaration.key
+    assert again.key == declare("poisson", **POISSON).key
     changes = [{"phi": "2*exp(theta)"}, {"support": l20.integers(1, l20.inf)}, {"theta": "2*eta"}]
     keys = {declare("poisson", **POISSON | change).key for change in [{}, *changes]}
     assert len(keys | {again.with_link("sqrt").key}) == 5
@@ -98,7 +98,7 @@ def test_a_support_reads_back_from_its_repr(support):
         ({"sampler": "print"}, "no part 'sampler'"),
         ({"support": "__import__('os')"}, "support: expected"),
         ({"support": "interval(0, 9**9**9)"}, "support: expected"),
-        ({"support": "interval(0, 1, 2, 3)"}, "support: expected"),
+        ({"support": "interval(0, 1, 2, 3, 4)"}, "support: expected"),
         ({"phi": "().__class__"}, "not allowed"),
         ({"T": {"y": 1}}, "not dict"),
         ({"constants": ["shape"]}, "expected a table"),

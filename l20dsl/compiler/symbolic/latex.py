@@ -60,6 +60,8 @@ def latex(declaration: Declaration, fixed: Mapping[str, Given]) -> str:
         derived = r"\log \textstyle\int h(y)\, e^{\theta \cdot T(y)}"
         lines.append(f"T(y) &= {write(*parts.T)}")
         lines.append(rf"\varphi(\theta) &= {derived if parts.phi is None else write(parts.phi)}")
+    elif root.partial:
+        lines.append(rf"\lambda(y) &= \lambda_0(y) \cdot {write(*parts.theta)}")
     elif root.has_density:
         lines.append(rf"\log p(y) &= {write(parts.logpdf)}")
     else:

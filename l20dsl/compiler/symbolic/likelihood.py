@@ -17,6 +17,7 @@ from l20dsl.compiler.symbolic.gammas import with_rising_factorials, with_stirlin
 from l20dsl.compiler.symbolic.links import Limit, bare_margin, compose, limits, must_be_positive
 from l20dsl.compiler.symbolic.mixtures import Mixture, mixture
 from l20dsl.compiler.symbolic.normaliser import log_h
+from l20dsl.compiler.symbolic.ordinal import Levels
 from l20dsl.compiler.symbolic.saturation import split, unsaturated
 from l20dsl.compiler.symbolic.signs import Signs
 from l20dsl.compiler.symbolic.spelling import spelled
@@ -47,7 +48,9 @@ def likelihood(declaration: Declaration) -> Likelihood:
     if all(isinstance(step, Modelling) for step in declaration.combinators):
         return root
     parts, own = formulas(declaration), formulas(declaration.root).y
-    weight, cases = mixture_of(declaration).cases()
+    if isinstance(law := law_of(declaration), Levels):
+        return Likelihood(-law.log_density(*parts.y), sp.S.Zero, ())
+    weight, cases = law.cases()
     free, varying = weight.as_independent(*parts.eta, as_Add=True)
     loss, base = root.loss - varying, root.base - free
     for condition, log_mass in cases:
@@ -60,10 +63,12 @@ def likelihood(declaration: Declaration) -> Likelihood:
 
 
 @lru_cache(maxsize=256)
-def mixture_of(declaration: Declaration) -> Mixture:
-    """Return a family on a line as parts of its root, from which any probability follows."""
+def law_of(declaration: Declaration) -> Mixture | Levels:
+    """Return a family on a line in terms of its root, from which any probability follows."""
     root = declaration.root
     smooth = textbook = root_likelihood(declaration).log_density
+    if declaration.ordered:
+        return Levels(declaration, smooth)
     if root.exponential and root.supports[0].discrete:
         textbook = formulas(declaration).lifted(log_h(root) - unsaturated(root).whole)
     return mixture(declaration, Tails(declaration, smooth, textbook))

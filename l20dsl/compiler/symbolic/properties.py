@@ -55,8 +55,11 @@ def dispersion(declaration: Declaration) -> tuple[int, float] | None:
 def is_convex(declaration: Declaration) -> bool:
     """Whether θ is affine in η, or else the loss is built of convex parts on a polyhedron.
 
-    Taking values out of the support of an exponential family leaves an exponential family.
+    Taking values out of the support of an exponential family leaves an exponential family. The
+    logistic, normal and Gumbel densities are log-concave, so their intervals' masses are (Prékopa).
     """
+    if declaration.ordered:
+        return has_affine_link(declaration.root) or declaration.root.link is not None
     restricted = all(isinstance(step, Truncated | Hurdle) for step in declaration.combinators)
     if restricted and has_affine_link(declaration.root):
         return True

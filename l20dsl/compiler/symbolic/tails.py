@@ -19,6 +19,8 @@ from l20dsl.compiler.symbolic.stable import stable_log
 from l20dsl.compiler.symbolic.summation import log_mass
 from l20dsl.language.declaration import Declaration
 
+_Side = Callable[[sp.Expr], sp.Expr]
+
 NO_MASS = sp.Float(-1e300)
 """The log of an empty part's mass, inside a sum. −inf would make NaN of slopes and error bounds."""
 
@@ -53,6 +55,13 @@ def log_sum(*logs: sp.Expr) -> sp.Expr:
 def log_complement(log: sp.Expr) -> sp.Expr:
     """Return log(1 − exp(log))."""
     return sp.S.Zero if log == -sp.oo else stable_log(1 - sp.exp(log))
+
+
+def log_between(below: _Side, above: _Side, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
+    """Return log P(lo < Y ≤ hi) from the log-cdf and log-survival, in the nearer tail."""
+    lower = below(hi) + p.log1mexp(below(lo) - below(hi))
+    upper = above(lo) + p.log1mexp(above(hi) - above(lo))
+    return p.choose(p.greater(above(hi), below(lo)), lower, upper)
 
 
 class Range(NamedTuple):
@@ -130,7 +139,7 @@ class Tails:
         return provided(self.is_filled(span), lambda: self._from_cdf(lo, hi))
 
     def _from_cdf(self, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
-        """Take the difference in the nearer tail, and evaluate no formula at the range's ends."""
+        """Use one side alone where the range reaches an end, at which the formula may fail."""
         cut = lo - int(self.discrete)
 
         def below(point: sp.Expr) -> sp.Expr:
@@ -139,15 +148,10 @@ class Tails:
         def above(point: sp.Expr) -> sp.Expr:
             return self._sides[1].xreplace({self._y: self._clipped(point)})
 
-        def between() -> sp.Expr:
-            lower = below(hi) + p.log1mexp(below(cut) - below(hi))
-            upper = above(cut) + p.log1mexp(above(hi) - above(cut))
-            return p.choose(p.greater(above(hi), below(cut)), lower, upper)
-
         short = exceeds(self.whole.hi, hi)
         return provided(
             exceeds(lo, self.whole.lo),
-            lambda: provided(short, between, lambda: above(cut)),
+            lambda: provided(short, lambda: log_between(below, above, cut, hi), lambda: above(cut)),
             lambda: provided(short, lambda: below(hi), lambda: sp.S.Zero),
         )
 

@@ -148,6 +148,19 @@ def test_delayed_entry_with_a_modelled_shape_and_a_point_outside_the_support(eve
         assert_kernel_has(want, family, [0, *y], [1.0, 0.4], constants)
 
 
+@pytest.mark.parametrize(
+    ("link", "law"),
+    [("logit", stats.logistic), ("probit", stats.norm), ("cloglog", stats.gumbel_l)],
+)
+def test_ordered_levels(link, law):
+    family, cuts = families.bernoulli.ordered(5).with_link(link), [-1.0, 0.0, 1.5, np.inf]
+    for eta in 0.3, 20.0:
+        below = law.cdf(np.array(cuts) - eta)
+        assert_kernel_has(np.log(np.diff(below, prepend=0)), family, range(4), [eta], cuts)
+        cdf = np.exp(on_arrays(log_cdf, family, [-1, 0, 1.5, 2, 3, 9], [eta], cuts))
+        assert_allclose(cdf, [0, *below, 1], rtol=1e-9)
+
+
 def test_a_hurdle_at_a_tiny_rate():
     want = np.log(0.7) + np.array([0, -60 - np.log(2)])
     assert_kernel_has(want, families.poisson.hurdle(), [1, 2], [-60.0], [0.3])
