@@ -1,24 +1,29 @@
-"""Run "pg", "iiht" or "l21", with the bound on the Hessian that the families can prove."""
+"""Run a proximal solver, with the bound on the Hessian that the families can prove."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from l20dsl import cache
 from l20dsl.engine.problem import Answer, Block
 from l20dsl.engine.proximal.descent import Descent
-from l20dsl.engine.proximal.penalties import hard_path, soft_path
-from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, Rule, SoftThreshold
+from l20dsl.engine.proximal.hard import HardDescent
+from l20dsl.engine.proximal.paths import hard_path, shrinking_path
+from l20dsl.engine.proximal.rules import GroupLasso, HardThreshold, KeepLargest, MaxNorm, Mcp, Scad
+from l20dsl.engine.proximal.shrinking import ShrinkingDescent
 from l20dsl.language.declaration import Declaration
 from l20dsl.selection.options import Options
 from l20dsl.selection.report import Reporter
 
 Penalties = tuple[float, ...] | None
 
+_SHRINKING = {"l21": GroupLasso, "linf1": MaxNorm, "scad": Scad, "mcp": Mcp}
 _MOST_SETTINGS = 64  # distinct values of the constants for which a bound is proved
 
 
@@ -26,21 +31,27 @@ def answer(reporter: Reporter, options: Options) -> Answer:
     """Solve the reporter's problem at the k or the penalty that the options give."""
     size = options.k if options.solver == "iiht" else options.penalty
     assert size is not None
-    descent = _descent(reporter, options.k)
-    return _finished(descent, options, descent.run(_rule(options.solver, size)))
+    # With no penalty all the problems are one, and the hard rule's refit copes with separation.
+    descent = _descent(reporter, options.k, options.solver in _SHRINKING and size > 0)
+    ((_, found),) = _runs(descent, options.solver, [size])
+    return _finished(descent, options, found)
 
 
 def answers(
     reporter: Reporter, options: Options, k_max: int, penalties: Penalties
 ) -> tuple[list[Answer], Penalties]:
     """Follow a path, each fit from the one before; see `solvers.answers`."""
-    descent = _descent(reporter, 0)
+    descent = _descent(reporter, 0, options.solver in _SHRINKING)
     if options.solver == "iiht" or penalties:
-        runs = (descent.run(_rule(options.solver, size)) for size in penalties or range(k_max + 1))
-        return [_finished(descent, options, run) for run in runs], penalties
-    path = (soft_path if options.solver == "l21" else hard_path)(descent, k_max)
-    steps = [(penalty, _finished(descent, options, run)) for penalty, run in path]
-    return [found for _, found in steps], tuple(penalty for penalty, _ in steps)
+        path = _runs(descent, options.solver, penalties or range(k_max + 1))
+    elif isinstance(descent, ShrinkingDescent):
+        path = shrinking_path(descent, _SHRINKING[options.solver], k_max)
+    else:
+        path = hard_path(descent, k_max)
+    sizes, found = zip(
+        *((size, _finished(descent, options, run)) for size, run in path), strict=True
+    )
+    return list(found), None if options.solver == "iiht" else sizes
 
 
 def curvature_bound(declaration: Declaration, block: Block) -> float:
@@ -69,31 +80,39 @@ def _proven(declaration: Declaration, constants: tuple[float, ...]) -> float:
     return cache.remembered(f"{declaration.key}.{cache.digest(constants)}.bound", prove)
 
 
-def _descent(reporter: Reporter, k: int | None) -> Descent:
+def _descent(reporter: Reporter, k: int | None, shrinks: bool) -> HardDescent | ShrinkingDescent:
     search = reporter.search
+    if any(block.correlated for block in search.problem.blocks):
+        raise ValueError('responses with an estimated covariance need solver="swap"')
     if k is not None and k < len(search.origin.support):
         search.best(k)  # raises the error for a domain that so few columns cannot reach
     families = (observed.family.declaration for observed in reporter.regression.observed)
     bound = max(map(curvature_bound, families, search.problem.blocks))
-    return Descent(search.refitter, search.origin, bound, search.clock)
+    return (ShrinkingDescent if shrinks else HardDescent)(search.refitter, bound, search.clock)
 
 
-def _rule(solver: str, size: float) -> Rule:
-    if solver == "iiht":
-        return KeepLargest(int(size))
-    # With no penalty the two problems are one, and the hard rule's refit copes with separation.
-    return SoftThreshold(float(size)) if solver == "l21" and size else HardThreshold(float(size))
+def _runs(
+    descent: HardDescent | ShrinkingDescent, solver: str, sizes: Iterable[float]
+) -> Iterator[tuple[float, Answer]]:
+    for size in sizes:
+        if isinstance(descent, ShrinkingDescent):
+            yield size, descent.run(_SHRINKING[solver](size, descent.curvature))
+        else:
+            yield (
+                size,
+                descent.run(KeepLargest(int(size)) if solver == "iiht" else HardThreshold(size)),
+            )
 
 
-def _finished(descent: Descent, options: Options, found: Answer) -> Answer:
+def _finished(descent: Descent[Any], options: Options, found: Answer) -> Answer:
     """Refit if that was asked for, and say in the summary's notes how the answer came about."""
     floor = "no bound on the Hessian is proven"
     if descent.bound < math.inf:
         floor = f"the Hessian's proven bound is {descent.bound:g}"
     notes = {"step": f"{found.step:.4g} after {len(found.history) - 1} iterations; {floor}"}
     if options.refit:
-        found = replace(found, solution=descent.unshrunken(), charge=0.0, shrunken=False)
         notes["shrinkage"] = "undone by a refit on the selected rows"
-    elif found.shrunken:
+        return replace(found, solution=descent.unshrunken(), charge=0.0, notes=notes)
+    if shrunken := isinstance(descent, ShrinkingDescent):
         notes["shrinkage"] = "the coefficients are shrunken, so they have no standard errors"
-    return replace(found, notes=notes)
+    return replace(found, notes=notes, shrunken=shrunken)

@@ -14,7 +14,9 @@ import l20dsl as l20
 from l20dsl import families
 from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.proximal import descent, step
-from l20dsl.engine.proximal.rules import HardThreshold, KeepLargest, SoftThreshold
+from l20dsl.engine.proximal.hard import HardDescent
+from l20dsl.engine.proximal.rules import GroupLasso, HardThreshold, KeepLargest, MaxNorm
+from l20dsl.engine.proximal.shrinking import ShrinkingDescent
 from l20dsl.selection.options import Options
 from l20dsl.selection.regression import Observed, regression
 from l20dsl.selection.runs import solve
@@ -309,7 +311,7 @@ def test_the_wrong_kind_of_size_is_named(solver, size, needed):
         l20.fit(np.eye(4), np.arange(4), least_squares, solver=solver, **{size: 2})
 
 
-@pytest.mark.parametrize("rule", [HardThreshold(3.0), KeepLargest(4), SoftThreshold(5.0)])
+@pytest.mark.parametrize("rule", [HardThreshold(3.0), KeepLargest(4), GroupLasso(5.0, 1), MaxNorm(5.0, 1)])
 @pytest.mark.parametrize(
     ("name", "bound"), [("gaussian", 1), ("bernoulli", 1 / 4), ("multinomial", 1 / 2)]
 )
@@ -318,17 +320,18 @@ def test_the_bounds_step_never_needs_backtracking(name, bound, rule):
     family, weights = family_of(problem), rng.integers(1, 4, 200)
     data = regression(problem.X, [Observed(family, problem.Y)], repeats=weights, ridge=2.0)
     _, search = solve(data, Options(), lambda reporter, _: reporter.search)
-    surface = descent.Descent(search.refitter, search.origin, bound, search.clock).point.surface
+    loop = ShrinkingDescent if isinstance(rule, GroupLasso) else HardDescent
+    smooth = loop(search.refitter, bound, search.clock).point.smooth
     covariance = np.cov(problem.X.T, fweights=weights)
     largest = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(*[covariance.diagonal()] * 2)))[-1]
-    t = step.safe_step(surface, rule, bound)
+    t = step.safe_step(smooth, bound)
     assert t == pytest.approx(0.99 / (bound * largest * weights.sum() + 2))
     too_long = []
     for scale in 0.01, 0.3, 5:
-        point = surface.at(scale * rng.normal(size=(3, 13)) * (np.arange(13) < 5))
+        point = smooth.at(scale * rng.normal(size=(3, 13)) * (np.arange(13) < 5))
         for _ in range(20):
-            too_long.append(step.advance(point, point.slope, rule, 50 * t, bound).t)
-            point, taken = step.advance(point, point.slope, rule, t, bound)
+            too_long.append(step.advance(point, point.gradient, rule, 50 * t, bound)[1])
+            point, taken = step.advance(point, point.gradient, rule, t, bound)
             assert taken == t
     assert t <= min(too_long) < 50 * t
 
@@ -407,7 +410,7 @@ def test_the_true_rows_are_found_in_few_passes(shape, monkeypatch):
     data = regression(problem.X, [Observed(FAMILIES[problem.family], problem.Y)])
     for rule in HardThreshold(penalty), KeepLargest(problem.k):
         _, search = solve(data, Options(), lambda reporter, _: reporter.search)
-        answer = descent.Descent(search.refitter, search.origin, np.inf, search.clock).run(rule)
+        answer = HardDescent(search.refitter, np.inf, search.clock).run(rule)
         assert np.isin(problem.support, answer.solution.support).mean() >= 0.9
         assert len(answer.solution.support) <= problem.k + 1
         assert len(passes) <= 8

@@ -1,4 +1,5 @@
-"""Proximal gradient: ℓ2,0-PG, ℓ2,0-IIHT and the ℓ2,1 baseline, which differ only in a threshold.
+"""Proximal gradient: ℓ2,0-PG, ℓ2,0-IIHT, and the row penalties that shrink.
 
-`rules` has the three thresholds, `step` one proximal step, and `descent` the loop around it.
+`smooth` is the part of the objective that has a gradient, `rules` the rest with its proximal map,
+and `step` one step. `descent` is the loop around it, which `hard` and `shrinking` complete.
 """

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from l20dsl.engine.problem import Answer
-from l20dsl.engine.proximal.descent import Descent
-from l20dsl.engine.proximal.rules import HardThreshold, SoftThreshold
-from l20dsl.engine.proximal.step import long_step
+from l20dsl.engine.proximal.hard import HardDescent
+from l20dsl.engine.proximal.rules import GroupLasso, HardThreshold
+from l20dsl.engine.proximal.shrinking import ShrinkingDescent
 
 _PER_DECADE, _DECADES = 12, 5
 _ABOVE = 1 + 1e-9  # keeps rounding from admitting a row at the first penalty
@@ -17,33 +16,38 @@ _SPENT = 1e-6  # a penalty, in log-likelihood, that no longer tells rows apart
 _SETTLED = 1e-5  # a gain in log-likelihood, as a share of the whole path's, that ends it
 
 
-def soft_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
-    """Yield ℓ2,1 fits of at most k_max rows, as λ falls geometrically from max ‖∇ⱼl‖."""
-    largest = math.sqrt(descent.pulls(SoftThreshold(1.0)).max(initial=0)) * _ABOVE or 1.0
+def shrinking_path(
+    descent: ShrinkingDescent, kind: type[GroupLasso], k_max: int
+) -> Iterator[tuple[float, Answer]]:
+    """Yield fits of at most k_max rows, as λ falls geometrically from max ‖∇ⱼl‖.
+
+    The path also ends when it stops gaining. But under a concave penalty or bounds, a fit can rest
+    until the next row enters.
+    """
+    largest = float(descent.steepness(kind.dual).max(initial=0)) * _ABOVE or 1.0
     logliks: list[float] = []
     for i in range(_PER_DECADE * _DECADES + 1):
-        penalty = largest * 10 ** (-i / _PER_DECADE)
-        answer = descent.run(SoftThreshold(penalty))
+        rule = kind(largest * 10 ** (-i / _PER_DECADE), descent.curvature)
+        answer, point = descent.run(rule), descent.point
         if len(answer.solution.support) > k_max:
             return
-        yield penalty, answer
+        yield rule.penalty, answer
         logliks.append(answer.solution.loglik)
-        if answer.stopped or (
-            i and logliks[-1] - logliks[-2] <= _SETTLED * (logliks[-1] - logliks[0])
-        ):
+        settled = i and logliks[-1] - logliks[-2] <= _SETTLED * (logliks[-1] - logliks[0])
+        moving = point.smooth.limits is None and rule.curve(rule.norms(point))[1].all()
+        if answer.stopped or (settled and (moving or not descent.steepness(kind.dual).any())):
             return
 
 
-def hard_path(descent: Descent, k_max: int) -> Iterator[tuple[float, Answer]]:
+def hard_path(descent: HardDescent, k_max: int) -> Iterator[tuple[float, Answer]]:
     """Yield distinct ℓ2,0-PG fits of at most k_max rows.
 
     Row j enters when λ < t·‖∇ⱼl‖²/2, so each penalty is set just below the largest such gain.
-    Among collinear columns a slope understates the gain, so the fall is limited.
+    Among collinear columns a gradient understates the gain, so the fall is limited.
     """
 
     def largest_gain() -> float:
-        rule = HardThreshold(0.0)
-        return long_step(descent.point, rule) * float(descent.pulls(rule).max(initial=0)) / 2
+        return descent.point.long_step * float(descent.steepness(2).max(initial=0)) ** 2 / 2
 
     penalty, last = max(largest_gain() * _ABOVE, _SPENT), None
     while penalty >= _SPENT:
