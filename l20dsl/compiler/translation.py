@@ -18,7 +18,6 @@ from l20dsl.compiler.symbolic.calculus import component_jacobian, derivative
 from l20dsl.compiler.symbolic.components import per_component
 from l20dsl.compiler.symbolic.differentiation import gradient_of
 from l20dsl.compiler.symbolic.formulas import Formulas, formulas
-from l20dsl.compiler.symbolic.likelihood import law_of, likelihood
 from l20dsl.compiler.symbolic.links import Limit, root
 from l20dsl.compiler.symbolic.normaliser import cumulant, log_h
 from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
@@ -97,19 +96,11 @@ class Translator:
         to: Lowering,
         outputs: Sequence[tuple[Slot, sp.Expr]],
         limits: Sequence[Limit] = (),
-        lenient: bool = False,
     ) -> Program:
-        """Return a program that writes "value", its "error" bound, and whether it is "inside".
-
-        If `lenient`, a bound of 0·∞ counts as 0. It arises at each y on the edge of the support.
-        """
+        """Return a program that writes "value", its "error" bound, and whether it is "inside"."""
         rounding = Rounding(to)
         results = [(slot, to.value(e)) for slot, e in outputs]
-        for slot, expression in outputs:
-            error = rounding.bound(expression)
-            if lenient:
-                error = to.step("choose", to.step("equal", error, error), error, to.number(0))
-            results.append((slot._replace(array="error"), error))
+        results += [(slot._replace(array="error"), rounding.bound(e)) for slot, e in outputs]
         if (inside := self.inside(to, limits)) is not None:
             results.append((Slot("inside"), inside))
         return to.program("checked", (), results)
@@ -129,18 +120,6 @@ class Translator:
             conditions = links.link(self.declaration).conditions
             limits = tuple(g for g in links.limits(self.declaration) if conditions)
         return self.checked(to, list(zip(slots, entries, strict=True)), limits)
-
-    def probability(self, which: str) -> Program:
-        """Return the checked program for "log_density", "log_cdf" or "log_survival"."""
-        parts, derived = self.parts, likelihood(self.declaration)
-        inputs = self.variables("eta", parts.eta) | self.variables("y", parts.y)
-        # A cdf's argument may be anywhere, so it must not carry the sign of the support.
-        point = sp.Dummy("y", real=True)
-        to = self.lowering(inputs | {point: inputs[parts.y[0]]} | self.constants())
-        if which == "log_density":
-            return self.checked(to, [(Slot("value"), derived.log_density)], derived.limits, True)
-        value = getattr(law_of(self.declaration), which)(point)
-        return self.checked(to, [(Slot("value"), value)], lenient=True)
 
     def _entries(self, which: str) -> Sequence[sp.Expr]:
         declaration, theta = self.declaration, self.parts.theta

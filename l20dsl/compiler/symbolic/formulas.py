@@ -128,6 +128,9 @@ def _build(declaration: Declaration) -> Formulas:
 
 
 def _symbol(name: str, support: Support) -> sp.Symbol:
+    if any(not support.lo < atom < support.hi for atom in support.atoms):
+        ends = min(support.lo, *support.atoms), max(support.hi, *support.atoms)
+        support = Support("interval", ends, (True, True))
     if support.lo > 0 or (support.lo == 0 and not support.closed[0]):
         return sp.Symbol(name, positive=True)
     if support.hi < 0 or (support.hi == 0 and not support.closed[1]):

@@ -22,7 +22,7 @@ from l20dsl.compiler.symbolic.saturation import split, unsaturated
 from l20dsl.compiler.symbolic.signs import Signs
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
-from l20dsl.compiler.symbolic.tails import Tails
+from l20dsl.compiler.symbolic.tails import Range, Tails
 from l20dsl.language.combinators import Modelling
 from l20dsl.language.declaration import Declaration
 
@@ -48,8 +48,8 @@ def likelihood(declaration: Declaration) -> Likelihood:
     if all(isinstance(step, Modelling) for step in declaration.combinators):
         return root
     parts, own = formulas(declaration), formulas(declaration.root).y
-    if isinstance(law := law_of(declaration), Levels):
-        return Likelihood(-law.log_density(*parts.y), sp.S.Zero, ())
+    if isinstance(law := mixture_of(declaration), Levels):
+        return Likelihood(-law.log_mass(Range(*parts.y, *parts.y)), sp.S.Zero, ())
     weight, cases = law.cases()
     free, varying = weight.as_independent(*parts.eta, as_Add=True)
     loss, base = root.loss - varying, root.base - free
@@ -63,7 +63,7 @@ def likelihood(declaration: Declaration) -> Likelihood:
 
 
 @lru_cache(maxsize=256)
-def law_of(declaration: Declaration) -> Mixture | Levels:
+def mixture_of(declaration: Declaration) -> Mixture | Levels:
     """Return a family on a line in terms of its root, from which any probability follows."""
     root = declaration.root
     smooth = textbook = root_likelihood(declaration).log_density

@@ -54,13 +54,9 @@ class Mixture:
     atoms: tuple[Atom, ...] = ()
     event: sp.Symbol | None = None
 
-    def log_cdf(self, y: sp.Expr) -> sp.Expr:
-        """Return log P(Y ≤ y)."""
-        return _or_impossible(self._total(self._within(Range(hi=y))))
-
-    def log_survival(self, y: sp.Expr, needed: sp.Expr = sp.S.One) -> sp.Expr:
-        """Return log P(Y > y), for the rows where it is `needed`."""
-        return _or_impossible(self._total(self._within(Range(y, open=(True, False))), needed))
+    def log_mass(self, span: Range, needed: sp.Expr = sp.S.One) -> sp.Expr:
+        """Return the log-probability of a range, for the rows where it is `needed`."""
+        return _or_impossible(self._total(self._within(span), needed))
 
     def cases(self) -> tuple[sp.Expr, list[tuple[sp.Expr, sp.Expr]]]:
         """Return the log-weight of the root's density, and the exceptions to that density.
@@ -73,7 +69,7 @@ class Mixture:
         cases = [(atom.condition, _or_impossible(self._mass_of(atom))) for atom in self.atoms]
         if self.event is not None:
             censored = p.equal(self.event, 0)
-            cases.append((censored, self.log_survival(self.y, censored)))
+            cases.append((censored, self.log_mass(Range(self.y, open=(True, False)), censored)))
         return weights[0], [case for case in cases if case[0] != 0 and case[1] != -sp.oo]
 
     def given(self, *spans: Range) -> Mixture:

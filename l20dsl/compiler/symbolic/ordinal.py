@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import tidy
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.tails import log_between
+from l20dsl.compiler.symbolic.tails import Range, log_between, provided, whole_numbers
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration
 
@@ -24,24 +25,20 @@ class Levels:
     declaration: Declaration
     binary: sp.Expr
 
-    def log_cdf(self, y: sp.Expr) -> sp.Expr:
-        """Return log P(Y ≤ y)."""
-        cut = self._cut_above(y)
-        return _unless_infinite(cut, -sp.oo, self._side(cut, 1), sp.S.Zero)
-
-    def log_survival(self, y: sp.Expr) -> sp.Expr:
-        """Return log P(Y > y)."""
-        cut = self._cut_above(y)
-        return _unless_infinite(cut, sp.S.Zero, self._side(cut, 0), -sp.oo)
-
-    def log_density(self, y: sp.Expr) -> sp.Expr:
-        """Return log P(Y = y), for one of the levels."""
-        lo, hi = self._cut_above(y - 1), self._cut_above(y)
-        inner = log_between(lambda cut: self._side(cut, 1), lambda cut: self._side(cut, 0), lo, hi)
-        first, last = p.equal(y, 0), p.equal(hi, sp.oo)
-        return p.choose(
-            last, p.choose(first, 0, self._side(lo, 0)), p.choose(first, self._side(hi, 1), inner)
+    def log_mass(self, span: Range) -> sp.Expr:
+        """Return the log-probability of a range."""
+        whole = whole_numbers(span)
+        lo, hi = self._cut_above(whole.lo - 1), self._cut_above(whole.hi)
+        below, above = partial(self._side, 1), partial(self._side, 0)
+        first, last = (
+            sp.S.One if a == b else p.equal(a, b) for a, b in ((lo, -sp.oo), (hi, sp.oo))
         )
+        inner = provided(
+            last,
+            lambda: provided(first, lambda: sp.S.Zero, lambda: above(lo)),
+            lambda: provided(first, lambda: below(hi), lambda: log_between(below, above, lo, hi)),
+        )
+        return p.choose(p.greater(hi, lo), inner, -sp.oo)
 
     def _cut_above(self, y: sp.Expr) -> sp.Expr:
         if not (cuts := formulas(self.declaration).constants):
@@ -55,13 +52,9 @@ class Levels:
             lower, upper = among(values[:half], first), among(values[half:], first + half)
             return p.choose(p.at_least(y, first + half), upper, lower)
 
-        return among((-sp.oo, *cuts, sp.oo), -1)
+        return y if y.is_infinite else among((-sp.oo, *cuts, sp.oo), -1)
 
-    def _side(self, cut: sp.Expr, outcome: int) -> sp.Expr:
+    def _side(self, outcome: int, cut: sp.Expr) -> sp.Expr:
         root = formulas(self.declaration.root)
         side = tidy(self.binary.xreplace({root.y[0]: sp.Integer(outcome)}))
         return side.xreplace({root.eta[0]: cut - root.eta[0]})
-
-
-def _unless_infinite(cut: sp.Expr, low: sp.Expr, finite: sp.Expr, high: sp.Expr) -> sp.Expr:
-    return p.choose(p.equal(cut, -sp.oo), low, p.choose(p.equal(cut, sp.oo), high, finite))

@@ -77,6 +77,15 @@ class Range(NamedTuple):
         return above * exceeds(self.hi, point, not self.open[1])
 
 
+def whole_numbers(span: Range) -> Range:
+    """Return the closed range from the least whole number in a range to the greatest."""
+    lo, hi, (open_lo, open_hi) = span
+    return Range(
+        sp.floor(lo) + 1 if open_lo else -sp.floor(-lo),
+        -sp.floor(-hi) - 1 if open_hi else sp.floor(hi),
+    )
+
+
 @dataclass(frozen=True)
 class Tails:
     """Probabilities under a declaration's root, in the η and constants of the whole.
@@ -101,10 +110,7 @@ class Tails:
 
     def common(self, own: Range, other: Range) -> Range:
         """Return the part of a closed range of the root that lies in any other range."""
-        lo, hi, (open_lo, open_hi) = other
-        if self.discrete:
-            lo = sp.floor(lo) + 1 if open_lo else -sp.floor(-lo)
-            hi = -sp.floor(-hi) - 1 if open_hi else sp.floor(hi)
+        lo, hi, _ = whole_numbers(other) if self.discrete else other
         return Range(_larger(own.lo, lo), -_larger(-own.hi, -hi))
 
     def is_filled(self, span: Range) -> sp.Expr:
