@@ -79,7 +79,7 @@ class _Axis:
 
 
 def count_nodes(member: Member) -> float:
-    """Return about how many points a rule takes in the largest row. It is feasible to `MAX_NODES`."""
+    """Return about how many points a rule takes in the largest row, which may be inf."""
     if member.supports[0].kind == "classes":
         return len(member.supports)
     sizes = [axis.size for axis in _axes(member)]

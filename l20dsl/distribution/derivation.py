@@ -30,7 +30,7 @@ def derive(which: str, declaration: Declaration, other: Declaration | None = Non
 
 
 def level_and_weight(root: Declaration) -> tuple[sp.Expr, sp.Expr]:
-    """Return the two parts of the log-density. The weight is −inf outside a support that η moves."""
+    """Split the log-density. The weight is −inf outside a support that η moves."""
     derived, y = likelihood(root), formulas(root).y
     level, weight = derived.log_density.as_independent(*y, as_Add=True)
     for limit in derived.limits:
@@ -73,7 +73,7 @@ def _derive(which: str, declaration: Declaration, other: Declaration | None) -> 
 
 
 def _centre(root: Declaration) -> list[sp.Expr]:
-    """Return the y at which the first score vanishes, or else the first parameter; and that score."""
+    """Return the y where the first score vanishes, or else the first parameter; and the score."""
     (y,), score = formulas(root).y, derivative(likelihood(root).loss, formulas(root).eta[0])
     solved = invert(score, y, sp.S.Zero)
     centre = stable(solved.value if solved else link(root).theta[0])

@@ -27,7 +27,8 @@ _LARGEST = 1e300
 class Member:
     """η is (m, n), and the constants are (c, n) or (c, 1).
 
-    `level`, `weight`, `centre` and `over` are for a root, whose log-density is its level plus its weight.
+    `level`, `weight`, `centre` and `over` are for a root, whose log-density is its level plus
+    its weight.
     """
 
     declaration: Declaration

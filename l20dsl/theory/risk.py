@@ -45,7 +45,8 @@ def hellinger_risk(
     """
     family, ours = family or fit.family, fit.family.declaration
     own = {name: x for name, x in (constants or {}).items() if name in ours.constant_names}
-    fitted, tables = fit.parameters_at(X, offset, own or None)
+    rows = fit._at(X, offset, own or None)
+    fitted, tables = rows.eta, rows.constants
     (q, m, n), truth = fitted.shape, np.asarray(eta, np.float64)
     theirs = family.declaration
     width = m if theirs.shape is Shape.ANY_LENGTH else theirs.width

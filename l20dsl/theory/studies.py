@@ -12,9 +12,10 @@ import numpy as np
 
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.family import Family
+from l20dsl.selection import arrays
 from l20dsl.selection.options import whole_number
 from l20dsl.selection.parallel import in_parallel
-from l20dsl.theory.methods import METHODS, Estimator
+from l20dsl.theory.methods import METHODS, Estimator, linear_model
 from l20dsl.theory.risk import hellinger_risk
 from l20dsl.theory.simulation import simulate
 
@@ -59,9 +60,10 @@ def study(
         family: constants that it leaves open are estimated by each fit.
         n, p, k, correlation, signal: as in `simulate`; each is one value or several.
         reps: draws for each combination. All methods see the same ones.
-        methods: "swap", "exact", "iiht" and "l21-refit" are told k, and "oracle" the rows.
-            "default" is `fit` with no size, "pg" has the penalty χ²(1 − 1/(n·p))/2, and "l21" is
-            cross-validated. A dict maps labels to these, or to functions (draw, family) → Fit.
+        methods: "swap", "exact" and "iiht" are told k, and "oracle" the rows. "default" is `fit`
+            with no size, and "pg" has the penalty χ²(1 − 1/(n·p))/2. "l21", "linf1", "scad" and
+            "mcp" are cross-validated, or with "-refit" told k. A dict maps labels to these, to
+            functions (draw, family) → Fit, or to linear models of scikit-learn.
         seed: of the draws.
         n_jobs: goes to joblib.
         replicates: whether to return a row for each draw instead, numbered by `rep`.
@@ -91,7 +93,7 @@ def _named(methods: str | Iterable[str] | Mapping[str, str | Estimator]) -> dict
     if not isinstance(methods, Mapping):
         methods = {name: name for name in ([methods] if isinstance(methods, str) else methods)}
     for method in methods.values():
-        if not callable(method) and method not in METHODS:
+        if not (callable(method) or hasattr(method, "fit") or method in METHODS):
             raise ValueError(f"methods must be among {', '.join(METHODS)}, not {method!r}")
     return {label: METHODS[m] if isinstance(m, str) else m for label, m in methods.items()}
 
@@ -111,13 +113,18 @@ def _replicate(
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.simplefilter("ignore", SeparationWarning)
             start = perf_counter()
-            fit = method(draw, family)
-            seconds = perf_counter() - start
-        found = len(np.intersect1d(fit.support, draw.support))
-        false, missed = len(fit.support) - found, len(draw.support) - found
-        comparable = fit.coef.shape == draw.coef.shape  # another family may have a wider η
-        error = float(np.linalg.norm(fit.coef - draw.coef)) if comparable else np.nan
-        risk = hellinger_risk(fit, draw.X, draw.eta, family=draw.family)
+            if callable(method):
+                fit, offset = method(draw, family), None
+                seconds, coef, support = perf_counter() - start, fit.coef, fit.support
+            else:  # only the family's constants are left to estimate
+                coef, offset = linear_model(method, draw)
+                seconds, support = perf_counter() - start, np.flatnonzero(coef.any(axis=1))
+                fit = arrays.fit(draw.X, draw.Y, family, k=0, intercept=False, offset=offset)
+        found = len(np.intersect1d(support, draw.support))
+        false, missed = len(support) - found, len(draw.support) - found
+        comparable = coef.shape == draw.coef.shape  # another family may have a wider η
+        error = float(np.linalg.norm(coef - draw.coef)) if comparable else np.nan
+        risk = hellinger_risk(fit, draw.X, draw.eta, family=draw.family, offset=offset)
         measures = float(false == missed == 0), false, missed, error, risk, seconds
         rows.append(
             {**setting, "method": label, "rep": rep}

@@ -4,10 +4,12 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import l20dsl as l20
 from l20dsl import families, theory
 from l20dsl.selection import parallel
+from l20dsl.selection.options import SHRINKING
 from l20dsl.theory.methods import METHODS
 
 SMALL = {"n": 60, "p": 12, "k": 2}
@@ -26,7 +28,7 @@ def test_a_draw_has_the_stated_design():
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in families.__all__ if getattr(families, n).declaration.h]
+    "name", [n for n in families.__all__ if getattr(families, n).declaration.has_density]
 )
 def test_any_family_can_be_studied(name):
     # Well inside its domain, a negative multinomial with r = 1 draws almost only zeros.
@@ -54,8 +56,20 @@ def test_recovery_rises_to_one_and_then_the_fit_is_the_oracles(family):
 def test_every_named_method_finds_a_clear_signal():
     table = theory.study(families.gaussian, **SMALL, reps=2, methods=METHODS).set_index("method")
     assert (table.missed_rows == 0).all()
-    assert (table.false_rows.drop("l21") == 0).all()
+    assert (table.false_rows.drop(list(SHRINKING)) == 0).all()
     assert table.hellinger_risk["l21"] > table.hellinger_risk["oracle"]
+
+
+def test_a_linear_model_of_scikit_learn_is_a_method():
+    methods = {"least squares": LinearRegression(), "all": lambda d, f: l20.fit(d.X, d.Y, f, k=12)}
+    table = theory.study(families.gaussian, **SMALL, reps=2, methods=methods)
+    theirs, ours = table[["false_rows", "estimation_error", "hellinger_risk"]].to_numpy()
+    np.testing.assert_allclose(theirs, ours, rtol=1e-6)
+    for family, q in (families.multinomial, 2), (families.multinomial, 3), (families.bernoulli, 2):
+        table = theory.study(
+            family, n=900, p=2, k=1, q=q, reps=1, methods={"": LogisticRegression()}
+        )
+        assert table.hellinger_risk[0] < 0.005
 
 
 def test_the_measures_of_a_custom_method():
