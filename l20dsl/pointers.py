@@ -54,6 +54,23 @@ def declared(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     return module.globals.get(name) or ir.Function(module, kind, name)
 
 
+def exported(name: str, address: int) -> Any:
+    """Return a function that gives compiled code this address.
+
+    Addresses differ between processes, so cached code refers to one by a name that is set here.
+    """
+    binding.add_symbol(name, address)
+
+    @intrinsic
+    def find(_: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.ptrtoint(declared(builder, name, ir.VoidType(), []), _INT)
+
+        return types.int64(), generate
+
+    return find
+
+
 @intrinsic
 def allocate(_: Any, count: Any) -> Any:
     """Return room for `count` floats, which must be passed to `release`."""

@@ -52,18 +52,22 @@ _METHODS = {
 
 
 class CFunction:
-    """Machine code for `void f(int64 n, int64 m, double *, …)`, kept alive by this object."""
+    """Machine code for `void f(int64 n, int64 m, double *, …)`, kept alive by this object.
 
-    def __init__(self, code: Any, address: int, arrays: int) -> None:
-        self._code, self.address = code, address
-        self._call = prototype(arrays)(address)
+    `key` stands for all that the code depends on beyond its module's source. It also keeps the
+    symbols of different programs apart. `callee` is a callback that must live as long.
+    """
+
+    def __init__(self, function: Any, key: str, arrays: int, callee: object = None) -> None:
+        self._callee = callee
+        function.__qualname__ = f"{function.__name__}_{key}"
+        self._code = c_function(function, types.void(types.int64, types.int64, *[POINTER] * arrays))
+        self.address: int = self._code.address
+        self._call = prototype(arrays)(self.address)
 
     def run(self, n: int, m: int, *arrays: Floats) -> None:
         """Call it on C-ordered float64 arrays."""
         self._call(n, m, *(array.ctypes.data for array in arrays))
-
-
-Function = CFunction
 
 
 def prototype(arrays: int) -> Any:
@@ -81,12 +85,7 @@ def link(program: Program) -> CFunction:
     """Compile a program, or load it from the cache."""
     namespace = _NAMES | {routine_name(r): _bound(r) for r in program.routines}
     exec(source(program), namespace)
-    function = namespace[program.name]
-    # The name keys the cache, and keeps the symbols of different programs apart.
-    function.__qualname__ = f"{program.name}_{cache.digest(program)}"
-    arrays = len(program.arrays)
-    code = c_function(function, types.void(types.int64, types.int64, *[POINTER] * arrays))
-    return CFunction(code, code.address, arrays)
+    return CFunction(namespace[program.name], cache.digest(program), len(program.arrays))
 
 
 def run_routine(routine: Routine, arguments: Floats) -> Floats:

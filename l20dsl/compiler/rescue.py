@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import _thread
 import ctypes
+import functools
 import math
 import threading
+from typing import Any
 
 import numpy as np
 
+from l20dsl import cache, pointers
 from l20dsl.compiler import linking
 from l20dsl.compiler.checked import evaluate_checked
 from l20dsl.compiler.program import Program
@@ -35,29 +38,57 @@ def _weights(reach: int) -> Floats:
 _FINE, _COARSE = _weights(8), _weights(7)
 
 
+@functools.cache
+def rescued(
+    fast: linking.CFunction, checked: Program, rank: int, terms: tuple[int, int]
+) -> linking.CFunction:
+    """Return a C function like `fast`, but with no row left marked by a NaN loss.
+
+    It enters Python only when a row is marked.
+    """
+    key, mender = cache.digest(checked, rank, terms), _Mender(fast, checked, rank, terms)
+    first = pointers.exported(f"l20dsl_fast_{key}", fast.address)
+    second = pointers.exported(f"l20dsl_mend_{key}", mender.address)
+
+    def evaluate(n: int, m: int, eta: Any, terms: Any, loss: Any, slope: Any, bend: Any) -> None:
+        arrays, marked = (eta, terms, loss, slope, bend), False
+        pointers.invoke(first(), n, m, arrays)
+        for i in range(n):
+            marked |= loss[i] != loss[i]
+        if marked:
+            pointers.invoke(second(), n, m, arrays)
+
+    return linking.CFunction(evaluate, key, 5, mender)
+
+
 class Rescued:
-    """A C function like the one it wraps, but with no row left marked by a NaN loss."""
+    def __init__(self, *parts: Any) -> None:
+        self.function = rescued(*parts)
 
-    def __init__(self, fast: linking.Function, checked: Program, rank: int, terms: tuple[int, int]):
+
+class _Mender:
+    """A C function, written in Python, that overwrites the marked rows of a kernel's outputs."""
+
+    def __init__(
+        self, fast: linking.CFunction, checked: Program, rank: int, terms: tuple[int, int]
+    ):
         self._fast, self._checked, self._rank, self._terms = fast, checked, rank, terms
-        callback = linking.prototype(5)(self._callback)
-        address = ctypes.cast(callback, ctypes.c_void_p).value or 0
-        self.function = linking.Function(callback, address, 5)
+        self._callback = linking.prototype(5)(self._interruptibly)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
 
-    def _callback(self, *arguments: int) -> None:
+    def _interruptibly(self, *arguments: int) -> None:
         try:
-            self._evaluate(*arguments)
+            self._mend(*arguments)
         except KeyboardInterrupt:
             # No exception can cross the compiled caller, so it is raised again a moment later.
             threading.Timer(_INTERRUPT_DELAY, _thread.interrupt_main).start()
 
-    def _evaluate(self, n: int, m: int, *addresses: int) -> None:
+    def _mend(self, n: int, m: int, *addresses: int) -> None:
         heights = (m, self._terms[0] + self._terms[1] * m, 1, m, (1 + 2 * self._rank) * m)
         eta, terms, *outputs = (
             np.asarray((ctypes.c_double * (rows * n)).from_address(address)).reshape(rows, n)
             for rows, address in zip(heights, addresses, strict=True)
         )
-        self._fast.run(n, m, eta, terms, *outputs)
         marked = np.isnan(outputs[0][0])
         outputs[0][0, marked] = np.inf
         rows = np.flatnonzero(marked & (np.abs(eta) <= _FARTHEST_ETA).all(axis=0))

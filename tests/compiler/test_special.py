@@ -117,18 +117,12 @@ def assert_dual(name, rows, exact, floor):
             assert (error * [u, v, u * v] <= floor * min(abs(value), 1)).all(), (row, i, j)
 
 
-def log_of(probability, complement):
-    return mpmath.log(probability) if probability < 0.5 else mpmath.log1p(-complement)
-
-
 @pytest.mark.parametrize("upper", [False, True])
 def test_incomplete_gamma(upper):
     def exact(a, t):
-        tails = [
-            mpmath.gammainc(a, *ends, regularized=True)
-            for ends in ((0, mpmath.exp(t)), (mpmath.exp(t),))
-        ]
-        return log_of(*tails[:: -1 if upper else 1])
+        ends = (mpmath.exp(t),) if t > 0 else (0, mpmath.exp(t))
+        tail = mpmath.gammainc(a, *ends, regularized=True)
+        return mpmath.log(tail) if upper == (t > 0) else mpmath.log1p(-tail)
 
     rows = np.r_[
         cases([1e-3, 2.7, 12.5], [-900, -3, 0.3, 2.5, 20]), cases([300.5], [5.5, 5.7, 5.75])
