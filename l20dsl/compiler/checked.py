@@ -13,7 +13,6 @@ from l20dsl.compiler.program import Program
 from l20dsl.dtypes import Floats, Ints
 
 _PRECISION = literal("precision")
-_TOLERANCE = 2e-10
 # Arrays of about this many values keep a program's many temporaries in the processor's cache.
 _BLOCK = 16384
 # mpmath raises a context's precision while it works.
@@ -25,12 +24,13 @@ def evaluate_checked(
     inputs: Mapping[str, Floats],
     *,
     outside: float = np.nan,
+    relative: float | Floats = 2e-10,
     absolute: float = 1e-305,
     accept_infinite: bool = False,
 ) -> Floats:
     """Return a checked program's "value", (rows, n), for inputs that are (rows, n) or (rows, 1).
 
-    Each value is within 2e-10 of its size plus `absolute`, and is `outside` beyond the limits.
+    Each value is within `relative` of its size plus `absolute`, and is `outside` beyond the limits.
     """
     m, n = next(iter(inputs.values())).shape
     width = max(_BLOCK // m, 16)
@@ -43,7 +43,7 @@ def evaluate_checked(
             }
             results = interpret(program, block, OPERATIONS)
             value = results["value"]
-            good = results["error"] * _PRECISION - _TOLERANCE * np.abs(value) <= absolute
+            good = results["error"] * _PRECISION - relative * np.abs(value) <= absolute
             good = good | np.isinf(value) if accept_infinite else good & np.isfinite(value)
             settled = good.all(axis=0)
             if "inside" in results:

@@ -74,6 +74,8 @@ def _log_hyp0f1(mp: Any, b: Any, s: Any) -> Any:
 
 def _log_gamma_tail(upper: bool) -> Callable[[Any, Any, Any], Any]:
     def apply(mp: Any, a: Any, t: Any) -> Any:
+        if a <= 0:
+            return mp.nan if a < 0 else mp.ninf if upper else mp.zero
         x = _exp(mp, t)
         ends = (x, mp.inf) if x > a else (0, x)
         smaller = mp.gammainc(a, *ends, regularized=True)
@@ -83,8 +85,14 @@ def _log_gamma_tail(upper: bool) -> Callable[[Any, Any, Any], Any]:
 
 
 def _log_betainc(mp: Any, a: Any, b: Any, z: Any) -> Any:
+    if a <= 0 or b <= 0:
+        return mp.nan if min(a, b) < 0 else mp.ninf if a else mp.zero
     if z > mp.log((a + 1) / (b + 1)):
-        return _log1mexp(mp, _log_betainc(mp, b, a, -z))
+        return _log1mexp(mp, _log_lower_beta(mp, b, a, -z))
+    return _log_lower_beta(mp, a, b, z)
+
+
+def _log_lower_beta(mp: Any, a: Any, b: Any, z: Any) -> Any:
     log_x, log_y = -_softplus(mp, -z), -_softplus(mp, z)
     scale = mp.loggamma(a + b) - mp.loggamma(a + 1) - mp.loggamma(b)
     return a * log_x + b * log_y + scale + mp.log(mp.hyp2f1(a + b, 1, a + 1, _exp(mp, log_x)))
@@ -188,7 +196,7 @@ _RECORDS = (
     Operation("log_hyp0f1", slope=lambda f, b, s: f.hyp0f1_slope(b, s), mpmath=_log_hyp0f1),
     Operation(
         "hyp0f1_slope", sign=1,
-        slope=lambda f, b, s: f.hyp0f1_slope(b, s) * (f.hyp0f1_slope(b + 1, s) - f.hyp0f1_slope(b, s)),
+        slope=lambda f, b, s: (own := f.hyp0f1_slope(b, s)) * (f.hyp0f1_slope(b + 1, s) - own),
         mpmath=lambda mp, b, s: mp.hyp0f1(b + 1, s) / (b * mp.hyp0f1(b, s)),
     ),
     Operation("log_besselk", dual=True, mpmath=lambda mp, v, t: mp.log(mp.besselk(v, _exp(mp, t)))),

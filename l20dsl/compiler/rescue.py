@@ -26,6 +26,10 @@ _SPACINGS = (1 / 4, 1 / 2, 1 / 16, 1.0, 1 / 128, 4.0, 1 / 2048)
 _AGREEMENT = 1e-7
 # Only a wild trial step goes further, and it is cheaper to refuse that than to get it right.
 _FARTHEST_ETA = 1024.0
+# Likewise where more than a few rows need mpmath, and some row already has such a loss.
+_FEW_ROWS, _WILD_LOSS = 16, 1e6
+# What a fit needs of the loss, gradient and curvature. Error bounds are some 100 times the errors.
+_RELATIVE, _ABSOLUTE = (1e-8, 1e-6, 1e-4), 1e-8
 _INTERRUPT_DELAY = 0.01
 
 
@@ -90,17 +94,18 @@ class _Mender:
             for rows, address in zip(heights, addresses, strict=True)
         )
         marked = np.isnan(outputs[0][0])
+        worst = outputs[0][0, ~marked].max(initial=0.0)
         outputs[0][0, marked] = np.inf
         rows = np.flatnonzero(marked & (np.abs(eta) <= _FARTHEST_ETA).all(axis=0))
         if len(rows):
             with np.errstate(all="ignore"):
-                mended = self._mended(eta[:, rows], terms[:, rows])
+                mended = self._mended(eta[:, rows], terms[:, rows], worst)
             mended[0, ~np.isfinite(mended).all(axis=0)] = np.inf
             for output, values in zip(outputs, np.split(mended, [1, 1 + m]), strict=True):
                 output[:, rows] = values
 
-    def _mended(self, eta: Floats, terms: Floats) -> Floats:
-        """Return the loss, gradient and curvature, stacked."""
+    def _mended(self, eta: Floats, terms: Floats, worst: float) -> Floats:
+        """Return the loss, gradient and curvature, stacked. `worst` is the other rows' top loss."""
         m, n = eta.shape
         result, pending = np.empty((1 + (2 + 2 * self._rank) * m, n)), np.arange(n)
         # Unequal steps leave a singular set such as η₁ = η₂.
@@ -116,6 +121,21 @@ class _Mender:
             pending = pending[~close.all(axis=0)]
             if not len(pending):
                 return result
-        left = {"eta": eta[:, pending], "terms": terms[:, pending]}
-        result[:, pending] = evaluate_checked(self._checked, left)
+        result[:, pending] = self._recomputed(eta[:, pending], terms[:, pending], worst)
+        return result
+
+    def _recomputed(self, eta: Floats, terms: Floats, worst: float) -> Floats:
+        """Use mpmath, farthest rows first, until a row's loss shows that the step is wild."""
+        m, n = eta.shape
+        result = np.full((1 + (2 + 2 * self._rank) * m, n), np.inf)
+        relative = np.repeat(_RELATIVE, [1, m, len(result) - 1 - m])[:, None]
+        order = np.argsort(-np.abs(eta).max(axis=0))
+        for batch in np.split(order, range(1, n, _FEW_ROWS)):
+            if n > _FEW_ROWS and worst > _WILD_LOSS:
+                break
+            inputs = {"eta": eta[:, batch], "terms": terms[:, batch]}
+            result[:, batch] = evaluate_checked(
+                self._checked, inputs, relative=relative, absolute=_ABSOLUTE
+            )
+            worst = max(worst, np.nan_to_num(result[0, batch], nan=np.inf).max())
         return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -83,6 +84,28 @@ def one_fraction(expression: sp.Expr) -> sp.Expr:
     if len(generators) > _MOST_GENERATORS or _degree(rational) > 6 * _HIGHEST_DEGREE:
         return expression
     return sp.factor(rational).xreplace({dummy: part for part, dummy in generators.items()})
+
+
+def common_factor(difference: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return c and a − b for c·a − c·b, or None for anything else."""
+    if not (difference.is_Add and len(difference.args) == 2):
+        return None
+    if len({term.could_extract_minus_sign() for term in difference.args}) == 1:
+        return None
+    first, second = (Counter(_factors(term)) for term in difference.args)
+    common = first & second
+    a, b = (sp.Mul(*(term - common).elements()) for term in (first, second))
+    return (sp.Mul(*common.elements()), a + b) if sp.Tuple(*common).free_symbols else None
+
+
+def _factors(product: sp.Expr) -> Iterator[sp.Expr]:
+    for factor in sp.Mul.make_args(product):
+        if isinstance(factor, sp.exp):
+            yield from map(sp.exp, sp.Add.make_args(factor.args[0]))
+        elif factor.is_Pow and _is_small_integer(factor.exp):
+            yield from [factor.base ** sp.sign(factor.exp)] * abs(int(factor.exp))
+        else:
+            yield factor
 
 
 def _adds_fractions(expression: sp.Expr, in_sum: bool = False) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from l20dsl.compiler.symbolic.algebra import without
 from l20dsl.compiler.symbolic.primitives import (
     LIBRARY,
     Indicator,
@@ -214,11 +215,28 @@ def spelled(expression: sp.Basic) -> sp.Expr:
     if (function := FUNCTIONS.get(type(expression).__name__)) and function.definition:
         return function.definition(LIBRARY, *arguments)
     node = _CONDITIONS.get(expression.func, expression.func)(*arguments)
-    return with_limits(_guarded(node) if node.is_Mul else node)
+    for rule in _with_tanh, _guarded:
+        node = rule(node) if node.is_Mul else node
+    return with_limits(node)
 
 
 def _cases(condition: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
     return b + (a - b) * condition if a.is_number and b.is_number else choose(condition, a, b)
+
+
+def _with_tanh(product: sp.Expr) -> sp.Expr:
+    """Recognise sinh x/cosh x and (e²ˣ − 1)/(e²ˣ + 1), so that the rules for tanh x apply."""
+    powers = dict(factor.as_base_exp() for factor in product.args)
+    for below, power in powers.items():
+        if isinstance(below, sp.cosh):
+            above, x = sp.sinh(*below.args), below.args[0]
+        elif below.is_Add and isinstance(below - 1, sp.exp):
+            above, x = below - 2, (below - 1).args[0] / 2
+        else:
+            continue
+        if powers.get(above) == -power:
+            return without(product, below**power, above**-power) * sp.tanh(x) ** -power
+    return product
 
 
 def _guarded(product: sp.Expr) -> sp.Expr:

@@ -14,6 +14,7 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import (
+    common_factor,
     multiplied_out,
     one_fraction,
     scaled,
@@ -48,6 +49,8 @@ def stable(expression: sp.Expr) -> sp.Expr:
         return sp.exp(stable_log(expression))
     if isinstance(expression, Total):
         return Total(stable(expression.args[0]))
+    if (product := _factored(expression)) != expression:
+        return stable(product)
     fraction = one_fraction(expression)
     if size(fraction) < size(expression):
         expression = fraction
@@ -56,6 +59,12 @@ def stable(expression: sp.Expr) -> sp.Expr:
     if expression.is_Mul or expression.is_Pow or isinstance(expression, sp.exp):
         return _product(expression)
     return expression.func(*map(stable, expression.args))
+
+
+def _factored(difference: sp.Expr) -> sp.Expr:
+    """Write c·a − c·b as c·(a − b), if a rule then makes one term of a − b."""
+    parts = common_factor(difference)
+    return sp.Mul(*parts) if parts and not stable(parts[1]).is_Add else difference
 
 
 def _sum(*terms: sp.Expr) -> sp.Expr:
@@ -118,6 +127,7 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
     """Return a stable form of log(argument), which is taken to be defined."""
     if argument.is_Rational:
         return sp.log(argument) if argument else -sp.oo
+    argument = _factored(argument)
     exponential = argument.replace(_is_plain_hyperbolic, _as_exponentials)
     sign, terms, unsigned = 1, [], []
     for factor in sp.Mul.make_args(one_fraction(exponential)):
@@ -184,6 +194,8 @@ def _normal_tails(base: sp.Expr) -> sp.Expr:
     """Write a sum that holds erf with Φ instead, unless it grows longer."""
     if not (base.is_Add and base.has(sp.erf, p.ndtr)):
         return base
+    if not (joined := shortened(base)).is_Add:
+        return joined
     tails = base.replace(sp.erf, lambda x: 2 * p.ndtr(sp.sqrt(2) * x) - 1)
     tails = shortened(sp.expand_mul(tails, deep=False))
     return tails if len(sp.Add.make_args(tails)) <= len(base.args) else base

@@ -31,6 +31,12 @@ norm = sp.sqrt(x**2 + z**2)
         (log(sp.besseli(0, norm)), p.log_hyp0f1(1, norm**2 / 4)),
         (log(sp.sinh(norm) / norm), p.log_hyp0f1(sp.Rational(3, 2), norm**2 / 4)),
         (1 / (1 - sp.tanh(x) ** 2), 1 / (4 * p.sigmoid(2 * x) * p.sigmoid(-2 * x))),
+        (1 - sp.sinh(x) / sp.cosh(x), 2 * p.sigmoid(-2 * x)),
+        (1 - (exp(x) - 1) / (exp(x) + 1), 2 * p.sigmoid(-x)),
+        (
+            log(exp(z) - exp(z) * sp.erf(x) ** 2),
+            z + log(4) + sum(p.log_ndtr(s * sp.sqrt(2) * x) for s in (1, -1)),
+        ),
         (r - r * sp.tanh(x), 2 * r * p.sigmoid(-2 * x)),
         (1 - sp.cos(x), 2 * sp.sin(x / 2) ** 2),
         (log(1 - gammainc(r, r * exp(x))), p.log_gammaincc(r, x + log(r))),
