@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba import types
 
 from l20dsl import cache, pointers
-from l20dsl.compiler import moments, quadrature, roots
+from l20dsl.compiler import quadrature, roots
 from l20dsl.compiler.emit import routine_name, source
 from l20dsl.compiler.operations import COMPUTED
 from l20dsl.compiler.program import Program, Routine
@@ -41,14 +41,7 @@ _NAMES: dict[str, Any] = {
     "release": pointers.release,
 }
 
-_METHODS = {
-    "finite": moments.finite,
-    "series": moments.series,
-    "line": moments.line,
-    "pieces": moments.pieces,
-    "root": roots.root,
-    **quadrature.METHODS,
-}
+_METHODS = {"root": roots.root, **quadrature.METHODS}
 
 
 class CFunction:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from l20dsl.language.functions import FUNCTIONS, WIDEST_EXPONENT, Function, bounded
+from l20dsl.language.functions import FUNCTIONS, WIDEST_EXPONENT, Function, bounded, wright_bessel
 
 
 @dataclass(frozen=True)
@@ -201,6 +201,10 @@ _RECORDS = (
     ),
     Operation("log_besselk", dual=True, mpmath=lambda mp, v, t: mp.log(mp.besselk(v, _exp(mp, t)))),
     Operation("log_hyp1f1", dual=True, mpmath=lambda mp, *x: mp.log(abs(mp.hyp1f1(*x)))),
+    Operation(
+        "log_wright_bessel", dual=True,
+        mpmath=lambda mp, a, b, t: mp.log(wright_bessel(mp, a, b, _exp(mp, t))),
+    ),
     Operation("hyp1f1_sign", flat=True, mpmath=lambda mp, *x: mp.sign(mp.hyp1f1(*x))),
 )
 # fmt: on

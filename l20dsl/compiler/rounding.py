@@ -48,6 +48,7 @@ class Rounding:
         return (
             expression in self._to.inputs
             or expression.is_Symbol
+            or expression in (sp.oo, -sp.oo)
             or isinstance(expression, p.Flat | Largest | sp.sign | sp.floor)
             or self._to.call(expression) is not None
         )

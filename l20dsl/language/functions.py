@@ -75,6 +75,7 @@ class _Arrays:
 
 
 _ARRAYS = _Arrays()
+_MOST_TERMS = 20_000
 _POSITIVE = (0, math.inf)
 
 
@@ -85,6 +86,19 @@ def _by_gammas(f: Any, n: Any, k: Any) -> Any:
 def _binomial(sp: Any, n: Any, k: Any) -> Any:
     # At an irrational n, sympy would multiply out a polynomial of degree k.
     return _by_gammas(sp, n, k) if n.is_number and not n.is_Rational else sp.binomial(n, k)
+
+
+def wright_bessel(mp: Any, a: Any, b: Any, x: Any) -> Any:
+    """Return Σₖ xᵏ/(k!·Γ(a·k + b)) in an mpmath context, for a > 0 and b, x ≥ 0."""
+    if not (a > 0 and b >= 0 and x >= 0):
+        return mp.nan
+    power, total = mp.one, mp.rgamma(b)
+    for k in range(1, _MOST_TERMS):
+        power *= x / k
+        total += (term := power * mp.rgamma(a * k + b))
+        if term <= mp.eps * total:
+            return total
+    raise ArithmeticError
 
 
 # fmt: off
@@ -170,6 +184,10 @@ _RECORDS = (
     Function(
         "hyp1f1", (3,), sympy=None, numpy="hyp1f1", mpmath="hyp1f1", monotone=True,
         definition=lambda f, *x: f.hyp1f1_sign(*x) * f.exp(f.log_hyp1f1(*x)),
+    ),
+    Function(
+        "wright_bessel", (3,), sympy=None, numpy="wright_bessel", mpmath=wright_bessel,
+        definition=lambda f, a, b, x: f.exp(f.log_wright_bessel(a, b, f.log(x))),
     ),
     # Functions with corners or jumps
     Function("Abs", aliases=("abs",), numpy="abs"),

@@ -1,4 +1,4 @@
-"""The logarithms of Bessel's Kᵥ and Kummer's ₁F₁, and their derivatives.
+"""The logarithms of Bessel's Kᵥ, Wright's function and Kummer's ₁F₁, and their derivatives.
 
 Each takes the places i and j of two arguments first, and returns (f, ∂ᵢf, ∂ⱼf, ∂ᵢ∂ⱼf).
 """
@@ -11,10 +11,13 @@ from l20dsl.compiler.special import dual
 from l20dsl.compiler.special.dual import MOST_TERMS, Dual, constant, variable
 from l20dsl.jit import compiled
 
-__all__ = ["hyp1f1_sign", "log_besselk", "log_hyp1f1"]
+__all__ = ["hyp1f1_sign", "log_besselk", "log_hyp1f1", "log_wright_bessel"]
 
 # A term this far below the largest, in logs, is negligible.
 _DEPTH = 45.0
+_NEWTON_STEPS = 12
+# Past this, rounding hides the differences between terms, and Laplace's approximation is as good.
+_FARTHEST_PEAK = 1e10
 _RESCALE = 2.0**400
 # A sum that is this much smaller than its largest term has too few digits left.
 _MOST_CANCELLATION = 1e4
@@ -43,6 +46,44 @@ def log_besselk(i: float, j: float, order: float, t: float) -> Dual:
             total = total + dual.exp(height)
     peak = math.asinh(nu / x) if nu < x else math.log(nu + r) - t
     return peak * v - r * stretch + dual.log(0.5 * step * total)
+
+
+@compiled
+def log_wright_bessel(i: float, j: float, a: float, b: float, t: float) -> Dual:
+    """log Σₖ xᵏ/(k!·Γ(a·k + b)) at x = eᵗ, for a > 0 and b ≥ 0, summed outwards from its peak.
+
+    Where the terms are smooth in k, a few to each standard deviation stand for them all.
+    """
+    if not (a > 0.0 and b >= 0.0 and t < math.inf):
+        return constant(math.nan)
+    p, q, log_x = variable(a, 0.0, i, j), variable(b, 1.0, i, j), variable(t, 2.0, i, j)
+    if t == -math.inf:
+        return 0.0 - dual.loggamma(q) if b > 0.0 else constant(-math.inf)
+    # Newton's method, from above, for the log of the k at which log k + a·log(a·k + b) = t.
+    s = (t - a * math.log(a)) / (1.0 + a)
+    for _ in range(_NEWTON_STEPS if b > 0.0 else 0):
+        part = a * math.exp(s)
+        s -= (s + a * math.log(part + b) - t) / (1.0 + a * part / (part + b))
+    peak = math.exp(s) // 1.0
+    top, above = _wright_term(peak, p, q, log_x), _wright_term(peak + 1.0, p, q, log_x)
+    if not top.value > above.value:
+        peak, top = peak + 1.0, above
+    spread = math.sqrt(peak / (1.0 + a))
+    if peak > _FARTHEST_PEAK:
+        return top + math.log(math.sqrt(2.0 * math.pi) * spread)
+    stride, rest = max(1.0, 0.4 * spread // 1.0), constant(0.0)
+    for side in stride, -stride:
+        for n in range(1, MOST_TERMS):
+            height = _wright_term(max(peak + n * side, 0.0), p, q, log_x) - top
+            if peak + n * side < 0.0 or not height.value > -_DEPTH:
+                break
+            rest = rest + dual.exp(height)
+    return top + dual.log1p(rest) + math.log(stride)
+
+
+@compiled
+def _wright_term(k: float, a: Dual, b: Dual, t: Dual) -> Dual:
+    return k * t - dual.loggamma(k * a + b) - math.lgamma(k + 1.0)
 
 
 @compiled
