@@ -19,7 +19,7 @@ from l20dsl.selection.size import entry
 from l20dsl.selection.size.tails import quadratic_form_quantile
 
 _SPARE_OBSERVATIONS = 3
-_FDR_SHARE = 0.7
+NOISE_SHARE = 0.7  # of `fdr`, for unrelated groups; the rest is for stand-ins for true ones
 _SIGN_FLIPS = 32  # they give every column's variance to about a quarter, which is enough to rank
 _CANDIDATES = 3  # tested from each ranking
 
@@ -34,9 +34,12 @@ class ErrorRate:
         self._spectrum = lru_cache(2)(self._eigenvalues)
 
     def z(self, k: int) -> float:
-        """Return the normal score of the level at which the k-th group is tested."""
+        """Return the normal score of the level at which the k-th group is tested.
+
+        It is Bonferroni's for `alpha`, and Benjamini and Hochberg's for `fdr`.
+        """
         options = self._options
-        rate = options.alpha if options.fdr is None else _FDR_SHARE * options.fdr * k
+        rate = options.alpha if options.fdr is None else NOISE_SHARE * options.fdr * k
         return -NormalDist().inv_cdf(min(rate / len(self._search.problem.groups), 0.499))
 
     def threshold(self, best: Solution, last: Solution) -> Callable[[int], float]:

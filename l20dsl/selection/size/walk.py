@@ -12,7 +12,8 @@ from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.options import Options
 from l20dsl.selection.size import entry
-from l20dsl.selection.size.rule import ErrorRate
+from l20dsl.selection.size.rule import NOISE_SHARE, ErrorRate
+from l20dsl.selection.size.substitutes import unambiguous
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
 _HIDDEN_GROUPS = 10  # that may hide one another; the sum of more is near normal
@@ -40,23 +41,29 @@ def by_penalty(search: Swap, penalty: float) -> Solution:
 
 
 def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solution:
-    """Choose the size that holds the options' `alpha` or `fdr`.
+    """Choose the size that holds the options' `alpha` or `fdr`."""
+    rule = ErrorRate(search, sampling, options)
+    best, misled = _walk(search, rule, search.origin)
+    while further := _further(search, sampling, rule, best, misled):
+        best, misled = _walk(search, rule, further)
+    if options.fdr is None:
+        return best
+    return unambiguous(search, best, rule.dispersion(best), (1 - NOISE_SHARE) * options.fdr)
 
-    The walk follows the likelihood. Where that is a poor guide, since it led to a group that failed
-    its test, or rows are clustered, or a few residuals dominate, other ways on are tried too.
+
+def _further(
+    search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution, misled: bool
+) -> Solution | None:
+    """Look past the end of a walk, if the likelihood was a poor guide.
+
+    It is where it led to a group that failed its tests, where a few residuals dominate, and where
+    rows are clustered.
     """
-    rule, best = ErrorRate(search, sampling, options), search.origin
-    while True:
-        best, misled = _walk(search, rule, best)
-        if not _has_room(search, rule, best):
-            return best
-        wild = entry.wild(search, sampling, best)
-        further = _jointly(search, sampling, rule, best) if wild or misled else None
-        if further is None and (wild or misled or sampling.clusters is not None):
-            further = rule.overlooked(best)
-        if further is None:
-            return best
-        best = further
+    if not _has_room(search, rule, best):
+        return None
+    if misled or entry.wild(search, sampling, best):
+        return _jointly(search, sampling, rule, best) or rule.overlooked(best)
+    return None if sampling.clusters is None else rule.overlooked(best)
 
 
 def _has_room(search: Swap, rule: ErrorRate | _Penalty, fit: Solution) -> bool:
