@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import messy
@@ -37,6 +38,7 @@ WEAK: dict[str, Callable[[Generator], Case]] = {
     "independent": partial(weak, "normal", 0, "gaussian", 40, 0.125),
     "correlated 0.5": partial(weak, "normal", 0.5, "gaussian", 40, 0.125),
     "correlated 0.7": partial(weak, "normal", 0.7, "gaussian", 40, 0.125),
+    "correlated 0.8": partial(weak, "normal", 0.8, "gaussian", 40, 0.125),
     "correlated 0.9": partial(weak, "normal", 0.9, "gaussian", 40, 0.125),
     "skewed": partial(weak, "skewed", 0, "gaussian", 40, 0.125),
     "logistic": partial(weak, "normal", 0, "bernoulli", 40, 0.33),
@@ -54,6 +56,54 @@ def discoveries(draw: Callable[[Generator], Case], seeds: range) -> str:
         chosen, default = (np.isin(fit(**o).support, case.support) for o in ({"fdr": 0.1}, {}))
         counts.append(((~chosen).sum() / max(len(chosen), 1), chosen.sum(), default.sum()))
     return "{:6.1%} false; {:4.1f} true rows, to the default's {:4.1f}".format(*np.mean(counts, 0))
+
+
+def _wide(family: str, effect: float, options: dict, seed: int) -> tuple[Case, np.ndarray]:
+    """Independent columns, so a Gaussian's best approximation has the true coefficients."""
+    rng, truth = np.random.default_rng(seed), np.repeat([effect, 0], [5, 295])
+    X = rng.normal(size=(100, 300))
+    y = X @ truth + rng.normal(size=100) if family == "gaussian" else rng.random(100) < 0.5
+    return Case(X, y, family, (), options), truth
+
+
+def _messy(name: str, signal: bool, seed: int) -> tuple[Case, np.ndarray]:
+    """Two rows more than are true. A target that is not known is NaN."""
+    case, noise = (messy.SIZE[name](np.random.default_rng(seed), signal=s) for s in (signal, False))
+    truth = np.zeros((case.X.shape[1], case.Y.size // len(case.Y)))
+    truth[list(case.support)] = np.nan
+    if signal and case.family == "gaussian":
+        truth[0] = np.polyfit(case.X[:, 0], case.Y - noise.Y, 1)[0]
+    return replace(case, options=case.options | {"k": len(case.support) + 2}), truth
+
+
+SELECTED: dict[str, Callable[[int], tuple[Case, np.ndarray]]] = {
+    "noise, 100 x 300": partial(_wide, "gaussian", 0, {"k": 3}),
+    "binary noise, 100 x 300": partial(_wide, "bernoulli", 0, {"k": 3}),
+    "weak rows, k given": partial(_wide, "gaussian", 0.3, {"k": 5}),
+    "weak rows, default size": partial(_wide, "gaussian", 0.7, {}),
+    **{
+        f"{name}, {'signal' if signal else 'noise'}": partial(_messy, name, signal)
+        for name in messy.SIZE
+        for signal in (False, True)
+    },
+}
+
+
+def coverage(draw: Callable[[int], tuple[Case, np.ndarray]], seeds: range) -> str:
+    """Return how often the selected rows' intervals hold their targets, and their median width."""
+    covered, widths = [], []
+    for seed in seeds:
+        case, truth = draw(seed)
+        fit = l20.infer(case.X, case.Y, getattr(families, case.family), seed=seed, **case.options)
+        if not set(case.support) <= set(fit.support):
+            continue  # the other rows' targets are then not known
+        table = fit.intervals()
+        for j in fit.support:
+            ends = table.loc[table["term"] == f"x{j}", ["lower", "upper"]].to_numpy().T
+            if np.isfinite(truth[j]).all():
+                covered += ((ends[0] <= truth[j]) & (truth[j] <= ends[1])).tolist()
+                widths += (ends[1] - ends[0]).tolist()
+    return f"{np.mean(covered):6.1%} of {len(covered)}; median width {np.median(widths):.3g}"
 
 
 if __name__ == "__main__":

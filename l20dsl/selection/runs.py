@@ -55,10 +55,14 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
 
 def run_path(regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]) -> Path[F]:
     """Fit every size up to k_max, which by default is twice the default size, and at least 10."""
-    for name in ("k", "penalty"):
-        if getattr(options, name) is not None:
-            raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
-    reporter, (answers, penalties) = solve(regression, options, partial(_follow, k_max))
+    reporter, (answers, penalties) = solve(regression, options, partial(follow, k_max))
+    return as_path(reporter, options, answers, penalties, wrap)
+
+
+def as_path(
+    reporter: Reporter, options: Options, answers: list[Answer], penalties: Penalties, wrap: Wrap[F]
+) -> Path[F]:
+    """Report on the answers at each step of a path."""
     rules = [f"step {k} of a path" for k in range(len(answers))]
     if penalties:
         rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
@@ -69,9 +73,13 @@ def run_path(regression: Regression, options: Options, k_max: int | None, wrap: 
     return Path(tuple(map(wrap, steps)), scores, penalties)
 
 
-def _follow(
+def follow(
     k_max: int | None, reporter: Reporter, options: Options
 ) -> tuple[list[Answer], Penalties]:
+    """Solve at each step of a path."""
+    for name in ("k", "penalty"):
+        if getattr(options, name) is not None:
+            raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
     problem = reporter.working.problem
     if k_max is None:
         default = size.by_error_rate(reporter.search, reporter.regression.sampling.in_use, options)
