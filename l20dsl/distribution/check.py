@@ -39,6 +39,8 @@ def check(declaration: Declaration, given: Mapping[str, Given] | None = None) ->
     fit may estimate. A combinator makes a density of a density, so only the root is tested.
     """
     root = declaration.root
+    if root.partial:
+        return
     root = root.with_link("canonical") if root.link else root
     formulas(root)  # refuses a formula that has no real value
     rng = np.random.default_rng(0)

@@ -82,8 +82,10 @@ def inverted(member: Member, p: Floats) -> Floats:
 
 
 def atoms(member: Member) -> Floats:
-    """Return the points that may hold a probability of their own, (atoms, n)."""
-    points = [member.named[x] if isinstance(x, str) else x for x in member.declaration.atoms]
+    """Return the points with a probability of their own, (atoms, n). Ordered levels all are."""
+    declaration = member.declaration
+    listed = range(len(declaration.cuts) + 1) if declaration.ordered else declaration.atoms
+    points = [member.named[x] if isinstance(x, str) else x for x in listed]
     return np.reshape([np.broadcast_to(x, member.n) for x in points], (len(points), member.n))
 
 

@@ -90,7 +90,7 @@ class Member:
         sound = np.isfinite(self.eta).all(axis=0)
         if declaration.link:
             sound &= ~np.isnan(self.theta).any(axis=0)
-        if declaration.canonical and not declaration.domain:
+        if declaration.partial or (declaration.canonical and not declaration.domain):
             return np.where(sound, 1.0, -np.inf)
         return np.where(sound, np.fmax(root._run("margins").min(axis=0), -np.inf), -np.inf)
 
@@ -164,7 +164,11 @@ def require_inside(declaration: Declaration, eta: Floats, constants: Floats) -> 
 
 
 def require_density(declaration: Declaration, wanted: str) -> None:
-    """Refuse a quasi-likelihood, naming what was `wanted` of it."""
+    """Refuse a quasi-likelihood or a partial one, naming what was `wanted` of it."""
+    if declaration.partial:
+        raise DeclarationError(
+            f"{declaration.name} is a partial likelihood, with no baseline, so it has no {wanted}"
+        )
     if not declaration.has_density:
         how = "without h" if declaration.root.exponential else "by a loss"
         raise DeclarationError(

@@ -15,10 +15,10 @@ import tomli_w
 from scipy import integrate, special, stats
 
 import l20dsl as l20
-from l20dsl import families
-from l20dsl.compiler.registry import cumulant_for
+from l20dsl import distribution, families
 from l20dsl.compiler.symbolic.formulas import formulas, product, total
-from l20dsl.distribution.density import components, evaluator, in_domain
+from l20dsl.distribution.line import is_line
+from l20dsl.distribution.members import Member
 from l20dsl.distribution.probes import ordinary_constants
 from l20dsl.language.declaration import Shape
 
@@ -50,28 +50,36 @@ class Case:
 
     def __init__(self, name):
         self.free = getattr(families, name)
-        self.declaration = self.free.declaration
+        family = families.gaussian if self.free.declaration.correlated else self.free
+        family = family.with_levels(4) if family.declaration.ordered else family
+        self.declaration = family.declaration
         self.constants = ordinary_constants(self.declaration, np.random.default_rng(1))
+        if self.declaration.ordered:
+            self.constants[:, 0] = -1, 0.3, 1.2
         values = zip(self.declaration.constant_names, self.constants[:, 0], strict=True)
-        self.family = self.free.given(**dict(values))
-        self.scalar = self.declaration.shape is Shape.SCALAR
+        self.family = family.given(**dict(values))
+        self.scalar = self.declaration.elementwise
         self.any_length = self.declaration.shape is Shape.ANY_LENGTH
-        self.m = LENGTH if self.any_length else len(self.declaration.T)
+        self.m = LENGTH if self.any_length else self.declaration.width
+
+    def member(self, eta):
+        return Member(self.declaration, eta.T.copy(), self.constants)
 
     def shaped(self, points):
         """Turn rows of m numbers into what the family's methods take."""
         return points[..., 0] if self.scalar else points
 
     def theta(self, eta):
-        return cumulant_for(self.declaration).theta(eta.T.copy(), self.constants).T
+        return self.member(eta).theta.T
 
     def inside(self, theta):
-        return in_domain(self.declaration, theta.T, self.constants)
+        canonical = self.declaration.with_link("canonical")
+        return Member(canonical, theta.T.copy(), self.constants).margin() > 0
 
     def etas(self, count, m=None, room=0.4):
         """Return values of η, (count, m), that are near zero and well inside the domain."""
         eta = np.random.default_rng(2).uniform(-4, 1.5, (4000, m or self.m))
-        eta = eta[self.inside(self.theta(eta - room)) & self.inside(self.theta(eta + room))]
+        eta = eta[(self.member(eta - room).margin() > 0) & (self.member(eta + room).margin() > 0)]
         eta = eta[np.argsort(np.abs(eta - 0.3).max(axis=1))][: 10 * count : 10]
         assert len(eta) == count
         return eta
@@ -119,7 +127,9 @@ def those(condition=lambda declaration: True):
 
 
 every_family = those()
-with_density = those(lambda declaration: declaration.h is not None)
+with_density = those(lambda declaration: declaration.has_density)
+on_a_line = those(lambda declaration: declaration.has_density and is_line(declaration))
+exponential = those(lambda declaration: declaration.exponential)
 closed_form = those(lambda declaration: declaration.phi is not None)
 
 
@@ -149,13 +159,17 @@ def test_density_has_unit_mass(case):
 
         if support.kind == "simplex":
             mass = integrate.tanhsinh(lambda s: density(np.stack([s, 1 - s], -1)), 0, 1).integral
+        elif support.kind == "sphere":
+            turns = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+            mass = 2 * np.pi * density(np.c_[np.cos(turns), np.sin(turns)]).mean()
         elif support.discrete:
             supports = case.declaration.supports * (2 if case.any_length else 1)
-            axes = [np.arange(s.lo, min(s.hi, 300) + 1) for s in supports]
+            axes = [np.arange(max(s.lo, -300), min(s.hi, 300) + 1) for s in supports]
             y = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
             mass = density(y if len(axes) > 1 else y[:, 0]).sum()
         else:
-            mass = integrate.tanhsinh(density, support.lo, support.hi).integral
+            mass = integrate.tanhsinh(density, support.lo, support.hi, minlevel=6).integral
+            mass += sum(density(atom) for atom in support.atoms)
         assert mass == pytest.approx(1, abs=1e-7)
 
 
@@ -181,7 +195,7 @@ def assert_matches_mpmath(case, points, digits):
         )
 
 
-@every_family
+@exponential
 def test_derivatives_match_mpmath(case):
     assert_matches_mpmath(case, case.theta(case.etas(3)), digits=30)
 
@@ -202,7 +216,7 @@ def test_derivatives_match_mpmath_at_extremes(case):
     assert_matches_mpmath(case, theta, digits=1500 if elementary else 60)
 
 
-@every_family
+@exponential
 def test_global_bound_holds(case):
     bound = case.family.hessian_bound()
     theta = case.theta(case.etas(50))
@@ -240,22 +254,47 @@ def test_agrees_with_scipy(case):
             np.testing.assert_allclose(case.family.cdf(y, eta), peer.cdf(y) - start, atol=1e-8)
 
 
+@those(lambda declaration: declaration.logpdf is not None and is_line(declaration))
+def test_the_density_is_its_formula_in_mpmath(case):
+    parts, eta = formulas(case.declaration), case.etas(3) * [[1], [2], [-3]]
+    symbols = (*parts.y, *parts.theta, *parts.constants)
+    exact = sp.lambdify(symbols, parts.logpdf, "mpmath")
+    y = case.family.sample(case.shaped(eta[::-1]), seed=0)
+    with mpmath.workdps(40):
+        points = np.column_stack([y, case.theta(eta), case.constants.T.repeat(3, axis=0)])
+        expected = [float(exact(*map(mpmath.mpf, point))) for point in points]
+    np.testing.assert_allclose(case.family.logpdf(y, case.shaped(eta)), expected, rtol=1e-9)
+
+
 @with_density
 def test_draws_have_the_right_moments(case):
-    n = 20_000
+    """The score has mean 0, and a variance that is the mean curvature."""
+    n, kernel = 10_000, case.family.kernel
     for eta in case.etas(2):
-        draws = case.family.sample(case.shaped(np.tile(eta, (n, 1))), seed=6).reshape(n, -1)
-        at = evaluator(case.declaration, case.declaration.y_names, draws.T, case.constants)
-        theta = case.theta(eta[None])
-        errors = components(case.declaration, at, case.declaration.T).T - np.ravel(
-            case.family.grad(case.shaped(theta))
-        )
-        squares = errors**2 - np.diag(case.hessians(theta)[0])
-        shifts = draws - np.ravel(case.family.mean(case.shaped(eta)))
-        if case.declaration.supports[0].kind == "circle":
-            shifts = np.sin(shifts)
-        centred = np.hstack([errors, squares, shifts])
-        assert (np.abs(centred.mean(axis=0)) <= 4.5 * centred.std(axis=0) / np.sqrt(n)).all()
+        etas = np.tile(eta, (n, 1))
+        draws = case.family.sample(case.shaped(etas), seed=6).reshape(n, -1)
+        terms = kernel.prepare(draws.T[None], case.constants[None])[0][0]
+        _, score, curvature = kernel.evaluate(etas.T, terms)
+        diagonal = curvature[0] + (curvature[1::2] * curvature[2::2]).sum(axis=0)
+        mean = np.ravel(case.family.mean(case.shaped(eta)))
+        shifts, kind = draws - mean, case.declaration.supports[0].kind
+        if kind in ("circle", "sphere"):  # only the part across the mean direction has mean 0
+            shifts = np.sin(shifts) if kind == "circle" else draws - np.outer(draws @ mean, mean)
+        centred = np.hstack([score.T, (score**2 - diagonal).T, shifts])
+        errors = centred.std(axis=0) / np.sqrt(n)
+        assert (np.abs(centred.mean(axis=0)) <= 4.5 * errors + 1e-12).all()
+
+
+@on_a_line
+def test_draws_tails_and_quantiles_agree(case):
+    rng = np.random.default_rng(8)
+    at = case.declaration, case.etas(5).repeat(100, axis=0).T, case.constants
+    y = distribution.sample(*at, rng)[0]
+    below, here, above = distribution.tails(at[0], y, *at[1:])
+    np.testing.assert_allclose(below + here + above, 1, rtol=1e-9)
+    u = below + here * rng.random(len(y))
+    assert stats.kstest(u, "uniform").pvalue > 1e-3
+    np.testing.assert_allclose(distribution.quantile(at[0], u, *at[1:]), y, rtol=1e-7, atol=1e-8)
 
 
 @every_family
@@ -268,12 +307,15 @@ def test_true_rows_are_recovered(case):
     if case.m > 1:
         coef[:, 1] = -coef[:, 0]  # so that no row lies along the direction that softmax ignores
     eta = case.shaped(case.etas(1, room=0.8) + X[:, rows] @ coef)
-    if case.declaration.h is None:
-        Y = case.family.mean(eta) * rng.gamma(2, 0.5, eta.shape)
+    if case.declaration.partial:
+        Y = rng.exponential(1 / case.family.mean(eta))
+    elif not case.declaration.has_density:
+        mean, signed = case.family.mean(eta), case.declaration.supports[0].lo < 0
+        Y = mean + rng.normal(size=n) if signed else mean * rng.gamma(2, 0.5, eta.shape)
     else:
         Y = case.family.sample(eta, seed=rng)
-    required = {name: case.family.fixed[name] for name in case.declaration.required}
-    fit = l20.fit(X, Y, case.free.given(**required), k=len(rows))
+    required = {name: case.family.fixed[name] for name in case.free.declaration.required}
+    fit = l20.fit(X, Y, case.free.given(**required) if required else case.free, k=len(rows))
     assert list(fit.support) == rows
     assert fit.converged
 
@@ -288,7 +330,7 @@ def test_survives_pickle_json_and_toml(case):
     ):
         assert copy == case.family
         assert hash(copy) == hash(case.family)
-        assert copy.declaration.sampler is case.declaration.sampler
+        assert copy.declaration.root.sampler is case.declaration.root.sampler
 
 
 @every_family
