@@ -10,7 +10,6 @@ from l20dsl.command.arguments import UsageError, family_named, read_data, refuse
 from l20dsl.command.output import as_json
 from l20dsl.data.sheets import ends_in_totals
 from l20dsl.data.tables import Table
-from l20dsl.data.terms.levels import in_order
 from l20dsl.data.terms.model_matrix import predictors_in
 from l20dsl.errors import DataError
 from l20dsl.language.model import PER_ROW
@@ -73,10 +72,9 @@ def _read(options: argparse.Namespace) -> tuple[Model, Table, tuple[str, ...]]:
     if options.offset:  # which may be a name that a formula could not spell
         model = _model(options, [options.offset] if options.offset in table else options.offset)
         table, named = table.matching(model.variables), named | model.variables
-    table.positions([*left_out, *model.responses])
+    table.positions([*left_out, *factors, *model.responses])
     ids = tuple(options.id) or table.row_names
-    levels = {name: own or in_order(table[name].labels[0]) for name, own in factors.items()}
-    table = replace(table, factors=levels).without({*left_out} - named - {*model.excluded})
+    table = replace(table, factors=factors).without({*left_out} - named - {*model.excluded})
     read = {*predictors_in(table, model, named).names, *model.responses}
     if ends_in_totals(table.without({*table.names} - read)):
         raise DataError(f"row {table.n} is the sum of those above; remove the totals")

@@ -20,7 +20,7 @@ _REWORDINGS = (
     (r'missing="(\w+)"', r"--missing \1"),
     (r"; l20\.Model takes factors", ""),
     (r"use l20\.infer .*naive=True", "use --infer, or pass --naive"),
-    (r"pass event=", "pass --event"),
+    (r"make it an ordered categorical", "pass --factor COLUMN=LOWEST,...,HIGHEST"),
     (r"\brow (\d+)(?= of Y| has eta)", lambda m: f"row {int(m[1]) + 1}"),
     (r"l20\.rest\.without\((.*)\)", r"--id \1 or --drop \1"),
     (r"write C\((.*)\)$", r"pass --factor \1"),

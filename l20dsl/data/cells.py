@@ -56,6 +56,7 @@ class Column:
     values: NDArray[Any]
     place: Place
     categories: list[str] | None = None
+    ordered: bool = False  # whether the order of the categories is a ranking
     written: Column | None = None
     fault: str | None = None  # why its numerals could not be read as numbers
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.data.cells import NUMERIC_KINDS, Column, Place, clean, level_name
+from l20dsl.data.levels import in_order
 from l20dsl.data.matrices import as_dense, is_sparse
 from l20dsl.data.tables import Names, Source, Table
 from l20dsl.dtypes import Bools, Ints
@@ -52,9 +53,10 @@ def _column(data: Any, place: Place, from_pandas: bool = False) -> Column:
     if _is(data, "polars", "Series"):
         if _is(data.dtype, "polars", "Categorical"):  # its order is shared with other series
             column = Column(data.to_numpy(), place)
-            return replace(column, categories=sorted(column.labels[0]))
-        declared = data.dtype.categories if _is(data.dtype, "polars", "Enum") else None
-        return Column(data.to_numpy(), place, None if declared is None else _levels(declared))
+            return replace(column, categories=in_order(column.labels[0]))
+        if _is(data.dtype, "polars", "Enum"):
+            return Column(data.to_numpy(), place, _levels(data.dtype.categories), ordered=True)
+        return Column(data.to_numpy(), place)
     if _is(getattr(data, "dtype", None), "pandas", "ArrowDtype"):
         data, from_pandas = sys.modules["pyarrow"].array(data), True
     if _is(data, "pyarrow", "Array", "ChunkedArray"):
@@ -66,14 +68,15 @@ def _column(data: Any, place: Place, from_pandas: bool = False) -> Column:
         # Any other dictionary is in the order in which its values happened to come.
         meant = data.type.ordered or from_pandas
         values = data.cast(data.type.value_type).to_numpy()
-        return Column(values, place, levels if meant else sorted(levels))
+        return Column(values, place, levels if meant else in_order(levels), data.type.ordered)
     values = _array(data, place)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
         raise DataError(f"{place} must be a vector, but its shape is {values.shape}")
-    declared = getattr(getattr(data, "dtype", None), "categories", None)
-    return Column(values, place, None if declared is None else _levels(declared))
+    if _is(getattr(data, "dtype", None), "pandas", "CategoricalDtype"):
+        return Column(values, place, _levels(data.dtype.categories), bool(data.dtype.ordered))
+    return Column(values, place)
 
 
 class _Matrix(Source):

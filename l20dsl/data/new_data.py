@@ -80,7 +80,7 @@ def new_responses(
     observed = Observed(family, table, None, constants, None, event).tabulated(n)
     if layout.missing == "error":
         refuse_missing(table, *observed.companions.values(), advice="")
-    responses = read_responses(observed, known, used, layout.classes)
+    responses = read_responses(observed, known, used, layout)
     if (len(responses.y), responses.layout.width) != (len(layout.names), layout.width):
         raise DataError(f"Y must have the fit's columns: {', '.join(layout.columns)}")
     return replace(responses, layout=layout)

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from l20dsl.data.containers import as_table, matrix_table
-from l20dsl.data.tables import Table
-from l20dsl.data.terms.codings import evaluate
-from l20dsl.data.terms.levels import (
+from l20dsl.data.levels import (
     find_levels,
     match_levels,
     refuse_false_factor,
     refuse_flawed_labels,
 )
+from l20dsl.data.tables import Table
+from l20dsl.data.terms.codings import evaluate
 from l20dsl.dtypes import Bools
 from l20dsl.errors import DataError
 from l20dsl.language.model import Observation

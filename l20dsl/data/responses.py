@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from l20dsl.data.categorical import one_hot, ranks
 from l20dsl.data.containers import as_table
 from l20dsl.data.missing import Measured
 from l20dsl.data.per_row import constant_tables, per_row, read_constants, read_offset
@@ -87,6 +88,7 @@ class Layout:
     per_row: Names  # the constants that came with each observation
     event: bool = False  # whether an event said which responses were censored
     missing: str = "error"  # what became of missing cells
+    levels: tuple[Any, ...] | None = None  # for an ordinal family, an array for each response
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +96,26 @@ class Responses:
     """Checked responses. Where one is not `present`, its y and constants copy another row's."""
 
     family: Family
-    likelihood: Family  # the family, with the constant `event` if there is one
+    likelihood: Family  # the family, with the constant `event` or an ordinal one's cuts
     layout: Layout
     y: Floats  # (q, columns, n), one-hot for classes
     offset: Floats  # (q or 1, m, n), or (1, m, 0) for none
-    constants: Floats  # (q, c, n or 1) of the likelihood, NaN at the places in `unknown`
+    constants: Floats  # (q, c, n or 1) of the likelihood, at `unknown` NaN or a first guess
     unknown: tuple[int, ...]
     present: Bools | None  # (q, n), or None if all are
     enters: Bools | None = None
+
+    def kernel_constants(self, mass: Floats, repeats: Floats) -> Floats:
+        """Return the constants that the kernel takes, where each response, (q or 1, n), has this mass.
+
+        A partial likelihood needs the whole sampling, since its rows share their risk sets.
+        """
+        if not getattr(self.family.declaration, "partial", False):
+            return self.constants.copy()
+        from l20dsl.compiler import partial
+
+        event = self.constants[:, -1] if self.layout.event else None
+        return partial.constants(event, mass, repeats, len(self.y))
 
     def at(self, rows: Ints | None) -> Responses:
         """Return these rows of them, or with None all."""
@@ -120,28 +134,34 @@ def read_responses(
     observed: Observed,
     known: Mapping[str, Any],
     used: Bools | None = None,
-    classes: Any = None,
+    like: Layout | None = None,
     missing: str = "error",
 ) -> Responses:
     """Check what is `tabulated`, once its missing cells have been dealt with.
 
-    `known` has the constants with a value for each response. The classes are `classes`, or else
-    those of the rows that are `used`. A response is absent where it or a constant is missing.
+    `known` has the constants with a value for each response. Classes and levels are those of
+    `like`, or of the rows `used`. A response is absent where it or a constant is missing.
     """
     family, Y, offset, given, enters, event = observed
     declaration, measured, n = family.declaration, observed.measured, Y.n
     likelihood, q, values = family, measured.q, dict(given or {})
+    absent, levels = measured.absent, None
+    counted = ~absent if used is None else used & ~absent
+    if getattr(declaration, "ordered", False):
+        levels, y = ranks(Y, counted, like and like.levels)
+        likelihood = family.with_levels(max(map(len, levels)))
     if event is not None:
-        likelihood, values["event"] = family.with_event(), event
+        likelihood, values["event"] = likelihood.with_event(), event
     constants, unknown = read_constants(likelihood, values, n, q, known, gaps=True)
-    absent = measured.absent
+    if levels is not None and like is None:
+        unknown = _start_cuts(likelihood, levels, constants, unknown)
     if values:
         absent |= np.isnan(np.delete(constants, unknown, axis=1)).any(axis=1)
 
     labels = None
     if declaration.supports[0].kind == "classes" and Y.width == 1:
         labels, codes = Y.column(0).classes()
-    else:
+    elif levels is None:
         y = np.array(Y.block().T, np.float64, order="C").reshape(q, -1, n)
     names, columns = _names(Y, q)
     donors = _donors(absent, names) if absent.any() else None
@@ -152,15 +172,15 @@ def read_responses(
         y = y if donors is None else np.take_along_axis(y, donors[:, None], axis=2)
         rows = np.broadcast_to(np.arange(n), (q, n)) if donors is None else donors
         each = y.shape[1]
-        check_responses(
-            declaration, y, dict(bounds), lambda j, i: Y.place(j).cell(rows[j // each, i])
-        )
+        if levels is None:
+            check_responses(
+                declaration, y, dict(bounds), lambda j, i: Y.place(j).cell(rows[j // each, i])
+            )
         if declaration.supports[0].kind == "classes":
             labels, codes = np.array(Y.names or range(Y.width)), y[0].argmax(axis=0)
             names = ("y",)
     if labels is not None:
-        counted = ~absent[0] if used is None else used & ~absent[0]
-        labels, y = _one_hot(Y, labels, codes, counted, classes)
+        labels, y = one_hot(Y, labels, codes, counted[0], like and like.classes)
         columns = tuple(map(str, labels.tolist()))
 
     width = y.shape[1] if declaration.shape is Shape.ANY_LENGTH else declaration.width
@@ -175,6 +195,7 @@ def read_responses(
         per_row=tuple(given or ()),
         event=event is not None,
         missing=missing,
+        levels=levels,
     )
     offset = read_offset(None if offset is None else offset.filled(0.0), n, q, width)
     present = None if donors is None else ~absent
@@ -192,28 +213,23 @@ def _names(Y: Table, q: int) -> tuple[Names, Names]:
     return tuple(", ".join(columns[j : j + each]) for j in range(0, Y.width, each)), columns
 
 
+def _start_cuts(
+    likelihood: Family, levels: tuple[Any, ...], constants: Floats, unknown: tuple[int, ...]
+) -> tuple[int, ...]:
+    """Space the cuts out from 0, with +inf past a response's levels. Returns the places to estimate.
+
+    The first cut stays at 0, and the intercept does its work.
+    """
+    declaration = likelihood.declaration
+    places = [declaration.constant_names.index(name) for name in declaration.cuts]
+    for own, table in zip(levels, constants, strict=True):
+        table[places] = np.inf
+        table[places[: len(own) - 1]] = np.arange(len(own) - 1)[:, None]
+    return tuple(place for place in unknown if place != places[0])
+
+
 def _donors(absent: Bools, names: Names) -> Ints:
     """Return each row's own number, or where a response is absent that of its first row."""
     for r in np.flatnonzero(absent.all(axis=1)):
         raise DataError(f'the response "{names[r]}" is missing in every row')
     return np.where(absent, absent.argmin(axis=1)[:, None], np.arange(absent.shape[1]))
-
-
-def _one_hot(
-    Y: Table, labels: Any, codes: Ints, counted: Bools, classes: Any
-) -> tuple[Any, Floats]:
-    """Return the classes, and y as (1, classes, n). A row that is counted must have one."""
-    if classes is None:
-        classes = labels[np.unique(codes[counted])]
-        if len(classes) < 2:
-            raise DataError(f"Y needs at least two classes, but it has only {classes.tolist()}")
-    classes = np.asarray(classes)
-    position = {label: j for j, label in enumerate(classes.tolist())}
-    places = np.array([position.get(label, -1) for label in labels.tolist()])[codes]
-    if (unseen := counted & (places < 0)).any():
-        row = int(unseen.argmax())
-        raise DataError(
-            f"{Y.place(0).cell(row)} = {labels.tolist()[codes[row]]!r} is not among the classes "
-            f"{classes.tolist()}"
-        )
-    return classes, 1.0 * (places.clip(min=0) == np.arange(len(classes))[:, None])[None]

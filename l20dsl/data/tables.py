@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from l20dsl.data import matrices
 from l20dsl.data.cells import Column, Place
+from l20dsl.data.levels import in_order
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
 
@@ -60,7 +61,7 @@ class Table:
     index: Any = None  # pandas' labels of its rows
     row_names: Names = ()  # the columns that only label the rows
     columns: Ints | None = None  # where its columns are in the source, unless it has them all
-    factors: Mapping[str, list[str]] = field(default_factory=dict)  # levels that an option gave
+    factors: Mapping[str, list[str]] = field(default_factory=dict)  # with their levels, or none
     fills: Floats | None = None  # for each column, the number that stands in for a missing one
 
     @property
@@ -153,8 +154,12 @@ class Table:
         """Return a column by its position."""
         if j not in self._read:
             column = self.source.column(int(self._in_source(j)), self.place(j))
-            levels = self.factors.get(self.names[j]) if self.names else None
-            self._read[j] = replace(column, categories=levels) if levels else column
+            if self.names and (levels := self.factors.get(self.names[j])) is not None:
+                declared = levels or column.categories or in_order(column.labels[0])
+                column = replace(
+                    column, categories=declared, ordered=bool(levels) or column.ordered
+                )
+            self._read[j] = column
         return self._read[j]
 
     def __getitem__(self, name: str) -> Column:

@@ -26,7 +26,7 @@ from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.model import PER_ROW, Observation, Specification
 from l20dsl.language.terms.predictors import column_names, dense
 from l20dsl.results.model_fit import ModelFit
-from l20dsl.selection.regression import Regression, assemble, sampled
+from l20dsl.selection.regression import Regression, assemble, has_intercept, sampled
 from l20dsl.selection.runs import Wrap
 
 ROW_COUNTER = "row counter"
@@ -54,7 +54,8 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
     """Return the regression, and the function that makes a `ModelFit` of its fits."""
     options = dict(model.options) | {k: v for k, v in options.items() if v is not None}
     per_row = {name: options.pop(name, None) for name in PER_ROW}
-    missing, intercept = options.pop("missing", "error"), options.pop("intercept", True)
+    missing, families = options.pop("missing", "error"), [o.family for o in model.observations]
+    intercept = has_intercept(families, options.pop("intercept", True))
     model, groups = _keeping(model, options.pop("keep", ())), options.pop("groups", None)
     ridge = options.pop("ridge", 0.0)
     for name in options:

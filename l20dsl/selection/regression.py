@@ -25,6 +25,7 @@ from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.predictors import Predictors
 from l20dsl.engine.problem import Block, Groups, Problem, Unknown
 from l20dsl.errors import DataError
+from l20dsl.family import Family
 
 
 def as_design(X: Any) -> Design:
@@ -72,14 +73,14 @@ class Regression:
 
     def pose(self) -> tuple[Problem, tuple[Layout, ...]]:
         """Return the engine's problem on the rows of nonzero weight."""
-        rows, mass = self.sampling.rows, self.sampling.in_use.mass
+        rows, in_use = self.sampling.rows, self.sampling.in_use
         predictors = Predictors(
-            self.design, mass, rows, self.intercept, refuse=partial(_refuse, self.X)
+            self.design, in_use.mass, rows, self.intercept, refuse=partial(_refuse, self.X)
         )
         fixed = self.intercept + len(self.kept)
-        blocks = tuple(as_block(responses.at(rows), fixed, mass) for responses in self.observed)
+        blocks = tuple(_block(responses.at(rows), fixed, in_use) for responses in self.observed)
         layouts = tuple(responses.layout for responses in self.observed)
-        return Problem(predictors, blocks, self.kept, self.groups, self.ridge), layouts
+        return Problem(predictors, blocks, self.kept, self.groups), layouts
 
     @property
     def group_names(self) -> Callable[[Iterable[int]], Names]:
@@ -108,20 +109,39 @@ def _group_names(
     return tuple(names[j] if names else f"x{j}" for j in map(groups.columns.item, chosen))
 
 
-def as_block(responses: Responses, fixed: int, mass: Floats) -> Block:
-    """Return the engine's block for responses on rows of this mass, with so many fixed columns."""
-    declaration, constants = responses.likelihood.declaration, responses.constants.copy()
-    unknown = []
+def _block(responses: Responses, fixed: int, sampling: Sampling) -> Block:
+    """Return the engine's block for responses on the rows in use, with so many fixed columns."""
+    declaration, present = responses.likelihood.declaration, responses.present
+    mass = sampling.mass[None] if present is None else present * sampling.mass
+    constants, unknown = responses.kernel_constants(mass, sampling.repeats), []
     for place in responses.unknown:
         name, support = declaration.constants[place]
         unknown.append(Unknown(place, support.lo, support.hi, name in declaration.shared))
-        constants[:, place] = from_line(0.0, unknown[-1])
+        if np.isnan(constants[0, place, 0]):
+            constants[:, place] = from_line(0.0, unknown[-1])
     enters = np.ones((responses.layout.width, fixed + 1), bool)
     if responses.enters is not None:
         enters[:, -responses.enters.shape[1] :] = responses.enters
+    if getattr(declaration, "partial", False):
+        enters[:, 0] = False  # the baseline hazard takes the intercept's place
     kernel, y, offset = responses.likelihood.kernel, responses.y, responses.offset
-    weights = None if responses.present is None else responses.present * mass
-    return Block(kernel, y, offset, constants, tuple(unknown), enters, weights)
+    correlated = getattr(declaration, "correlated", False)
+    return Block(kernel, y, offset, constants, tuple(unknown), enters, mass, correlated)
+
+
+def has_intercept(families: Sequence[Family], intercept: Any) -> bool:
+    """Check `intercept`. Cuts and a baseline hazard hold one, whatever it says."""
+    if type(intercept) not in (bool, np.bool_):
+        raise ValueError(f"intercept must be True or False, not {intercept!r}")
+    holding = [
+        family.name
+        for family in families
+        if getattr(family.declaration, "ordered", False)
+        or getattr(family.declaration, "partial", False)
+    ]
+    if not intercept and 0 < len(holding) < len(families):
+        raise ValueError(f"{holding[0]} holds an intercept, so it cannot share a fit that has none")
+    return bool(intercept or holding)
 
 
 def _refuse(X: Table, column: int) -> None:
@@ -134,10 +154,18 @@ def _refuse(X: Table, column: int) -> None:
 
 
 def _require_responses(observed: Sequence[Responses], sampling: Sampling, rows: str) -> None:
-    for responses in (r for r in observed if r.present is not None):
-        for r in np.flatnonzero(responses.present @ sampling.mass == 0):
-            name = responses.layout.names[r]
-            raise DataError(f'the response "{name}" is missing in every row {rows}')
+    for responses in observed:
+        if responses.present is None:
+            continue
+        names, present = responses.layout.names, responses.present & (sampling.mass > 0)
+        for r in np.flatnonzero(~present.any(axis=1)):
+            raise DataError(f'the response "{names[r]}" is missing in every row {rows}')
+        if getattr(responses.family.declaration, "correlated", False):
+            for row, r in np.argwhere((present.any(axis=0) & ~present).T):
+                raise DataError(
+                    f'Y[{row}, "{names[r]}"] is missing, but {responses.family.name} needs all of '
+                    "a row's responses or none; drop such rows, or use families.gaussian"
+                )
 
 
 def sampled(
@@ -170,8 +198,6 @@ def assemble(
     ridge: float,
 ) -> Regression:
     """Return the regression of tabulated responses on a matrix."""
-    if type(intercept) not in (bool, np.bool_):
-        raise ValueError(f"intercept must be True or False, not {intercept!r}")
     if not (isinstance(ridge, (float, numbers.Real)) and 0 <= float(ridge) < np.inf):
         raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
     kept = read_keep(keep, X)
@@ -180,9 +206,7 @@ def assemble(
     responses = tuple(read_responses(o, o.family.fixed, used, None, missing) for o in observed)
     _require_responses(responses, sampling, "in use")
     selectable = Groups(columns, starts)
-    return Regression(
-        X, responses, sampling, kept, selectable, labels, bool(intercept), float(ridge)
-    )
+    return Regression(X, responses, sampling, kept, selectable, labels, intercept, float(ridge))
 
 
 def regression(
@@ -221,7 +245,7 @@ def regression(
         missing=missing,
         keep=keep,
         groups=groups,
-        intercept=intercept,
+        intercept=has_intercept([entry.family for entry in given], intercept),
         ridge=ridge,
     )
     refill = partial(_filled, table) if missing == "fill" else None

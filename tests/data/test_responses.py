@@ -110,7 +110,11 @@ def test_labels_of_any_type_are_sorted(Y, classes):
 def test_classes_are_those_of_the_kept_rows_unless_they_are_fixed():
     def fixed(Y, classes):
         observed = Observed(families.multinomial, Y).tabulated(len(Y))
-        return read_responses(observed, {}, classes=classes).y.ravel().tolist()
+        return (
+            read_responses(observed, {}, like=read("multinomial", classes).layout)
+            .y.ravel()
+            .tolist()
+        )
 
     assert read("multinomial", ["a", "b", "c"], [1, 0, 1]).layout.classes.tolist() == ["a", "c"]
     assert fixed(["c"], ["a", "b", "c"]) == [0, 0, 1]

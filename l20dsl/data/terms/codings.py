@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.data.cells import Column, Place
+from l20dsl.data.levels import find_levels, match_levels, refuse_false_factor
 from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table
-from l20dsl.data.terms.levels import find_levels, match_levels, refuse_false_factor
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
 from l20dsl.language.terms.expressions import Expression

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from l20dsl.data.levels import refuse_identifier
 from l20dsl.data.missing import refuse_missing
 from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.codings import learn
 from l20dsl.data.terms.columns import Recipes, products
-from l20dsl.data.terms.levels import refuse_identifier
 from l20dsl.dtypes import Bools
 from l20dsl.errors import DataError
 from l20dsl.language.model import Specification
