@@ -167,8 +167,15 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--cv-rule", choices=("min", "1se"), help="the size that --cv picks (default: min)")
     add("--k-max", type=int, help="the largest size that --cv tries")
     add("--solver", choices=SOLVERS, help="(default: swap)")
-    add("--refit", action="store_true", default=None, help="undo the shrinkage of l21")
+    add(
+        "--refit",
+        action="store_true",
+        default=None,
+        help="undo the shrinkage of l21, linf1, scad or mcp",
+    )
     add("--ridge", type=float, help="a quadratic penalty on the standardised coefficients")
+    add("--lower", type=float, metavar="BOUND", help="the least coefficient, such as 0")
+    add("--upper", type=float, metavar="BOUND", help="the greatest coefficient")
     add("--time-limit", type=float, metavar="SECONDS", help="return the best fit so far by then")
     add("--seed", type=int, help="for folds and random restarts (default: 0)")
 

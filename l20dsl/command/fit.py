@@ -32,6 +32,7 @@ def run(options: argparse.Namespace) -> str:
     _check(options)
     model, data, ids = _read(options)
     settings = {name: v for name in _PASSED_ON if (v := getattr(options, name, None)) is not None}
+    settings["bounds"] = options.lower, options.upper
     validation = None
     if options.cv is not None:
         validation = model.cross_validate(data, folds=options.cv, k_max=options.k_max, **settings)

@@ -32,7 +32,7 @@ def _position(key: Any, X: Table, option: str) -> int:
     raise DataError(f"{option}: {key!r} is neither a name nor an index of X's {X.width} columns")
 
 
-def _by_column(values: Any, X: Table, option: str) -> dict[int, Any]:
+def by_column(values: Any, X: Table, option: str) -> dict[int, Any]:
     """Return an option's value for each column that it covers, by the column's position.
 
     A dict or a pandas series goes by its labels. One that is merely numbered goes by position, as
@@ -49,7 +49,8 @@ def _by_column(values: Any, X: Table, option: str) -> dict[int, Any]:
             return found
     entries = _entries(values)
     if len(entries) != X.width:
-        raise DataError(f"{option} has {len(entries)} labels, but X has {X.width} columns")
+        what = "labels" if option == "groups" else "entries"
+        raise DataError(f"{option} has {len(entries)} {what}, but X has {X.width} columns")
     return dict(enumerate(entries))
 
 
@@ -59,7 +60,7 @@ def read_keep(keep: Any, X: Table) -> Ints:
         keep = [keep]
     entries = [] if keep is None else _entries(keep.values() if isinstance(keep, Mapping) else keep)
     if entries and all(map(_is_truth, entries)):
-        kept = sorted(j for j, truth in _by_column(keep, X, "keep").items() if truth)
+        kept = sorted(j for j, truth in by_column(keep, X, "keep").items() if truth)
     elif isinstance(keep, Mapping) and keep:
         raise DataError("keep as a dict maps columns to True or False")
     else:
@@ -75,7 +76,7 @@ def read_groups(groups: Any, kept: Ints, X: Table) -> tuple[Ints, Ints, tuple[An
     columns = np.delete(np.arange(X.width), kept)
     if groups is None:
         return columns, np.arange(len(columns) + 1), None
-    given = _by_column(groups, X, "groups")
+    given = by_column(groups, X, "groups")
     labels = [given.get(j, X.names[j] if X.names else f"x{j}") for j in range(X.width)]
     number: dict[Any, int] = {}
     for j in columns.tolist():

@@ -15,7 +15,7 @@ from l20dsl.language.terms.factors import spell
 
 
 def one_hot(Y: Table, labels: Any, codes: Ints, counted: Bools, classes: Any) -> tuple[Any, Floats]:
-    """Return the classes, unless they are given those of the rows counted, and y, (1, classes, n)."""
+    """Return the classes, by default those of the rows counted, and y as (1, classes, n)."""
     if classes is None:
         classes = labels[np.unique(codes[counted])]
         if len(classes) < 2:

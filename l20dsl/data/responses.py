@@ -105,18 +105,6 @@ class Responses:
     present: Bools | None  # (q, n), or None if all are
     enters: Bools | None = None
 
-    def kernel_constants(self, mass: Floats, repeats: Floats) -> Floats:
-        """Return the constants that the kernel takes, where each response, (q or 1, n), has this mass.
-
-        A partial likelihood needs the whole sampling, since its rows share their risk sets.
-        """
-        if not getattr(self.family.declaration, "partial", False):
-            return self.constants.copy()
-        from l20dsl.compiler import partial
-
-        event = self.constants[:, -1] if self.layout.event else None
-        return partial.constants(event, mass, repeats, len(self.y))
-
     def at(self, rows: Ints | None) -> Responses:
         """Return these rows of them, or with None all."""
         if rows is None:
@@ -147,7 +135,7 @@ def read_responses(
     likelihood, q, values = family, measured.q, dict(given or {})
     absent, levels = measured.absent, None
     counted = ~absent if used is None else used & ~absent
-    if getattr(declaration, "ordered", False):
+    if declaration.ordered:
         levels, y = ranks(Y, counted, like and like.levels)
         likelihood = family.with_levels(max(map(len, levels)))
     if event is not None:
@@ -216,7 +204,7 @@ def _names(Y: Table, q: int) -> tuple[Names, Names]:
 def _start_cuts(
     likelihood: Family, levels: tuple[Any, ...], constants: Floats, unknown: tuple[int, ...]
 ) -> tuple[int, ...]:
-    """Space the cuts out from 0, with +inf past a response's levels. Returns the places to estimate.
+    """Space the cuts from 0, with +inf past a response's levels. Returns the places to estimate.
 
     The first cut stays at 0, and the intercept does its work.
     """

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from l20dsl.errors import DeclarationError
 from l20dsl.language.model import Declared, Specification
 from l20dsl.language.terms.predictors import Predictor, Terms
 
@@ -34,15 +36,21 @@ def to_record(model: Specification, known: Mapping[str, Declared] | None = None)
 
 
 def _catalogue_name(family: Declared, known: Mapping[str, Declared]) -> dict[str, Any] | None:
-    declaration, own = family.declaration, family.declaration.root
-    if own.name not in known or "event" in declaration.constant_names:
+    """Return the name of a known family, with the calls and the link that make this one of it."""
+    declaration, calls = replace(family.declaration, shared=()), []
+    while declaration.name not in known and declaration.base:
+        calls.insert(0, str(declaration.combinator))
+        declaration = replace(declaration.base, shared=())
+    if declaration.name not in known or "event" in family.declaration.constant_names:
         return None
-    calls = [*map(str, declaration.combinators), *(f"sharing({c!r})" for c in declaration.shared)]
-    naming, original = {"family": ".".join([own.name, *calls])}, known[own.name].declaration
-    if replace(own, shared=()) == original:
+    calls += (f"sharing({constant!r})" for constant in family.declaration.shared)
+    naming, original = {"family": ".".join([declaration.name, *calls])}, known[declaration.name]
+    if declaration == original.declaration:
         return naming
-    if own.theta is None and own.with_link("canonical") == original.with_link("canonical"):
-        return naming | {"link": own.link or "canonical"}
+    link = declaration.root.link or "canonical"
+    with suppress(DeclarationError):
+        if declaration == original.declaration.with_link(link):
+            return naming | {"link": link}
     return None
 
 

@@ -57,7 +57,7 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
     missing, families = options.pop("missing", "error"), [o.family for o in model.observations]
     intercept = has_intercept(families, options.pop("intercept", True))
     model, groups = _keeping(model, options.pop("keep", ())), options.pop("groups", None)
-    ridge = options.pop("ridge", 0.0)
+    ridge, bounds = options.pop("ridge", 0.0), options.pop("bounds", None)
     for name in options:
         if name in _IN_THE_MODEL:
             raise DeclarationError(f"a model names its own {name}: {_IN_THE_MODEL[name]}")
@@ -99,6 +99,7 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
         groups=_groups(matrix, groups),
         intercept=intercept,
         ridge=ridge,
+        bounds=bounds,
     )
     for observation, responses in zip(model.observations, posed.observed, strict=True):
         observation.check_width(responses.layout.width)

@@ -27,7 +27,16 @@ MAX_BYTES = 16 << 20
 _KEY = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILINE)
 
-_METHODS = ("with_link", "modelling", "sharing", "truncated", "censored", "inflated", "hurdle")
+_METHODS = (
+    "with_link",
+    "modelling",
+    "sharing",
+    "truncated",
+    "censored",
+    "inflated",
+    "hurdle",
+    "ordered",
+)
 _CALL = re.compile(r"\.\w+\(")
 _OPTIONS = (*PER_ROW, "missing")
 _PREDICTOR = ("sparse", "dense", "offset")

@@ -37,6 +37,7 @@ def fit(
     keep: Any = (),
     groups: Any = None,
     ridge: float = 0.0,
+    bounds: Any = None,
     alpha: float = DEFAULT_ALPHA,
     fdr: float | None = None,
     time_limit: float | None = None,
@@ -54,7 +55,8 @@ def fit(
         family: the distribution of each response.
         k: the most rows to select.
         penalty: the price of a row, in log-likelihood. With neither this nor k, `alpha` decides.
-        solver: "swap", "exact", "iiht" (needs k), "pg" or "l21" (both need a penalty).
+        solver: "swap", "exact", "iiht" (needs k), or with a penalty "pg", "l21", "linf1", "scad"
+            or "mcp".
         intercept: whether η has one. It is never counted or penalised.
         weights: relative weights, such as a survey's, whose scale changes nothing.
         repeats: how many times each row was observed.
@@ -68,11 +70,14 @@ def fit(
         keep: names or indices of columns that are always in, and never counted.
         groups: a label for each column, or a dict of them by name. A group enters whole, as one.
         ridge: the weight of a quadratic penalty on the standardised coefficients.
+        bounds: (lower, upper) limits on the coefficients in X's units, which must allow 0. Each is
+            None, a number, an array with one for each column, or a dict by name; a dict of pairs
+            works too. Kept columns are bounded, and the intercept is not.
         alpha: the chance of any false row, when the size is chosen from the data.
         fdr: in place of alpha, the expected share of false rows among those chosen.
         time_limit: seconds after which the best fit so far is returned; compiling is not counted.
         seed: for the random restarts on collinear data.
-        refit: for "l21", whether to refit the selected rows without shrinkage.
+        refit: for "l21", "linf1", "scad" and "mcp", whether to refit without shrinkage.
     """
     options = Options(k, penalty, solver, alpha, time_limit, seed, refit, fdr)
     observed = [Observed(family, Y, offset, constants, event=event)]
@@ -87,6 +92,7 @@ def fit(
         keep=keep,
         groups=groups,
         ridge=ridge,
+        bounds=bounds,
     )
     return run_fit(data, options, _only)
 

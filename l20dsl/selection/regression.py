@@ -19,13 +19,14 @@ from l20dsl.data.responses import Layout, Observed, Responses, read_responses
 from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Names, Table
 from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.blocks import as_block
 from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.designs.interface import Design
-from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.predictors import Predictors
-from l20dsl.engine.problem import Block, Groups, Problem, Unknown
+from l20dsl.engine.problem import Groups, Penalty, Problem
 from l20dsl.errors import DataError
 from l20dsl.family import Family
+from l20dsl.selection.bounds import read_bounds
 
 
 def as_design(X: Any) -> Design:
@@ -57,6 +58,7 @@ class Regression:
     labels: tuple[Any, ...] | None
     intercept: bool
     ridge: float
+    bounds: Floats | None = None
     notes: dict[str, str] = field(default_factory=dict)  # for the summary, about missing cells
     fills: Floats | None = None  # what stands in for a missing cell of each column in new data
     refill: Callable[[Floats], tuple[Table, Floats | None]] | None = None
@@ -65,6 +67,11 @@ class Regression:
     def names(self) -> Names | None:
         """The names of X's columns, if they have any."""
         return self.X.names or None
+
+    @property
+    def penalty(self) -> Penalty:
+        """The ridge and the bounds."""
+        return Penalty(self.ridge, self.bounds)
 
     @property
     def design(self) -> Design:
@@ -78,7 +85,10 @@ class Regression:
             self.design, in_use.mass, rows, self.intercept, refuse=partial(_refuse, self.X)
         )
         fixed = self.intercept + len(self.kept)
-        blocks = tuple(_block(responses.at(rows), fixed, in_use) for responses in self.observed)
+        blocks = tuple(
+            as_block(responses.at(rows), in_use.mass, in_use.repeats, fixed)
+            for responses in self.observed
+        )
         layouts = tuple(responses.layout for responses in self.observed)
         return Problem(predictors, blocks, self.kept, self.groups), layouts
 
@@ -109,26 +119,6 @@ def _group_names(
     return tuple(names[j] if names else f"x{j}" for j in map(groups.columns.item, chosen))
 
 
-def _block(responses: Responses, fixed: int, sampling: Sampling) -> Block:
-    """Return the engine's block for responses on the rows in use, with so many fixed columns."""
-    declaration, present = responses.likelihood.declaration, responses.present
-    mass = sampling.mass[None] if present is None else present * sampling.mass
-    constants, unknown = responses.kernel_constants(mass, sampling.repeats), []
-    for place in responses.unknown:
-        name, support = declaration.constants[place]
-        unknown.append(Unknown(place, support.lo, support.hi, name in declaration.shared))
-        if np.isnan(constants[0, place, 0]):
-            constants[:, place] = from_line(0.0, unknown[-1])
-    enters = np.ones((responses.layout.width, fixed + 1), bool)
-    if responses.enters is not None:
-        enters[:, -responses.enters.shape[1] :] = responses.enters
-    if getattr(declaration, "partial", False):
-        enters[:, 0] = False  # the baseline hazard takes the intercept's place
-    kernel, y, offset = responses.likelihood.kernel, responses.y, responses.offset
-    correlated = getattr(declaration, "correlated", False)
-    return Block(kernel, y, offset, constants, tuple(unknown), enters, mass, correlated)
-
-
 def has_intercept(families: Sequence[Family], intercept: Any) -> bool:
     """Check `intercept`. Cuts and a baseline hazard hold one, whatever it says."""
     if type(intercept) not in (bool, np.bool_):
@@ -136,8 +126,7 @@ def has_intercept(families: Sequence[Family], intercept: Any) -> bool:
     holding = [
         family.name
         for family in families
-        if getattr(family.declaration, "ordered", False)
-        or getattr(family.declaration, "partial", False)
+        if family.declaration.ordered or family.declaration.partial
     ]
     if not intercept and 0 < len(holding) < len(families):
         raise ValueError(f"{holding[0]} holds an intercept, so it cannot share a fit that has none")
@@ -160,7 +149,7 @@ def _require_responses(observed: Sequence[Responses], sampling: Sampling, rows: 
         names, present = responses.layout.names, responses.present & (sampling.mass > 0)
         for r in np.flatnonzero(~present.any(axis=1)):
             raise DataError(f'the response "{names[r]}" is missing in every row {rows}')
-        if getattr(responses.family.declaration, "correlated", False):
+        if responses.family.declaration.correlated:
             for row, r in np.argwhere((present.any(axis=0) & ~present).T):
                 raise DataError(
                     f'Y[{row}, "{names[r]}"] is missing, but {responses.family.name} needs all of '
@@ -196,17 +185,23 @@ def assemble(
     groups: Any,
     intercept: bool,
     ridge: float,
+    bounds: Any,
 ) -> Regression:
     """Return the regression of tabulated responses on a matrix."""
     if not (isinstance(ridge, (float, numbers.Real)) and 0 <= float(ridge) < np.inf):
-        raise ValueError(f"ridge must be a finite number, 0 or more, not {ridge!r}")
+        raise ValueError(
+            f"ridge must be a finite number, 0 or more, not {ridge!r}; "
+            'cross_validate also takes "auto" or a sequence'
+        )
     kept = read_keep(keep, X)
     columns, starts, labels = read_groups(groups, kept, X)
     used = sampling.mass > 0
     responses = tuple(read_responses(o, o.family.fixed, used, None, missing) for o in observed)
     _require_responses(responses, sampling, "in use")
-    selectable = Groups(columns, starts)
-    return Regression(X, responses, sampling, kept, selectable, labels, intercept, float(ridge))
+    selectable, limits = Groups(columns, starts), read_bounds(bounds, X)
+    return Regression(
+        X, responses, sampling, kept, selectable, labels, intercept, float(ridge), limits
+    )
 
 
 def regression(
@@ -222,6 +217,7 @@ def regression(
     keep: Any = (),
     groups: Any = None,
     ridge: float = 0.0,
+    bounds: Any = None,
 ) -> Regression:
     """Check the data arguments of `fit`. `names` overrides X's own column names."""
     table = as_table(X, "X")
@@ -247,6 +243,7 @@ def regression(
         groups=groups,
         intercept=has_intercept([entry.family for entry in given], intercept),
         ridge=ridge,
+        bounds=bounds,
     )
     refill = partial(_filled, table) if missing == "fill" else None
     return replace(posed, notes=notes, fills=fills, refill=refill)
