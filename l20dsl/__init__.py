@@ -30,7 +30,7 @@ from l20dsl.results.comparison import compare
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import CrossValidation, Path, Stability
-from l20dsl.selection.arrays import cross_validate, fit, path, stability
+from l20dsl.selection.arrays import cross_validate, fit, infer, path, stability
 
 __all__ = [
     "ConvergenceWarning",
@@ -54,6 +54,7 @@ __all__ = [
     "dense",
     "fit",
     "inf",
+    "infer",
     "integers",
     "interval",
     "load",

@@ -104,6 +104,8 @@ def _same_responses(first: Fit, second: Fit) -> bool:
     sizes = [np.sort(np.concatenate([p.sizes for p in fit.parts])) for fit in (first, second)]
     if len(sizes[0]) != len(sizes[1]) or not _close(*sizes).all():
         return False
+    if len({sum(len(part.baselines) for part in fit.parts) for fit in (first, second)}) > 1:
+        raise DataError("a partial likelihood cannot be compared with a full one")
     own, other = _checksums(first), _checksums(second)
     return own is None or other is None or bool(_close(own, other).all())
 

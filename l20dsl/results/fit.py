@@ -114,8 +114,15 @@ class Fit:
 
     @property
     def constants(self) -> dict[str, Floats]:
-        """An array for each constant, with a value for each response."""
-        return self.part.constants
+        """An array for each constant, with a value for each response.
+
+        Correlated responses also have their `covariance`, q × q.
+        """
+        constants, correlation = self.part.constants, self.part.correlation
+        if correlation is None:
+            return constants
+        spread = np.sqrt(constants["variance"])
+        return constants | {"covariance": correlation * np.outer(spread, spread)}
 
     @cached_property
     def stderr(self) -> Floats:
@@ -147,7 +154,7 @@ class Fit:
 
     @property
     def quasi(self) -> bool:
-        """Whether a family has no density. Its `loglik` is then in units of its `dispersion`."""
+        """Whether a family is a quasi-likelihood, whose `loglik` is in units of `dispersion`."""
         return any(part.quasi for part in self.parts)
 
     @property

@@ -47,18 +47,22 @@ def upper_share(level: float) -> float:
     return (1 + level) / 2
 
 
-def at_zero(values: Floats, centre: Floats, m: int) -> Floats:
-    """Move the intercept from the columns' centre to 0, along the first axis of `values`."""
+def at_zero(values: Floats, centre: Floats, m: int, cuts: int) -> Floats:
+    """Move the origin from the columns' centre to 0, along the first axis of `values`.
+
+    That changes the intercept, or in its place the last `cuts` estimates.
+    """
     moved, slopes = values.copy(), values[m : m + m * len(centre)]
-    moved[:m] -= (slopes.reshape(len(centre), m, *values.shape[1:]).T @ centre).T
+    shift = (slopes.reshape(len(centre), m, *values.shape[1:]).T @ centre).T
+    moved[slice(-cuts, None) if cuts else slice(m)] += shift if cuts else -shift
     return moved
 
 
 def covariance(part: Part) -> Floats:
-    """Return each response's covariance, (q, P, P), with the intercept where every column is 0."""
-    known, m = inference(part), part.layout.width
-    half = at_zero(known.covariance.T, known.centre, m)
-    matrices = at_zero(half.swapaxes(0, 1), known.centre, m).T
+    """Return each response's covariance, (q, P, P), with the origin where every column is 0."""
+    known = inference(part)
+    origin = known.centre, part.layout.width, len(part.law.declaration.cuts)
+    matrices = at_zero(at_zero(known.covariance.T, *origin).swapaxes(0, 1), *origin).T
     lost = known.freedom == 0
     matrices[lost[:, None] | lost[:, :, None]] = np.nan
     return matrices
@@ -82,18 +86,20 @@ def interval_table(part: Part, level: float) -> Columns:
     freedom = known.freedom[:, :count].reshape(q, len(part.coef), -1).swapaxes(0, 1).ravel()
     table = coefficient_table(part)
     tables = [table | _t_test(table["coef"], table["stderr"], freedom, share)]
-    ranges = dict(part.family.declaration.constants)
+    ranges, cuts = dict(part.law.declaration.constants), part.law.declaration.cuts
+    variances = covariance(part).diagonal(axis1=1, axis2=2) if part.estimated else np.empty(0)
     for place, name in enumerate(part.estimated, count):
         shared = name in part.family.declaration.shared
-        own = slice(1 if shared else q)
+        own = np.flatnonzero(np.isfinite(part.constants[name]) | (name not in cuts))
+        own = own[:1] if shared else own
         values, freedom = part.constants[name][own], known.freedom[own, place]
-        stderr = np.where(freedom > 0, np.sqrt(known.covariance[own, place, place]), np.nan)
+        stderr = np.sqrt(variances[own, place])
         linked, slope = _link(values, ranges[name])
         test = _t_test(linked, stderr * slope, freedom, share)
         tables.append(
             {
                 "term": [name] * len(values),
-                "output": [", ".join(names)] if shared else names,
+                "output": [", ".join(names)] if shared else np.take(names, own),
                 "coef": values,
                 "stderr": stderr,
                 "model_stderr": known.constant_model_stderr[own, place - count],
@@ -123,12 +129,15 @@ def _t_test(values: Floats, stderr: Floats, freedom: Floats, share: float) -> Co
 
 def _link(values: Floats, within: Support) -> tuple[Floats, Floats]:
     """Return a constant on its range's link, the identity, a log or a logit, and the slope."""
-    ends = [(1, within.lo), (-1, within.hi)]
-    gaps = [(sign, sign * (values - end)) for sign, end in ends if np.isfinite(end)]
-    if not gaps:
+    if np.isinf([within.lo, within.hi]).all():
         return values, np.ones_like(values)
+    ends = [(sign, end) for sign, end in ((1, within.lo), (-1, within.hi)) if np.isfinite(end)]
     with np.errstate(all="ignore"):
-        return sum(sign * np.log(gap) for sign, gap in gaps), sum(1 / gap for _, gap in gaps)
+        terms = [
+            (sign * np.log(sign * (values - end)), sign / (values - end)) for sign, end in ends
+        ]
+    linked, slope = np.sum(terms, axis=0)
+    return linked, slope
 
 
 def _inverse_link(linked: Floats, within: Support) -> Floats:

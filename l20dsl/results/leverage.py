@@ -32,14 +32,13 @@ def corrected_scores(
     result is the variance that the model gives the scores in those directions.
     """
     (u, m, n), s = at.mixed.shape, len(A)
-    size, units = m * s, np.arange(n) if sampling.clusters is None else sampling.clusters
-    weights = sampling.weights if sampling.clusters is None else sampling.mass
+    size, (units, weights) = m * s, _units(sampling)
     scores, missed = np.zeros((units.max() + 1, size + u)), np.zeros_like(inverse)
     cross, of_constants = inverse[:size, size:], at.score[m:]
     if size:
         held = inverse[:size, :size]
         held = held - cross @ np.linalg.pinv(inverse[size:, size:]) @ cross.T if u else held
-        corrected = _of_coefficients(A, held, at, units, weights, sampling)
+        corrected = _of_coefficients(A, held, at, sampling)
         scores[:, :size], missed[:size, :size] = corrected
         if u:
             moves = (scores[:, :size] @ held)[units].reshape(n, m, s)
@@ -49,10 +48,31 @@ def corrected_scores(
     return scores, missed
 
 
+def coupled_scores(A: Floats, at: Information, sampling: Sampling) -> tuple[Floats, Floats]:
+    """`corrected_scores` for a partial likelihood, whose Hessian is no sum over observations.
+
+    The correction is that of the Poisson regression on each observation's cumulative hazard.
+    """
+    units, weights = _units(sampling)
+    apart = at._replace(along=None)
+    inverse = np.linalg.pinv(apart.summed(sampling.mass, A), 1e-12, hermitian=True)
+    scores, missed = corrected_scores(A, inverse, apart, sampling)
+    np.add.at(scores, units, ((at.scores(A) - apart.scores(A)) * weights).T)
+    return scores, missed
+
+
+def _units(sampling: Sampling) -> tuple[Ints, Floats]:
+    """Return each row's unit, and its weight in that unit's score."""
+    if sampling.clusters is None:
+        return np.arange(len(sampling.weights)), sampling.weights
+    return sampling.clusters, sampling.mass
+
+
 def _of_coefficients(
-    A: Floats, inverse: Floats, at: Information, units: Ints, weights: Floats, sampling: Sampling
+    A: Floats, inverse: Floats, at: Information, sampling: Sampling
 ) -> tuple[Floats, Floats]:
-    """`corrected_scores` of the coefficients. A row has these `weights` in its unit's score."""
+    """`corrected_scores` of the coefficients alone."""
+    units, weights = _units(sampling)
     m, s, removed = at.mixed.shape[1], len(A), np.minimum(weights, sampling.mass)
     scores, missed = np.zeros((units.max() + 1, m, s)), np.zeros((m, s, m, s))
     by_column = inverse.reshape(m, s, m, s).transpose(1, 0, 2, 3).reshape(s, -1)

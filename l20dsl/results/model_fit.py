@@ -17,9 +17,10 @@ from l20dsl.data.tables import Table
 from l20dsl.data.terms.columns import Recipes
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
-from l20dsl.language.model import Specification
+from l20dsl.language.model import Observation, Specification
 from l20dsl.results.fit import Fit
 from l20dsl.results.new_rows import Source
+from l20dsl.results.part import Part
 from l20dsl.results.storage import writing
 from l20dsl.results.storage.files import Location
 
@@ -87,7 +88,7 @@ class ModelFit(Fit):
 
         A column of classes gets a matrix of probabilities, in the order of its fit's `classes`.
         """
-        table, predictions = self._table(data), {}
+        table, predictions = self._table(data), dict[str, Any]()
         for source, fit in self._responses:
             values = fit.predict(table, kind=kind)
             whole = {fit.responses[0]: values}
@@ -110,8 +111,8 @@ class ModelFit(Fit):
 
     def sample(self, data: Any, *, seed: Any = None) -> dict[str, Any]:
         """Draw each observed column afresh at the rows of `data`, for predictive checks."""
-        table, rng, draws = self._table(data), np.random.default_rng(seed), {}
-        for source, fit in self._responses:
+        table, rng, draws = self._table(data), np.random.default_rng(seed), dict[str, Any]()
+        for source, fit in self._independent():
             draws |= source.observation.by_column(fit.sample(table, seed=rng))
         for name, labels in self.outcomes.items():
             draws[name] = np.array(labels)[draws[name].astype(int)]
@@ -125,7 +126,7 @@ class ModelFit(Fit):
         if given := options.keys() & {"Y", "offset", "constants", "event"}:
             raise DataError(f"a model finds {min(given)} in its table")
         table = self._table(data)
-        return sum(fit.score(table, **options) for fit in self.by_response())
+        return sum(fit.score(table, **options) for _, fit in self._independent())
 
     def residuals(self, data: Any, *, seed: Any = 0) -> dict[str, Any]:
         """Return each response's quantile residuals: standard normal, if the model is right."""
@@ -139,14 +140,27 @@ class ModelFit(Fit):
 
     @cached_property
     def _responses(self) -> list[tuple[Source, Fit]]:
-        pairs = []
-        for observation, part in zip(self.model.observations, self.parts, strict=True):
-            for r, columns in enumerate(observation.responses):
-                headers = columns if part.layout.classes is None else part.layout.columns
-                own = part.response(r, names=(", ".join(columns),), columns=headers, vector=True)
-                source = Source(self.model, observation.part(r), self.recipes, self.outcomes)
-                pairs.append((source, Fit((own,), self.selection, source)))
-        return pairs
+        return [pair for each in self._observations for pair in self._split(*each)]
+
+    @property
+    def _observations(self) -> Iterator[tuple[Observation, Part]]:
+        return zip(self.model.observations, self.parts, strict=True)
+
+    def _independent(self) -> Iterator[tuple[Source, Fit]]:
+        """Yield the responses one by one, but correlated ones together."""
+        for observation, part in self._observations:
+            apart = part.correlation is None
+            yield from self._split(observation, part) if apart else [self._of(observation, part)]
+
+    def _split(self, observation: Observation, part: Part) -> Iterator[tuple[Source, Fit]]:
+        for r, columns in enumerate(observation.responses):
+            headers = columns if part.layout.classes is None else part.layout.columns
+            own = part.response(r, names=(", ".join(columns),), columns=headers, vector=True)
+            yield self._of(observation.part(r), own)
+
+    def _of(self, observation: Observation, part: Part) -> tuple[Source, Fit]:
+        source = Source(self.model, observation, self.recipes, self.outcomes)
+        return source, Fit((part,), self.selection, source)
 
     def _table(self, data: Any) -> Table:
         return model_table(data, self.model, self.names)

@@ -56,7 +56,7 @@ class NewRows:
         source: Source | None,
         X: Any,
         offset: Any,
-        constants: Constants,
+        constants: Any,
         gaps: bool = False,
     ) -> NewRows:
         """Check new data. An offset or constants that are given replace a model's own.
@@ -81,7 +81,7 @@ class NewRows:
             )
         q, m, n = len(layout.names), layout.width, values.shape[1]
         eta = (part.coef[1:].T @ values + part.coef[0, :, None]).reshape(q, m, n)
-        complete = ~np.isnan(values).any(axis=0)
+        complete = np.logical_and.reduce(~np.isnan(values))
         if offset is not None:
             if gaps:
                 offset = per_row(offset, "offset", n)
@@ -93,7 +93,7 @@ class NewRows:
     def linear_predictor(self) -> Floats:
         """Return η, once it is known to be inside the domain."""
         if self.part.family.declaration.root.domain:
-            self._each(distribution.mean)
+            self._each(distribution.require_inside)
         return self._as_table(self.eta)
 
     def mean(self) -> Floats:
@@ -102,7 +102,12 @@ class NewRows:
 
     def sample(self, rng: np.random.Generator) -> Any:
         """Return a draw of each response."""
-        draws, classes = self._each(distribution.sample, rng), self.part.layout.classes
+        part, classes = self.part, self.part.layout.classes
+        if part.correlation is not None:
+            shape = np.zeros(len(self.eta)), part.correlation, len(self.complete)
+            noise = rng.multivariate_normal(*shape) * np.sqrt(part.constants["variance"])
+            return self.mean() + self._as_table(noise.T[:, None])
+        draws = self._each(distribution.sample, rng)
         return self._as_table(draws) if classes is None else classes[draws[0].argmax(axis=0)]
 
     def survival(self, times: Any) -> Floats:
@@ -110,10 +115,12 @@ class NewRows:
         at, n = np.ravel(np.asarray(times, np.float64)), self.values.shape[1]
         if np.ndim(times) > 1 or not at.size or np.isnan(at).any():
             raise DataError("times must be a number, or a list of one or more numbers")
-        declaration = self.part.family.declaration
+        declaration, baselines = self.part.family.declaration, self.part.baselines
         curves = [
-            [distribution.survival(declaration, np.full((1, n), t), eta, constants) for t in at]
-            for eta, constants in zip(self.eta, self.constants, strict=True)
+            quantiles.baseline_tails(baselines[r], at[:, None], eta)[2]
+            if baselines
+            else [distribution.survival(declaration, np.full((1, n), t), eta, given) for t in at]
+            for r, (eta, given) in enumerate(zip(self.eta, self.constants, strict=True))
         ]
         return np.transpose(curves[0] if len(curves) == 1 else curves)
 
@@ -149,6 +156,7 @@ class NewRows:
             raise DataError("no row has all its inputs and a response")
         enters = np.ones((self.part.layout.width, 1), bool)
         block = Block(seen.likelihood.kernel, seen.y, seen.offset, seen.constants, (), enters, each)
+        block.correlation = self.part.correlation
         sums = block.sums(row_losses(block, self.eta.take(rows, axis=2)))
         return -float((sums / block.totals).sum())
 
@@ -162,7 +170,11 @@ class NewRows:
                 for values in (y, self.eta[r], self.constants[r], seen.constants[r])
             )
             censored = seen.likelihood is not seen.family and given[-1] == 0
-            values = quantiles.residuals(seen.family.declaration, y, censored, eta, constants, rng)
+            if baselines := self.part.baselines:
+                tails = quantiles.baseline_tails(baselines[r], y, eta)
+            else:
+                tails = quantiles.tails(seen.family.declaration, y, eta, constants, rng)
+            values = quantiles.residuals(tails, censored, rng)
             found.append(np.full((len(values), len(known)), np.nan))
             found[-1][:, known] = values
         return self._as_table(found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from l20dsl.data.responses import Layout
@@ -71,6 +72,8 @@ class Part:
     parameters: int  # the free ones, constants included
     troubles: dict[str, Names]  # the responses that are "separated", "at_boundary" or "stalled"
     fills: Floats | None  # (s,), what stands for a missing cell of each column, if anything does
+    correlation: Floats | None  # (q, q), of the responses' residuals, if that was estimated
+    baselines: tuple[Floats, ...]  # under a partial likelihood: times over cumulative hazards
     deferred: Deferred[Uncertainty]
 
     @property
@@ -90,6 +93,14 @@ class Part:
         components = [named.get(a, a + 1) for a in range(layout.width)]
         return tuple(f"{name}[{component}]" for name in layout.names for component in components)
 
+    @cached_property
+    def law(self) -> Family:
+        """The family, with its levels if it is ordered."""
+        if not self.family.declaration.ordered:
+            return self.family
+        cuts = self.constants.keys() - self.family.declaration.constant_names
+        return self.family.with_levels(len(cuts) + 1)
+
     @property
     def estimated(self) -> list[str]:
         """The names of the constants that the fit estimated."""
@@ -97,8 +108,8 @@ class Part:
 
     @property
     def quasi(self) -> bool:
-        """Whether the family has no density, so that `logliks` has no scale of its own."""
-        return not self.family.declaration.has_density
+        """Whether `logliks` has no scale of its own."""
+        return not (self.family.declaration.has_density or self.family.declaration.partial)
 
     @property
     def loglik(self) -> float:
@@ -120,6 +131,7 @@ class Part:
         name, m, q = self.layout.names[r], self.layout.width, len(self.layout.names)
         own, outputs = slice(r, r + 1), slice(r * m, (r + 1) * m)
         shared = len({*self.estimated} & {*self.family.declaration.shared})
+        pairs = 0 if self.correlation is None else q * (q - 1) // 2
         return replace(
             self,
             layout=replace(self.layout, **layout),
@@ -127,9 +139,11 @@ class Part:
             constants={key: values[own] for key, values in self.constants.items()},
             logliks=self.logliks[own],
             sizes=self.sizes[own],
-            parameters=(self.parameters - shared) // q + shared,
+            parameters=(self.parameters - shared - pairs) // q + shared,
             troubles={
                 kind: layout["names"] for kind, names in self.troubles.items() if name in names
             },
+            correlation=None,
+            baselines=self.baselines[own],
             deferred=Deferred(lambda: self.uncertainty.response(r, outputs)),
         )

@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import scipy
 
 from l20dsl import distribution
-from l20dsl.dtypes import Bools, Floats
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
 _DRAWS = 400  # for a y of several columns, which has no cdf
 _INTERVAL_DRAWS = 2000
+_SIDES: Any = "left", "right"
 _STEP = 1e-3  # of a standard error, for a derivative
 _FARTHEST = 7.0  # normal score, past which a probability rounds to 1
 
 
-def residuals(
-    declaration: Declaration,
-    y: Floats,
-    censored: Bools,
-    eta: Floats,
-    constants: Floats,
-    rng: np.random.Generator,
-) -> Floats:
-    """Return Φ⁻¹(u), with u uniform between P(Y < y) and P(Y ≤ y), or past that if `censored`.
-
-    Classes give one row. Where y has several columns, each is placed among simulated draws.
-    """
-    below, at, above = _tails(declaration, y, eta, constants, rng)
-    u = rng.random(y[:1].shape if below.ndim == 1 else below.shape)
+def residuals(tails: Sequence[Floats], censored: Any, rng: np.random.Generator) -> Floats:
+    """Return Φ⁻¹(u), with u uniform between P(Y < y) and P(Y ≤ y), or past that if `censored`."""
+    below, at, above = np.atleast_2d(*tails)
+    u = rng.random(below.shape)
     lower = np.where(censored, below + at + u * above, below + u * at)
     upper = np.where(censored, (1 - u) * above, above + (1 - u) * at)
     return np.sign(upper - lower) * scipy.special.ndtri(np.minimum(lower, upper).clip(min=1e-300))
+
+
+def baseline_tails(baseline: Floats, y: Any, eta: Floats) -> tuple[Floats, ...]:
+    """`tails` under proportional hazards, with this cumulative hazard at η = 0."""
+    times, hazards = baseline[0], np.append(0, baseline[1])
+    before, after = (hazards[times.searchsorted(y, side)] * np.exp(eta) for side in _SIDES)
+    return -np.expm1(-before), np.exp(-before) - np.exp(-after), np.exp(-after)
 
 
 def interval(
@@ -71,19 +72,19 @@ def interval(
     return np.array(limits)
 
 
-def _tails(
+def tails(
     declaration: Declaration, y: Floats, eta: Floats, constants: Floats, rng: np.random.Generator
 ) -> tuple[Floats, ...]:
-    """Return P(Y < y), P(Y = y) and P(Y > y)."""
+    """Return P(Y < y), P(Y = y) and P(Y > y).
+
+    Classes give one row. Where y has several columns, each is placed among simulated draws.
+    """
     if declaration.supports[0].kind == "classes":
         mass, side = distribution.mean(declaration, eta, constants), np.arange(len(y))[:, None]
         side = np.sign(side - y.argmax(axis=0))
         return tuple((mass * (side == sign)).sum(axis=0) for sign in (-1, 0, 1))
     if len(y) == 1:
-        up_to = distribution.cdf(declaration, y, eta, constants)
-        at = np.exp(distribution.logpdf(declaration, y, eta, constants))
-        at *= declaration.supports[0].discrete
-        return up_to - at, at, 1 - up_to
+        return distribution.tails(declaration, y, eta, constants)
     below, above = np.zeros_like(y), np.zeros_like(y)
     for _ in range(_DRAWS):
         draw = distribution.sample(declaration, eta, constants, rng)

@@ -23,7 +23,7 @@ from l20dsl.engine.glm.coefficients import WEAK_RIDGE, Columns, descend
 from l20dsl.engine.glm.information import Information, information
 from l20dsl.engine.problem import Block, Estimate
 from l20dsl.language.declaration import Declaration
-from l20dsl.results.leverage import corrected_scores
+from l20dsl.results.leverage import corrected_scores, coupled_scores
 
 _SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding
 _VANISHED = 0.02  # of the curvature that the weak prior leaves, in a direction that diverges
@@ -79,7 +79,8 @@ class Fitted:
 
     def sandwiches(self) -> Iterator[Sandwich]:
         """Yield each response's errors. Shared constants cost one more pass over the responses."""
-        responses, pulls, covariance = range(self.block.q), 0.0, 0.0
+        responses, pulls, covariance = range(self.block.q), np.zeros(()), np.zeros(())
+        quasi = not (self.declaration.has_density or self.block.coupled)
         if any(constant.shared for constant in self.block.unknown):
             scores = observed = expected = np.zeros(())
             for own in map(self._own, responses):
@@ -93,8 +94,8 @@ class Fitted:
             if own.observed.response.size:
                 influence += pulls @ own.observed.response.T
                 model = model + own.expected.response @ covariance @ own.expected.response.T
-            scale = own.dispersion if not self.declaration.has_density else 1.0
-            spread = np.fmax(own.dispersion, 1) if self.declaration.has_density else scale
+            scale = own.dispersion if quasi else 1.0
+            spread = scale if quasi else np.fmax(own.dispersion, 1)
             missed = bread @ own.missed @ bread * spread if own.missed.any() else own.missed
             flat, counts = own.observed.flat, self._counts(r)
             # All units have about the same leverage on a constant.
@@ -117,6 +118,8 @@ class Fitted:
         observed = self._inverse(block, estimate, at, reference)
         expected = observed if fisher is at else self._inverse(block, estimate, fisher, reference)
 
+        if block.coupled:
+            return _Own(observed, expected, *coupled_scores(A, at, self.sampling), np.nan)
         scores, missed = corrected_scores(A, observed.held, at, self.sampling)
         return _Own(observed, expected, scores, missed, self._dispersion(block, fisher))
 
@@ -137,7 +140,7 @@ class Fitted:
         other = information(moved, estimate, 0, self.columns.A, observed=False)
         with np.errstate(all="ignore"):
             g, other_g = at.score[0], other.score[0]
-            mixed = (at.mixed * other_g - other.mixed * g) / (other_g - g)
+            mixed: Floats = (at.mixed * other_g - other.mixed * g) / (other_g - g)
         return at._replace(mixed=np.where(np.isfinite(mixed), mixed, at.mixed))
 
     def _counts(self, r: int) -> Floats:
@@ -149,7 +152,7 @@ class Fitted:
         return 1.0 * (np.bincount(clusters, present) > 0)
 
     def _hessian(self, block: Block, at: Information) -> Floats:
-        A, intercept = self.columns
+        A, intercept, _ = self.columns
         H, ridge = at.summed(block.weights[0], A), self.ridge * (np.arange(len(A)) >= intercept)
         np.einsum("ii->i", H)[: block.m * len(A)] += np.tile(ridge, block.m)
         return np.where(np.isfinite(H), H, 0)
@@ -164,8 +167,10 @@ class Fitted:
         """
         H, s = self._hessian(block, at), len(self.columns.A)
         size = block.m * s
-        ended = np.zeros(len(H), bool)
-        ended[size:] = estimate.edge[0] & (H.diagonal()[size:] < _ENDED)
+        ended = np.append(
+            on_limits(estimate.coef, self.columns.limits) & block.entering(s),
+            H.diagonal()[size:] <= _ENDED * estimate.edge[0],
+        )
         shared = np.array([False] * size + [constant.shared for constant in block.unknown], bool)
         enters = np.append(block.entering(s), np.ones(len(block.unknown), bool))
         axes, flat = _axes(H, enters & ~shared & ~ended, reference)
@@ -196,6 +201,13 @@ class Fitted:
             pearson = np.trace(inverse @ (score * weights) @ score.T)
         residual = (weights.sum() - len(self.columns.A)) * (m - len(block.null_space))
         return pearson / residual if residual > 0 else np.nan
+
+
+def on_limits(coef: Floats, limits: Floats | None) -> Bools:
+    """Return which standardised coefficients, (q, m, s), a bound holds."""
+    if limits is None:
+        return np.zeros(coef.shape, bool)
+    return (coef <= limits[0]) | (coef >= limits[1])
 
 
 def _axes(H: Floats, free: Bools, reference: Floats | None) -> tuple[Floats, Bools]:

@@ -18,8 +18,8 @@ _OUTPUTS_ACROSS = 4
 _MOST_LISTED = 8
 _MOST_IN_FULL = 50  # responses of one family
 _TROUBLES = {
-    "separated": "no finite maximiser exists for {}; a weak prior holds the coefficients that "
-    "diverge, and they have no standard errors",
+    "separated": "no finite maximiser exists for {}; a weak prior (sd 2.5 on standardised "
+    "columns) holds the coefficients that diverge, and they have no standard errors",
     "at_boundary": "the maximiser for {} lies on the edge of the domain or of a constant's range",
     "stalled": "the fit of {} did not converge",
 }
@@ -74,7 +74,9 @@ def listed(names: Sequence[str], between: str) -> str:
 
 def loglik_label(parts: Sequence[Part]) -> str:
     """Return what the fit's `loglik` is."""
-    return "quasi-loglik" if any(part.quasi for part in parts) else "loglik"
+    if any(part.quasi for part in parts):
+        return "quasi-loglik"
+    return "partial loglik" if any(part.baselines for part in parts) else "loglik"
 
 
 def describe(part: Part) -> str:
@@ -126,6 +128,7 @@ def estimates(part: Part, style: Style, across: int = _OUTPUTS_ACROSS) -> list[C
     """Return the tables of one family's coefficients and constants, each with its header."""
     values, errors = part.coef, part.uncertainty.stderr
     shown = (values != 0) | (errors != 0)
+    shown[0] &= not part.baselines
     if style.exponentiate:
         with np.errstate(over="ignore"):
             values = np.exp(values)

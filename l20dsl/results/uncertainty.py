@@ -42,7 +42,7 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool) -> Uncertainty:
     count = block.m * (1 + len(units.places))
 
     def like_coef(errors: Floats) -> Floats:
-        return np.hstack(errors[:, :count].reshape(block.q, -1, block.m))
+        return np.hstack([*errors[:, :count].reshape(block.q, -1, block.m)])
 
     probe = np.cos(np.arange(A.shape[1]))
     given = np.delete(block.constants, [constant.place for constant in block.unknown], axis=1)
@@ -69,29 +69,35 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
     square of each one's variance: 3·(Σδ²)²/Σδ⁴ − 2. That is about the number of units where they
     all count alike, and 1 where one outweighs the rest.
     """
-    block, (A, intercept) = fitted.block, fitted.columns
-    m, s = block.m, len(A)
+    block, (A, intercept, _) = fitted.block, fitted.columns
+    m, s, cuts = block.m, len(A), len(fitted.declaration.cuts)
+    origin = units.centre, m, cuts
     places = np.add.outer(np.append(0, units.places), s * np.arange(m)).ravel()
     places = np.append(places, m * s + np.arange(len(block.unknown)))
     factors = np.append(np.append(intercept, 1 / units.spread).repeat(m), _slopes(fitted, r))
 
     def at_centre(values: Floats) -> Floats:
         padded = values if len(values) else np.zeros((1, values.shape[1]))
-        return padded.take(places, axis=0, mode="clip") * factors[:, None]
+        moved = padded.take(places, axis=0, mode="clip") * factors[:, None]
+        if cuts:  # the engine holds the first at 0, and has an intercept instead
+            moved = np.insert(moved, len(moved) - cuts + 1, 0, axis=0)
+            moved[-cuts:], moved[0] = moved[-cuts:] - moved[0], 0
+        return moved
 
     def variances(matrix: Floats) -> Floats:
-        return np.abs(at_zero(at_zero(matrix, units.centre, m).T, units.centre, m).diagonal())
+        return np.abs(at_zero(at_zero(matrix, *origin).T, *origin).diagonal())
 
     influence, counts = at_centre(found.influence.T), found.counts
     missed, model = (at_centre(at_centre(matrix).T) for matrix in (found.missed, found.model))
-    squares = np.square(at_zero(influence, units.centre, m))
+    squares = np.square(at_zero(influence, *origin))
     variance = squares @ counts + variances(missed)
     lost = ~np.isfinite(variance) | (counts.sum() <= 1)
-    lost[m:] |= factors[m:] == 0
+    lost[m:] |= variance[m:] + variances(model)[m:] == 0
+    lost[0] |= block.coupled
     if found.flat.size:
         flat = at_centre(found.flat)
-        uncancelled = at_zero(np.abs(flat), -np.abs(units.centre), m)
-        lost |= (np.abs(at_zero(flat, units.centre, m)) > NEGLIGIBLE * uncancelled).any(axis=1)
+        uncancelled = at_zero(np.abs(flat), np.abs(units.centre) * (1 if cuts else -1), m, cuts)
+        lost |= (np.abs(at_zero(flat, *origin)) > NEGLIGIBLE * uncancelled).any(axis=1)
     most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
     with np.errstate(all="ignore"):
         freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2

@@ -16,21 +16,22 @@ import numpy as np
 
 from l20dsl.data.responses import Layout
 from l20dsl.data.tables import Names
-from l20dsl.dtypes import Ints
+from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Answer, Estimate, Penalty, Solution, Subset
+from l20dsl.engine.problem import Answer, Block, Estimate, Penalty, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
-from l20dsl.results.part import Part, Uncertainty
-from l20dsl.results.sandwich import Fitted
+from l20dsl.results.part import Part
+from l20dsl.results.sandwich import Fitted, on_limits
 from l20dsl.results.selection import RunnerUp, Selection
 from l20dsl.results.uncertainty import Units, uncertainty
+from l20dsl.selection.options import SHRINKING
 from l20dsl.selection.regression import Regression
 
 _RUNNERS_UP = 5
@@ -72,74 +73,83 @@ class Reporter:
             gap=answer.gap,
             stopped=answer.stopped,
             history=answer.history,
-            notes=regression.notes | answer.notes,
+            notes=regression.notes | answer.notes | _shrinkage(problem.blocks),
             drop_one=Deferred(
                 None if answer.shrunken else partial(_drop_one, search, solution),
                 (np.nan,) * len(chosen),
             ),
             runners_up=Deferred(
                 None
-                if solver == "l21"
+                if solver in SHRINKING
                 else partial(_runners_up, search, solution, regression.group_names),
                 (),
             ),
             step=answer.step,
         )
-        columns, working = problem.columns(solution.support), self.working.detached()
-        parts = (self._part(b, answer, columns, working) for b in range(len(problem.blocks)))
+        working = self.working.detached()
+        parts = (self._part(b, answer, working) for b in range(len(problem.blocks)))
         return (Fit(tuple(parts), selection),)
 
-    def _part(self, b: int, answer: Answer, columns: Ints, working: WorkingSet) -> Part:
+    def _part(self, b: int, answer: Answer, working: WorkingSet) -> Part:
         problem, regression, layout = working.problem, self.regression, self.layouts[b]
         block, estimate = problem.blocks[b], answer.solution.estimates[b]
-        (q, m, s), predictors, family = (
-            estimate.coef.shape,
-            problem.predictors,
-            regression.observed[b].family,
-        )
-        entering, order = block.entering(s), columns.argsort()
-        order = order[entering.any(axis=0)[order + problem.intercept]]
-        support, fills = columns[order], regression.fills
+        (q, m, s), predictors = estimate.coef.shape, problem.predictors
+        responses, columns = regression.observed[b], problem.columns(answer.solution.support)
+        declaration, order = responses.likelihood.declaration, columns.argsort()
+        order = order[np.logical_or.reduce(block.entering(s))[order + problem.intercept]]
+        support, penalty = columns[order], self.search.refitter.penalty
         slopes, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
-        free = entering.sum() - len(block.null_space) * block.sliding(s).sum()
-        constants = estimate.fitted_constants(block)[:, :, 0].T
-        units = Units(
-            order + problem.intercept, predictors.centre[support], predictors.scale[support]
-        )
-        fitted = partial(
-            Fitted,
-            family.declaration,
-            block,
-            estimate,
-            regression.sampling.in_use,
-            regression.ridge,
-        )
+        values = estimate.fitted_constants(block)[:, :, 0].T
+        constants = {
+            name: values[place] - intercept if name in declaration.cuts else values[place]
+            for place, name in enumerate(declaration.constant_names)
+            if name not in layout.per_row and (name != "event" or not layout.event)
+        }
+        limits = None if penalty.bounds is None else penalty.limits(problem, columns)
+        own = partial(_columns, working, answer.solution.support, limits)
+        fitted = partial(Fitted, declaration, block, estimate, regression.sampling.in_use)
+        places = order + problem.intercept
+        units = Units(places, predictors.centre[support], predictors.scale[support])
         return Part(
-            family=family,
+            family=responses.family,
             layout=layout,
             names=regression.names,
             p=predictors.p,
             support=support,
-            coef=np.vstack((intercept, slopes)),
-            constants={
-                name: constants[place]
-                for place, name in enumerate(family.declaration.constant_names)
-                if name not in layout.per_row
-            },
+            coef=np.vstack((0 * intercept if declaration.cuts else intercept, slopes)),
+            constants=constants,
             logliks=estimate.logliks,
             sizes=block.totals,
-            parameters=int(q * free) + sum(1 if c.shared else q for c in block.unknown),
+            parameters=_parameters(block, estimate, limits),
             troubles=_troubles(estimate, layout),
-            fills=None if fills is None else fills[support],
-            deferred=Deferred(partial(_uncertainty, fitted, working, answer, units)),
+            fills=None if regression.fills is None else regression.fills[support],
+            correlation=estimate.correlation if block.correlated else None,
+            baselines=_baselines(block, estimate, own().A) if block.coupled else (),
+            deferred=Deferred(
+                lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken)
+            ),
         )
 
 
-def _uncertainty(
-    fitted: Callable[[Columns], Fitted], working: WorkingSet, answer: Answer, units: Units
-) -> Uncertainty:
-    columns = Columns(working.matrix(answer.solution.support), working.problem.intercept)
-    return uncertainty(fitted(columns), units, answer.shrunken)
+def _columns(working: WorkingSet, support: Subset, limits: Floats | None) -> Columns:
+    return Columns(working.matrix(support), working.problem.intercept, limits)
+
+
+def _parameters(block: Block, estimate: Estimate, limits: Floats | None) -> int:
+    """Count the coefficients that can change the likelihood, and the estimated constants."""
+    q, _, s = estimate.coef.shape
+    count = (block.entering(s) & ~on_limits(estimate.coef, limits)).sum()
+    count -= q * len(block.null_space) * block.sliding(s).sum()
+    for constant in block.unknown:
+        count += 1 if constant.shared else np.isfinite(block.constants[:, constant.place, 0]).sum()
+    return int(count) + block.correlated * q * (q - 1) // 2
+
+
+def _baselines(block: Block, estimate: Estimate, A: Floats) -> tuple[Floats, ...]:
+    from l20dsl.compiler.partial import baseline
+
+    etas = block.etas(estimate.coef, A)[:, 0]
+    return tuple(map(np.array, map(baseline, block.y, block.constants, etas)))
 
 
 def _drop_one(search: Callable[[], Swap], solution: Solution) -> tuple[float, ...]:
@@ -162,6 +172,12 @@ def _runners_up(
         )
         for other in own.runners_up(solution, _RUNNERS_UP)
     )
+
+
+def _shrinkage(blocks: Iterable[Block]) -> dict[str, str]:
+    share = max(block.shrinkage for block in blocks)
+    note = f"the correlations are shrunk by {share:.0%}, as there are few rows for each response"
+    return {"covariance": note} if share else {}
 
 
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
@@ -192,7 +208,8 @@ def warn(fits: Iterable[Fit]) -> None:
     if separated:
         _warn(
             f"the likelihood of {', '.join(separated)} has no finite maximiser (separation), "
-            "so a weak prior holds the coefficients that diverge, and they have no standard errors",
+            "so a weak prior (sd 2.5 on standardised columns) holds the coefficients that "
+            "diverge, and they have no standard errors",
             SeparationWarning,
         )
     if reasons:

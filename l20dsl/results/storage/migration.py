@@ -21,5 +21,6 @@ def from_version_1(record: Entry) -> None:
     )
     record.value.update(fills=None)
     for part in record["fits"].each():
-        part.value.update(sizes=[n] * len(part["logliks"].of(list)), fills=None, inference=None)
+        sizes = [n] * len(part["logliks"].of(list))
+        part.value.update(sizes=sizes, fills=None, correlation=None, baselines=[], inference=None)
         part["responses"].of(dict).update(event=False, missing="error")

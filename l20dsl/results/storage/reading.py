@@ -74,6 +74,8 @@ def read_part(entry: Entry, family: Family, names: tuple[str, ...] | None, p: in
         entry["dispersion"].array(q),
         entry["inference"].optional(lambda known: _read_inference(known, q, m, s, estimated)),
     )
+    partial = q * family.declaration.partial
+    entry["baselines"].require(len(entry["baselines"].each()) == partial, f"a list of {partial}")
     intercept = entry["intercept"].array(q * m, finite=True)
     return Part(
         family=family,
@@ -88,6 +90,8 @@ def read_part(entry: Entry, family: Family, names: tuple[str, ...] | None, p: in
         parameters=entry["parameters"].count(),
         troubles={kind: e.texts() for kind, e in entry["troubles"].only(_TROUBLES).pairs()},
         fills=entry["fills"].optional(lambda fills: fills.array(s, finite=True)),
+        correlation=entry["correlation"].optional(lambda matrix: matrix.array(q, q, finite=True)),
+        baselines=tuple(map(_read_baseline, entry["baselines"].each())),
         deferred=Deferred(None, uncertainty),
     )
 
@@ -128,6 +132,12 @@ def _read_inference(entry: Entry, q: int, m: int, s: int, estimated: int) -> Inf
         column_checksums=entry["column_checksums"].array(s),
         response_checksums=entry["response_checksums"].array(q, 2),
     )
+
+
+def _read_baseline(entry: Entry) -> Floats:
+    steps = entry.array(2, len(entry.each()[0].each()) if entry.of(list) else 0, finite=True)
+    entry.require((np.diff(steps, prepend=0) >= 0).all(), "ascending")
+    return steps
 
 
 def _read_symmetric(entry: Entry, size: int) -> Floats:

@@ -79,7 +79,7 @@ def _part_record(part: Part) -> dict[str, Any]:
         "support": part.support,
         "rows": part.coef[1:],
         "intercept": part.coef[0],
-        **{name: getattr(part, name) for name in (*same, "fills")},
+        **{name: getattr(part, name) for name in (*same, "fills", "correlation", "baselines")},
         "quasi": part.quasi,
         **vars(errors),
         "inference": errors.inference and _inference_record(errors.inference),
