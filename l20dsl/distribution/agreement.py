@@ -56,8 +56,8 @@ def check_mean(trial: Trial) -> None:
     declared = FamilyFunction(declaration, "mean")(probes.theta, probes.constants)
     values, errors = zip(*(by_cubature(probes.rows([i])) for i in range(probes.n)), strict=True)
     found, kinds = np.column_stack(values), np.array([[s.kind] for s in probes.supports])
-    if kinds[0, 0] == "sphere":
-        found, declared = (x / np.linalg.norm(x, axis=0) for x in (found, declared))
+    if kinds[0, 0] in ("sphere", "tallies"):
+        found, declared = (x / probes.supports[0].size(x) for x in (found, declared))
     gap = np.abs(np.where(kinds == "circle", 2 * np.sin((declared - found) / 2), declared - found))
     total, error = _totals(probes)
     whole = np.abs(probes.level() + total) + error < _TOLERANCE  # so no mode or atom was left out

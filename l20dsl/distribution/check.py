@@ -28,6 +28,7 @@ from l20dsl.language.givens import Given
 
 _PROBES = 24
 _VALUES_OF_Y = 32
+_TOTAL = 5  # of a row of tallies
 _CHORDS = (1.0, 2.0**-10)
 _ROUNDING = 1e-25
 
@@ -49,7 +50,7 @@ def check(declaration: Declaration, given: Mapping[str, Given] | None = None) ->
     for j in range(max(len(tried), 2 * any_length)):
         constants = tried[j % len(tried)]
         probes = interior(root, 2 + j % 2 if any_length else root.width, constants, _PROBES, rng)
-        trial = Trial(root, probes.eta, constants)
+        trial = Trial(root, probes.eta, constants).with_total(_TOTAL)
         if not trial.n:
             conditions = " and ".join(root.domain) or "the formulas are defined"
             raise trial.error(f"domain: no {root.theta_names[0]} was found where {conditions}")
@@ -75,7 +76,7 @@ def _check_statistics(trial: Trial, rng: np.random.Generator) -> None:
     y = cubature.typical(trial.rows([0]), _VALUES_OF_Y, rng)
     for point in y.T if declaration.h else ():
         try:
-            h = at_y(declaration, point.tolist(), constants[:, 0].tolist())(formulas(declaration).h)
+            h = at_y(declaration, point.tolist(), _numbers(trial))(formulas(declaration).h)
             faulty = upper(h) < 0
         except Undefined as undefined:
             faulty = undefined.certain
@@ -121,14 +122,17 @@ def _check_convexity(trial: Trial) -> None:
                 )
 
 
+def _numbers(trial: Trial) -> list[float]:
+    return trial.constants[: len(trial.declaration.constants), 0].tolist()
+
+
 def _in_domain(trial: Trial, theta: Sequence[float]) -> bool:
-    constants = trial.constants[:, 0].tolist()
-    return bool(Curvature(trial.declaration, constants).in_domain(theta))
+    return bool(Curvature(trial.declaration, _numbers(trial)).in_domain(theta))
 
 
 def _phi(trial: Trial, theta: Sequence[Any]) -> Interval:
     """Enclose φ at a point, where it must be defined. The whole line means "cannot tell"."""
-    at = at_theta(trial.declaration, theta, trial.constants[:, 0].tolist())
+    at = at_theta(trial.declaration, theta, _numbers(trial))
     try:
         return at(formulas(trial.declaration).phi)
     except Undefined as undefined:

@@ -82,6 +82,8 @@ def count_nodes(member: Member) -> float:
     """Return about how many points a rule takes in the largest row, which may be inf."""
     if member.supports[0].kind == "classes":
         return len(member.supports)
+    if member.supports[0].kind == "tallies":
+        return sum((total + 1) ** (len(member.supports) - 1) for total in set(member.totals()))
     sizes = [axis.size for axis in _axes(member)]
     long = sum(size > _SHORT for size in sizes)
     each = _NODES[long][1] if long in _NODES else math.inf
@@ -92,10 +94,21 @@ def _states(member: Member, most: int = MAX_NODES) -> Floats | None:
     """Return all the values that any row can take, (columns, k), if there are at most so many."""
     if member.supports[0].kind == "classes":
         return np.eye(len(member.supports))
+    if member.supports[0].kind == "tallies":
+        return _compositions(member) if count_nodes(member) <= most else None
     axes = _axes(member)
     if math.prod(axis.size for axis in axes) > most:
         return None
     return _grid([np.arange(axis.lo, axis.hi + 1) for axis in axes])
+
+
+def _compositions(member: Member) -> Floats:
+    parts = []
+    for total in np.unique(member.totals()):
+        first = _grid([np.arange(total + 1)] * (len(member.supports) - 1))
+        y = np.vstack([first, total - first.sum(axis=0)])
+        parts.append(y[:, y[-1] >= 0])
+    return np.hstack(parts)
 
 
 def listed(root: Member, most: int = MAX_NODES) -> tuple[Floats, Iterator[Floats]] | None:
@@ -118,6 +131,8 @@ def listed(root: Member, most: int = MAX_NODES) -> tuple[Floats, Iterator[Floats
             if support.constants:
                 lo, hi = part.limits(support)
                 logs[(x < lo[:, None]) | (x > hi[:, None])] = -np.inf
+        if root.supports[0].kind == "tallies":
+            logs[part.totals()[:, None] != y.sum(axis=0)] = -np.inf
         mass = np.exp(logs - logs.max(axis=1, keepdims=True))
         return mass / mass.sum(axis=1, keepdims=True)
 
@@ -127,7 +142,7 @@ def listed(root: Member, most: int = MAX_NODES) -> tuple[Floats, Iterator[Floats
 
 def typical(member: Member, count: int, rng: np.random.Generator) -> Floats:
     """Return values of ordinary size in the support, (columns, about count)."""
-    if (y := _states(member, count)) is not None:
+    if (y := _states(member, max(count, _SHORT))) is not None:
         return y
     axes = (replace(axis, start=-2.0, stop=2.0) for axis in _axes(member))
     return _columns(member, np.array([rng.permutation(a.nodes(count, 0)[0]) for a in axes]))[0]

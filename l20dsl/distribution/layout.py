@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
+from l20dsl.language.parser import tree
+from l20dsl.language.supports import Support, counts
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,18 @@ def lay_out(
     eta: ArrayLike,
     y: ArrayLike | None = None,
 ) -> Points:
-    """Broadcast η, y and the constants' `values`. All but a scalar family end in a vector axis."""
+    """Broadcast η, y and the constants' `values`. All but a scalar family end in a vector axis.
+
+    On `tallies`, a value named "total" becomes one more row of the constants, the last.
+    """
     points, stacked = _predictors(declaration, _floats(eta, "theta or eta"))
     responses = (
         np.empty(0) if y is None else _responses(declaration, _floats(y, "y"), points, stacked)
     )
-    constants = constant_values(declaration, values)
+    values, totals = dict(values), []
+    if declaration.supports[0].kind == "tallies" and "total" in values:
+        totals = [_inside(values.pop("total"), "total", counts)]
+    constants = constant_values(declaration, values) + totals
     shapes = [points.shape[:-1], responses.shape[:-1], *(c.shape for c in constants)]
     try:
         batch = np.broadcast_shapes(*shapes)
@@ -86,13 +95,22 @@ def constant_values(declaration: Declaration, values: Mapping[str, object]) -> l
             raise DeclarationError(
                 f"{declaration.name} needs a value for {name} here; fix it with .given({name}=...)"
             )
-        array = _floats(values[name], name)
-        if not (inside := support.contains(array)).all():
-            raise DataError(
-                f"{name} = {array.flat[inside.argmin()]:g} is outside {support.describe()}"
-            )
-        result.append(array)
+        result.append(_inside(values[name], name, support))
     return result
+
+
+def completed_for_mean(declaration: Declaration, values: Mapping[str, object]) -> dict[str, object]:
+    """Give any value to the missing constants that a declared mean does not depend on."""
+    if not declaration.mean:
+        return dict(values)
+    texts = (*declaration.mean, *(declaration.theta or ()), *declaration.domain)
+    texts += (*declaration.T, declaration.phi or "0") if declaration.link else ()
+    used = {
+        node.id for text in texts for node in ast.walk(tree(text)) if isinstance(node, ast.Name)
+    }
+    return {name: span.middle for name, span in declaration.constants if name not in used} | {
+        **values
+    }
 
 
 def constant_settings(
@@ -125,6 +143,13 @@ def box(
     if not ((least <= most) & (least < np.inf) & (most > -np.inf)).all():
         raise DataError(f"a box needs lo <= hi, but lo = {least} and hi = {most}")
     return tuple(sides)
+
+
+def _inside(value: object, name: str, support: Support) -> Floats:
+    array = _floats(value, name)
+    if not (inside := support.contains(array)).all():
+        raise DataError(f"{name} = {array.flat[inside.argmin()]:g} is outside {support.describe()}")
+    return array
 
 
 def _floats(value: object, name: str) -> Floats:

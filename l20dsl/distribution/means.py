@@ -21,7 +21,7 @@ _DOUBT = 0.01  # a product rule with a larger error gives no mean
 
 
 def mean(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
-    """Return E[y], (columns, n): probabilities for classes, a direction on a circle or sphere.
+    """Return E[y], (columns, n): shares for classes and tallies, and a direction for angles.
 
     It is the declared formula, or an exponential family's shortcut, or else a sum or integral.
     A mean that does not exist is ±inf if one tail is too heavy, and NaN if both are.
@@ -58,7 +58,7 @@ def _in_closed_form(root: Member) -> Floats | None:
     declaration = root.declaration
     if declaration.mean:
         result = FamilyFunction(declaration, "mean")(root.theta, root.constants)
-    elif not declaration.exponential:
+    elif not declaration.exponential or root.supports[0].kind == "tallies":
         return None
     elif (multiples := _multiples_of_y(root)) is not None:
         result = _from_gradient(root, multiples)
@@ -72,7 +72,7 @@ def _in_closed_form(root: Member) -> Floats | None:
 
 
 def _numerically(member: Member) -> Floats:
-    declaration, root = member.declaration, member.root
+    declaration, root = member.declaration, member.root.with_total(1)  # so a mean is the shares
     if declaration.root.loss and is_line(declaration) and (centre := root.centre()) is not None:
         return centre
     if declaration.has_density and is_line(declaration):

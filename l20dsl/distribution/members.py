@@ -63,9 +63,9 @@ class Member:
 
     @property
     def named(self) -> dict[str, Floats]:
-        """The constants by name, each (n,)."""
+        """The constants by name, each (n,). On `tallies` they may end with each row's "total"."""
         each = np.broadcast_to(self.constants, (len(self.constants), self.n))
-        return dict(zip(self.declaration.constant_names, each, strict=True))
+        return dict(zip((*self.declaration.constant_names, "total"), each, strict=False))
 
     @cached_property
     def theta(self) -> Floats:
@@ -73,6 +73,24 @@ class Member:
         root = self.root
         theta = Cumulant(root.declaration).theta(root.eta, root.constants)
         return np.clip(theta, -_LARGEST, _LARGEST)
+
+    def totals(self) -> Floats:
+        """Return each row's total on `tallies`, which must have been passed."""
+        if "total" not in self.named:
+            raise DataError(
+                f"{self.declaration.name} is conditional on each row's total, so this needs "
+                'constants={"total": ...}'
+            )
+        return self.named["total"]
+
+    def with_total(self, total: Any) -> Self:
+        """Return the member with these totals, if it is on `tallies`."""
+        if self.supports[0].kind != "tallies":
+            return self
+        rows = np.broadcast_arrays(
+            *self.constants[: len(self.declaration.constants)], np.atleast_1d(total)
+        )
+        return replace(self, constants=np.vstack(rows, dtype=np.float64))
 
     def rows(self, chosen: Any) -> Self:
         """Return some of the rows."""

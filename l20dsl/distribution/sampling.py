@@ -23,6 +23,8 @@ def sample(
     result, root = np.empty((len(member.supports), member.n)), member.root
     if not member.n:
         return result
+    if member.supports[0].kind == "tallies":
+        member.totals()
     with np.errstate(all="ignore"):
         most = _FEW_VALUES if line else cubature.MAX_NODES
         if member.is_root and root.declaration.sampler is not None:

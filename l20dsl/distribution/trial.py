@@ -32,7 +32,7 @@ class Trial(Member):
         parameters = self.declaration.theta_names
         if name == "theta" and self.declaration.parameters:
             pairs = list(zip(parameters, point.reshape(len(parameters), -1), strict=True))
-        pairs += zip(self.declaration.constant_names, self.constants, strict=True)
+        pairs += ((label, values[:1]) for label, values in self.named.items())
         return ", ".join(f"{label} = {show(value)}" for label, value in pairs)
 
     def advice(self, condition: str | None = None) -> str:

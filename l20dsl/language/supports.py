@@ -15,7 +15,7 @@ from l20dsl.errors import DeclarationError
 
 inf = math.inf
 
-Kind = Literal["interval", "integers", "circle", "simplex", "sphere", "classes"]
+Kind = Literal["interval", "integers", "tallies", "circle", "simplex", "sphere", "classes"]
 
 _CLOSED = {
     "neither": (False, False),
@@ -58,7 +58,7 @@ class Support:
     @property
     def discrete(self) -> bool:
         """Whether densities are taken with respect to counting measure."""
-        return self.kind in ("integers", "classes")
+        return self.kind in ("integers", "tallies", "classes")
 
     @property
     def bounded(self) -> bool:
@@ -74,6 +74,13 @@ class Support:
     def constants(self) -> tuple[str, ...]:
         """The names of the constants that set a bound."""
         return tuple(end for end in self.ends if isinstance(end, str))
+
+    @property
+    def middle(self) -> float:
+        """The middle of the range, or 1 from its only finite end, or else 0."""
+        ends = [x for x in (self.lo + 1, self.hi - 1) if math.isfinite(x)]
+        value = sum(ends) / max(len(ends), 1)
+        return value // 1 if self.discrete else value
 
     def limits(self, constants: Mapping[str, Any]) -> tuple[Any, Any]:
         """Return both bounds, with a constant's value or array of values in place of its name."""
@@ -181,6 +188,7 @@ reals = interval(-inf, inf)
 positive = interval(0, inf)
 counts = integers(0, inf)
 binary = integers(0, 1)
+tallies = Support("tallies", (0.0, inf), (True, False))
 circle = Support("circle", (-math.pi, math.pi), (True, True))
 simplex = Support("simplex", (0.0, 1.0), (False, True))
 sphere = Support("sphere", (-1.0, 1.0), (True, True))
@@ -191,6 +199,7 @@ _NAMED = {
     positive: ("positive", "above 0"),
     counts: ("counts", "0, 1, 2, …"),
     binary: ("binary", "0 or 1"),
+    tallies: ("tallies", "rows of counts, given their total"),
     circle: ("circle", "angles in radians"),
     simplex: ("simplex", "positive shares that sum to 1"),
     sphere: ("sphere", "rows of length 1"),

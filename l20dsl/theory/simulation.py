@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from l20dsl.language.combinators import Inflated
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.selection.options import whole_number
 
+_LEVELS = 4
+_TOTAL = 20
 _SHIFTS = (0, *(sign * size for size in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64) for sign in (1, -1)))
 
 
@@ -64,10 +66,18 @@ def simulate(
         signal: the norm of each true row.
         intercept: by default 0, or the first of 1, −1, 2, −2, … that puts η well inside the domain.
         constants: true values of those that the family leaves to be estimated. By default each
-            is the middle of its range, which for a positive one is 1.
+            is the middle of its range, which for a positive one is 1. An ordered family has 4
+            levels, or one more than the cuts given here, and a row of tallies a "total" of 20.
         seed: for numpy's generator. The truth does not depend on n.
     """
+    constants = dict(constants or {})
+    if family.declaration.ordered and not family.declaration.cuts:
+        family = family.with_levels(len(constants) + 1 if constants else _LEVELS)
+    if family.declaration.correlated:
+        family = Family._of(replace(family.declaration, correlated=False), {})
     declaration, rng = family.declaration, np.random.default_rng(seed)
+    tallied = declaration.supports[0].kind == "tallies"
+    totals = {"total": constants.pop("total", _TOTAL)} if tallied else None
     n, p, k = whole_number("n", n, 1), whole_number("p", p, 1), whole_number("k", k, 0)
     q = whole_number(
         "q",
@@ -83,7 +93,7 @@ def simulate(
     if not 0 < signal < math.inf:
         raise ValueError(f"signal must be a positive number, not {signal!r}")
     middles = {name: x for name, x in _middles(declaration).items() if name not in family.fixed}
-    truth = family.given(**{**middles, **(constants or {})})
+    truth = family.given(**{**middles, **constants})
 
     q, m = (1, q) if declaration.shape is Shape.ANY_LENGTH else (q, declaration.width)
     support, rows = np.sort(rng.choice(p, k, replace=False)), rng.standard_normal((k, q, m))
@@ -97,7 +107,7 @@ def simulate(
     X = np.ascontiguousarray(columns.T)
     eta = X[:, support] @ coef[support]
     shift = true_intercept(_inside(truth, eta) if intercept is None else intercept, q * m)
-    return Draw(X, truth.sample(eta + shift, rng), coef, shift, support, truth)
+    return Draw(X, truth.sample(eta + shift, rng, constants=totals), coef, shift, support, truth)
 
 
 def true_intercept(intercept: ArrayLike, d: int) -> Floats:
@@ -109,14 +119,14 @@ def true_intercept(intercept: ArrayLike, d: int) -> Floats:
 
 
 def _middles(declaration: Declaration) -> dict[str, float]:
-    """Return the middle of each estimated constant's range, or 1 from its only finite end."""
-    result = {}
-    for name, span in declaration.constants:
-        ends = [x for x in (span.lo + 1, span.hi - 1) if math.isfinite(x)]
-        result[name] = sum(ends) / max(len(ends), 1)
+    """Return an ordinary value of each constant that a fit would estimate."""
+    result = {name: span.middle for name, span in declaration.constants}
     for step in declaration.combinators:
         if isinstance(step, Inflated):  # together they must leave some mass
             result |= {c: 1 / (1 + len(step.points)) for c in step.constants if c in result}
+    # Ordered levels are about equally likely at η = 0.
+    cuts = enumerate(declaration.cuts, 1)
+    result |= {name: math.log(j / (len(declaration.cuts) + 1 - j)) for j, name in cuts}
     return {name: x for name, x in result.items() if name not in declaration.required}
 
 

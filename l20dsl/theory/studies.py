@@ -124,7 +124,11 @@ def _replicate(
         false, missed = len(support) - found, len(draw.support) - found
         comparable = coef.shape == draw.coef.shape  # another family may have a wider η
         error = float(np.linalg.norm(coef - draw.coef)) if comparable else np.nan
-        risk = hellinger_risk(fit, draw.X, draw.eta, family=draw.family, offset=offset)
+        tallied = family.declaration.supports[0].kind == "tallies"
+        totals = {"total": draw.Y.sum(axis=1)} if tallied else None
+        risk = hellinger_risk(
+            fit, draw.X, draw.eta, family=draw.family, offset=offset, constants=totals
+        )
         measures = float(false == missed == 0), false, missed, error, risk, seconds
         rows.append(
             {**setting, "method": label, "rep": rep}
