@@ -47,7 +47,7 @@ WEAK: dict[str, Callable[[Generator], Case]] = {
 }
 
 
-def discoveries(draw: Callable[[Generator], Case], seeds: range) -> str:
+def discoveries(draw: Callable[[Generator], Case], seeds: range) -> tuple[float, ...]:
     """Return the mean share of false rows, and the true rows found with `fdr` and by default."""
     counts = []
     for seed in seeds:
@@ -55,7 +55,7 @@ def discoveries(draw: Callable[[Generator], Case], seeds: range) -> str:
         fit = partial(l20.fit, case.X, case.Y, getattr(families, case.family))
         chosen, default = (np.isin(fit(**o).support, case.support) for o in ({"fdr": 0.1}, {}))
         counts.append(((~chosen).sum() / max(len(chosen), 1), chosen.sum(), default.sum()))
-    return "{:6.1%} false; {:4.1f} true rows, to the default's {:4.1f}".format(*np.mean(counts, 0))
+    return tuple(np.mean(counts, axis=0))
 
 
 def _wide(family: str, effect: float, options: dict, seed: int) -> tuple[Case, np.ndarray]:
@@ -89,7 +89,7 @@ SELECTED: dict[str, Callable[[int], tuple[Case, np.ndarray]]] = {
 }
 
 
-def coverage(draw: Callable[[int], tuple[Case, np.ndarray]], seeds: range) -> str:
+def coverage(draw: Callable[[int], tuple[Case, np.ndarray]], seeds: range) -> tuple[float, ...]:
     """Return how often the selected rows' intervals hold their targets, and their median width."""
     covered, widths = [], []
     for seed in seeds:
@@ -103,12 +103,17 @@ def coverage(draw: Callable[[int], tuple[Case, np.ndarray]], seeds: range) -> st
             if np.isfinite(truth[j]).all():
                 covered += ((ends[0] <= truth[j]) & (truth[j] <= ends[1])).tolist()
                 widths += (ends[1] - ends[0]).tolist()
-    return f"{np.mean(covered):6.1%} of {len(covered)}; median width {np.median(widths):.3g}"
+    return np.mean(covered), len(covered), np.median(widths)
 
+
+PARTS = {
+    "fdr": (WEAK, discoveries, "{:6.1%} false; {:4.1f} true rows, to the default's {:4.1f}"),
+    "coverage": (SELECTED, coverage, "{:6.1%} of {}; median width {:.3g}"),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=["fdr", "coverage"])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--first", type=int, default=100)
     parser.add_argument("--only", default="")
@@ -116,6 +121,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", l20.SeparationWarning)
     seeds = range(given.first, given.first + given.draws)
     for part in given.parts:
-        problems, measure = (WEAK, discoveries) if part == "fdr" else (SELECTED, coverage)
+        problems, measure, text = PARTS[part]
         for name in (name for name in problems if given.only in name):
-            print(f"{name:36}", measure(problems[name], seeds), flush=True)
+            print(f"{name:40}", text.format(*measure(problems[name], seeds)), flush=True)

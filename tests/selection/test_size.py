@@ -1,7 +1,9 @@
 """The default size."""
 
+import messy
 import numpy as np
 import pytest
+import size
 import tables
 import workloads
 from problems import FAMILIES, draw, least_squares
@@ -9,7 +11,8 @@ from scipy import stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.selection.size.tails import quadratic_form_quantile
+from l20dsl.selection.size import entry
+from l20dsl.selection.size.tails import Sample, quadratic_form_quantile, resampled_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 
@@ -26,6 +29,112 @@ def test_quantile_of_unequal_weights_matches_simulation():
     draws = np.random.default_rng(0).chisquare(1, (400_000, 4)) @ weights
     quantile = quadratic_form_quantile(weights, 1, stats.norm.isf(0.01))
     assert quantile == pytest.approx(np.quantile(draws, 0.99), rel=0.02)
+
+
+@pytest.mark.parametrize("tail", [1e-2, 1e-5])
+def test_resampled_score_of_a_rare_column_is_the_gamma_tail(tail):
+    residuals = stats.expon.ppf((np.arange(200_000) + 0.5) / 200_000)
+    part = Sample(np.array([1.0, 0.0]), np.array([8.0, 392.0])), Sample(residuals, np.ones(200_000))
+    score = resampled_score([part], stats.gamma.isf(tail, 8) - 8)
+    assert score == pytest.approx(stats.norm.isf(tail), abs=0.03)
+
+
+def test_resampled_score_of_two_parts_matches_simulation():
+    rng = np.random.default_rng(0)
+    pairs = [
+        (rng.lognormal(size=n), rng.gamma(2, size=300) * unit) for n, unit in ((20, 1), (5, 3))
+    ]
+    sums = sum(rng.choice(e - e.mean(), (200_000, len(c))) @ c for c, e in pairs)
+    parts = [tuple(Sample(x, np.ones(len(x))) for x in pair) for pair in pairs]
+    score = resampled_score(parts, np.quantile(sums, 0.998))
+    assert score == pytest.approx(stats.norm.isf(0.002), abs=0.08)
+
+
+PROBLEMS = messy.SIZE | {
+    name: size.VARIANTS[name]
+    for name in (
+        "skewed, normal, six rows",
+        "groups of rare columns",
+        "three outlying rows",
+        "15 clusters",
+        "40 unequal clusters",
+    )
+}
+
+
+@pytest.mark.filterwarnings("ignore::l20dsl.ConvergenceWarning")
+@pytest.mark.parametrize("signal", [False, True])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_messy_problems_get_exactly_their_true_rows(name, signal):
+    assert size.rate(PROBLEMS[name], signal, range(100, 110)) >= 0.8
+
+
+@pytest.mark.parametrize("name", ["nhanes2", "epil"])
+def test_surveys_and_visits_select_no_noise(name):
+    tables.location(name)
+    (problem,) = (problem for label, problem in size.tables().items() if label.startswith(name))
+    assert size.rate(problem, False, range(100, 110)) >= 0.9
+
+
+def margins(X, Y, family, monkeypatch, **options):
+    """Return every margin that the tests of a default fit find, and its support."""
+    found = []
+    with monkeypatch.context() as patch:
+        for name in "tail_margin", "sandwich_margin", "clipped_margin":
+            original = getattr(entry._Residuals, name)
+
+            def record(*arguments, method=original):
+                found.append(method(*arguments))
+                return found[-1]
+
+            patch.setattr(entry._Residuals, name, record)
+        support = l20.fit(X, Y, family, **options).support.tolist()
+    return found, support
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_tests_see_repeats_as_rows_and_weights_without_scale(family, clustered, monkeypatch):
+    rng = np.random.default_rng(1)
+    X, weights = rng.lognormal(size=(150, 20)), rng.lognormal(0, 0.5, 150)
+    Y = rng.poisson(np.sqrt(X[:, :2] * rng.gamma(3, size=(150, 1))))
+    repeats, clusters = rng.integers(4, size=150), np.arange(150) // 3
+    rows, family = np.arange(150).repeat(repeats), getattr(families, family)
+    given = {"weights": weights} | ({"clusters": clusters} if clustered else {})
+    counted, support = margins(X, Y, family, monkeypatch, repeats=repeats, **given)
+    given = {name: values[rows] for name, values in given.items()} | {
+        "weights": 1e3 * weights[rows]
+    }
+    repeated, same = margins(X[rows], Y[rows], family, monkeypatch, **given)
+    assert support == same
+    assert len(counted) > 2
+    np.testing.assert_allclose(counted, repeated, rtol=1e-4)
+
+
+def test_near_normal_columns_are_not_tested_one_by_one(monkeypatch):
+    problem = workloads.draw("gaussian", 500, 300, 3, 10, 0.5, 0.6, seed=0)
+    found, support = margins(problem.X, problem.Y, families.gaussian, monkeypatch)
+    assert (found, support) == ([], problem.support.tolist())
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_responses_with_their_own_gaps_share_their_rows(rows):
+    def exact(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, 500))
+        Y = 0.5 * X[:, :rows].sum(axis=1, keepdims=True) + rng.normal(size=(300, 4))
+        Y[rng.random(Y.shape) < [0, 0.5, 0.95, 0.95]] = np.nan
+        return l20.fit(X, Y, families.gaussian, missing="drop").support.tolist() == [0, 1][:rows]
+
+    assert sum(map(exact, range(30))) >= 26
+
+
+def test_a_quasi_likelihood_has_one_size_in_any_units():
+    family = l20.Family("quasi-Gaussian", support=l20.reals, T="y", phi="theta**2/2")
+    for seed in range(10):
+        problem = workloads.draw("gaussian", 60, 200, 1, 4, 0.5, 0.7, seed)
+        sizes = {l20.fit(problem.X, unit * problem.Y, family).k for unit in (1e-4, 1, 1e4)}
+        assert len(sizes) == 1
 
 
 def test_recovers_the_true_rows_of_the_workloads():

@@ -26,7 +26,7 @@ def unambiguous(search: Swap, fit: Solution, dispersion: float, share: float) ->
 def _doubt(search: Swap, fit: Solution, group: int, dispersion: float) -> float:
     """Return the chance that a rival belongs in a group's place, by their likelihood ratios.
 
-    A rival with more columns is charged as AIC would. An exact copy is the same thing, and no rival.
+    A rival with more columns is charged as AIC would. An exact copy is no rival.
     """
     problem, groups = search.problem, search.problem.groups
     columns = search.working.matrix((group,))[problem.fixed :]
