@@ -1,6 +1,6 @@
 """The public `Family`: a declaration, and all that can be worked out from it.
 
-Each stage is imported when it is first needed, so declaring a family does not load sympy.
+What needs sympy is imported on first use, so declaring a family does not load it.
 """
 
 from __future__ import annotations
@@ -14,8 +14,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl import distribution
+from l20dsl.compiler.functions import Cumulant
+from l20dsl.compiler.kernel import CompiledKernel
+from l20dsl.distribution.layout import Points, box, constant_settings, lay_out
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
-from l20dsl.language import givens, records
+from l20dsl.language import combining, givens, records
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.declaring import declare
 from l20dsl.language.model import Conditional
@@ -25,11 +30,7 @@ from l20dsl.progress import progress
 
 if TYPE_CHECKING:
     from l20dsl.compiler.bounds.hessian import Bound
-    from l20dsl.compiler.functions import Cumulant
-    from l20dsl.compiler.kernel import CompiledKernel
     from l20dsl.compiler.symbolic.derivatives import Derivatives
-    from l20dsl.distribution.layout import Layout
-    from l20dsl.dtypes import Floats
 
 Constants = Mapping[str, ArrayLike] | None
 
@@ -141,14 +142,14 @@ class Family:
 
     def modelling(self, constant: str) -> Family:
         """Make a constant one more component of η, the last, with the link of its range."""
-        declaration = self.declaration.modelling(constant)
+        declaration = combining.modelling(self.declaration, constant)
         if constant in self.fixed:
             raise DeclarationError(f"{constant} is fixed by given, so it cannot be modelled")
         return self._of(declaration, self.fixed)
 
     def sharing(self, constant: str) -> Family:
         """Estimate one value of a constant for all the responses."""
-        declaration = self.declaration.sharing(constant)
+        declaration = combining.sharing(self.declaration, constant)
         if constant in self.fixed:
             raise DeclarationError(f"{constant} is fixed by given, so it has no estimate to share")
         return self._of(declaration, self.fixed)
@@ -158,22 +159,22 @@ class Family:
 
         A bound is a number, or the name of a new constant, which can then differ by row.
         """
-        return self._of(self.declaration.truncated(lo, hi), self.fixed)
+        return self._of(combining.truncated(self.declaration, lo, hi), self.fixed)
 
     def censored(self, lo: float | str | None = None, hi: float | str | None = None) -> Family:
         """Return the family in which a value at or past a limit is only known to lie there.
 
         A limit is a number, or the name of a new constant, which can then differ by row.
         """
-        return self._of(self.declaration.censored(lo, hi), self.fixed)
+        return self._of(combining.censored(self.declaration, lo, hi), self.fixed)
 
     def inflated(self, *points: float) -> Family:
         """Give a point extra mass, the constant `inflation`; several have `inflation1`, …."""
-        return self._of(self.declaration.inflated(*points), self.fixed)
+        return self._of(combining.inflated(self.declaration, *points), self.fixed)
 
     def hurdle(self) -> Family:
         """Make y 0 with probability `inflation`, and otherwise a draw that is not 0."""
-        return self._of(self.declaration.hurdle(), self.fixed)
+        return self._of(combining.hurdle(self.declaration), self.fixed)
 
     def ordered(self, levels: int | None = None) -> Family:
         """From a yes-or-no family with P(1) = F(η), make one with P(y ≤ j) = F(cutⱼ₊₁ − η).
@@ -188,7 +189,7 @@ class Family:
 
     def correlated(self) -> Family:
         """Estimate the covariance of normal responses, which are otherwise independent."""
-        return self._of(self.declaration.with_correlation(), {}).given(**self.fixed)
+        return self._of(combining.with_correlation(self.declaration), {}).given(**self.fixed)
 
     def with_event(self) -> Family:
         """Right-censor each row in which the new constant `event` is 0. `event=` does this."""
@@ -209,21 +210,19 @@ class Family:
         return Conditional.of(family, predictors, {places[name]: p for name, p in named.items()})
 
     def check(self) -> None:
-        """Raise a `DeclarationError` unless φ is convex and is the log-normaliser of h and T.
+        """Raise a `DeclarationError` unless the density has total 1, and any φ is convex.
 
         First use does this by itself.
         """
         from l20dsl.distribution.check import check
 
-        check(self.declaration, self._numbers)
+        check(self.declaration, self.fixed)
 
     @cached_property
     def kernel(self) -> CompiledKernel:
         """The compiled likelihood, which is checked when it is first compiled."""
-        from l20dsl.distribution.likelihood import checked_kernel
-
         with progress(f"deriving {self.name}"):
-            return checked_kernel(self.declaration, self._numbers)
+            return distribution.checked_kernel(self.declaration, self.fixed)
 
     @property
     def source(self) -> str:
@@ -240,40 +239,35 @@ class Family:
 
     def phi(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return the log-normaliser φ(θ), which is inf outside the domain."""
-        at = self._lay_out(constants, theta)
-        return at.numbers(self._cumulant.phi(at.eta, at.constants))
+        cumulant, at = self._at_theta(theta, constants)
+        return at.numbers(cumulant.phi(at.eta, at.constants))
 
     def grad(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return ∇φ(θ) = E[T], in the shape of θ."""
-        at = self._lay_out(constants, theta)
-        return at.vectors(self._cumulant.grad(at.eta, at.constants), squeeze=self._is_scalar)
+        cumulant, at = self._at_theta(theta, constants)
+        return at.vectors(cumulant.grad(at.eta, at.constants), squeeze=self._is_scalar)
 
     def hessian(self, theta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return ∇²φ(θ) = Cov T: a number for each θ of a scalar family, otherwise a matrix."""
-        at = self._lay_out(constants, theta)
-        values = self._cumulant.hessian(at.eta, at.constants)
+        cumulant, at = self._at_theta(theta, constants)
+        values = cumulant.hessian(at.eta, at.constants)
         return at.numbers(values) if self._is_scalar else at.matrices(values)
 
     def logpdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return log p(y | η), −inf outside the support. A class is an index or a one-hot row."""
-        from l20dsl.distribution import logpdf
-
-        at = self._lay_out(constants, eta, y)
-        return at.numbers(logpdf(self.declaration, at.y, at.eta, at.constants))
+        declaration, at = self._lay_out(constants, eta, y)
+        return at.numbers(distribution.logpdf(declaration, at.y, at.eta, at.constants))
 
     def cdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return P(Y ≤ y | η), where the support is one-dimensional."""
-        from l20dsl.distribution import cdf
-
-        at = self._lay_out(constants, eta, y)
-        return at.numbers(cdf(self.declaration, at.y, at.eta, at.constants))
+        declaration, at = self._lay_out(constants, eta, y)
+        return at.numbers(distribution.cdf(declaration, at.y, at.eta, at.constants))
 
     def mean(self, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return E[y | η]: probabilities for classes, and the mean direction on the circle."""
-        from l20dsl.distribution import mean
-
-        at = self._lay_out(constants, eta)
-        return at.vectors(mean(self.declaration, at.eta, at.constants), squeeze=self._is_univariate)
+        declaration, at = self._lay_out(constants, eta)
+        means = distribution.mean(declaration, at.eta, at.constants)
+        return at.vectors(means, squeeze=declaration.shape is not Shape.ANY_LENGTH)
 
     def sample(
         self,
@@ -283,11 +277,16 @@ class Family:
         constants: Constants = None,
     ) -> Floats:
         """Return one draw for each η, in the shape of the mean. Classes come as one-hot rows."""
-        from l20dsl.distribution import sample
+        declaration, at = self._lay_out(constants, eta)
+        draws = distribution.sample(declaration, at.eta, at.constants, np.random.default_rng(seed))
+        return at.vectors(draws, squeeze=declaration.shape is not Shape.ANY_LENGTH)
 
-        at = self._lay_out(constants, eta)
-        draws = sample(self.declaration, at.eta, at.constants, np.random.default_rng(seed))
-        return at.vectors(draws, squeeze=self._is_univariate)
+    def sized(self, *, columns: int | None = None, width: int | None = None) -> Family:
+        """Return the family for this many columns of y, or components of η.
+
+        That is the family itself, unless a subclass writes its formulas once the length is known.
+        """
+        return self
 
     def hessian_bound(self, lo: ArrayLike | None = None, hi: ArrayLike | None = None) -> Bound:
         """Prove a bound on λmax(∇²φ) over the domain, or over its part where lo ≤ θ ≤ hi.
@@ -296,7 +295,6 @@ class Family:
         length from `lo` and `hi`. If they are single numbers, the bound holds for every length.
         """
         from l20dsl.compiler.bounds.hessian import hessian_bound
-        from l20dsl.distribution.layout import box, constant_settings
 
         self.declaration.require_exponential("bound on the Hessian of phi")
         settings = constant_settings(self.declaration, self.fixed)
@@ -339,30 +337,24 @@ class Family:
     def _is_scalar(self) -> bool:
         return self.declaration.shape is Shape.SCALAR
 
-    @property
-    def _is_univariate(self) -> bool:
-        return self.declaration.shape is not Shape.ANY_LENGTH
-
-    @property
-    def _numbers(self) -> dict[str, float]:
-        """A numeric value of each fixed constant that has one."""
-        numeric = ((name, value) for name, value in self._given if not isinstance(value, str))
-        return {name: float(np.ravel(value)[0]) for name, value in numeric}
-
-    @property
-    def _cumulant(self) -> Cumulant:
-        from l20dsl.compiler.registry import cumulant_for
-
-        self.declaration.require_exponential("phi")
-        return cumulant_for(self.declaration)
-
     def _require_check(self) -> None:
-        """Check the family once. A kernel in the disk cache stands for a check that passed."""
         self.kernel  # noqa: B018
 
-    def _lay_out(self, constants: Constants, eta: ArrayLike, y: ArrayLike | None = None) -> Layout:
-        from l20dsl.distribution.layout import lay_out
+    def _at_theta(self, theta: ArrayLike, constants: Constants) -> tuple[Cumulant, Points]:
+        self.declaration.require_exponential("phi")
+        natural, points = self._lay_out(constants, theta, natural=True)
+        return Cumulant(natural), points
 
-        layout = lay_out(self.declaration, {**self.fixed, **(constants or {})}, eta, y)
-        self._require_check()
-        return layout
+    def _lay_out(
+        self,
+        constants: Constants,
+        eta: ArrayLike,
+        y: ArrayLike | None = None,
+        natural: bool = False,
+    ) -> tuple[Declaration, Points]:
+        """Broadcast the arguments, of which `eta` is θ if `natural`."""
+        shape = np.shape(np.array(eta, object) if isinstance(eta, list | tuple) else eta)
+        family = self.sized(width=shape[-1] if shape else 1)
+        family._require_check()
+        declaration = family.declaration.with_link("canonical") if natural else family.declaration
+        return declaration, lay_out(declaration, {**self.fixed, **(constants or {})}, eta, y)

@@ -1,4 +1,4 @@
-"""A family's φ, its derivatives, its link and its probabilities, as functions of arrays.
+"""A family's φ, its derivatives, its link and its declared formulas, as functions of arrays.
 
 Each takes θ, η or y with the n observations last, and the constants as (c, n) or (c, 1).
 """
@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +19,8 @@ from l20dsl.language.combinators import Modelling
 from l20dsl.language.declaration import Declaration, Shape
 
 # These are only ever added to other terms of a log-density, so their relative error is moot.
-_ADDITIVE: dict[str, Any] = {"absolute": 1e-12, "accept_infinite": True}
+_ADDITIVE = {"absolute": 1e-12, "accept_infinite": True}
 _TOLERANCES: dict[str, dict] = {"T": _ADDITIVE, "log_h": _ADDITIVE, "phi": {"outside": np.inf}}
-_PROBABILITIES = ("log_density", "log_cdf", "log_survival")
-_OF_ETA = ("theta", "modelled", *_PROBABILITIES)
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,9 @@ class FamilyFunction:
 
     def __call__(self, x: ArrayLike, constants: ArrayLike) -> Floats:
         """Evaluate at each observation."""
-        inputs = _inputs(self.declaration, x=x, constants=constants)
+        inputs = {"x": np.asarray(x, np.float64), "constants": np.asarray(constants, np.float64)}
+        if not self.declaration.constants:
+            del inputs["constants"]
         program = _program(self.declaration, self.which)
         value = evaluate_checked(program, inputs, **_TOLERANCES.get(self.which, {}))
         return value[0] if self.which in ("phi", "log_h") else value
@@ -73,21 +72,6 @@ class Cumulant:
         return FamilyFunction(self.declaration, "theta")(eta, constants)
 
 
-def log_density(declaration: Declaration, y: Floats, eta: Floats, constants: Floats) -> Floats:
-    """Return log p(y | η), (n,), for y in the support. At an atom it is the log of the mass."""
-    return _probability(declaration, "log_density", y, eta, constants)
-
-
-def log_cdf(declaration: Declaration, y: Floats, eta: Floats, constants: Floats) -> Floats:
-    """Return log P(Y ≤ y | η), (n,), at any finite y, for a family on a line."""
-    return np.minimum(_probability(declaration, "log_cdf", y, eta, constants), 0.0)
-
-
-def log_survival(declaration: Declaration, y: Floats, eta: Floats, constants: Floats) -> Floats:
-    """Return log P(Y > y | η), (n,), at any finite y, for a family on a line."""
-    return np.minimum(_probability(declaration, "log_survival", y, eta, constants), 0.0)
-
-
 def unmodelled(declaration: Declaration, eta: Floats, constants: Floats) -> tuple[Floats, Floats]:
     """Return the η and the constants of the base under a `Modelling` combinator."""
     base, step = declaration.base, declaration.combinator
@@ -99,29 +83,14 @@ def unmodelled(declaration: Declaration, eta: Floats, constants: Floats) -> tupl
     return eta[:-1], np.insert(each, place, value, axis=0)
 
 
-def _probability(
-    declaration: Declaration, which: str, y: Floats, eta: Floats, constants: Floats
-) -> Floats:
-    inputs = _inputs(declaration, eta=eta, y=np.atleast_2d(y), constants=constants)
-    return evaluate_checked(_program(declaration, which), inputs, outside=-np.inf, **_ADDITIVE)[0]
-
-
-def _inputs(declaration: Declaration, **arrays: ArrayLike) -> dict[str, Floats]:
-    if not declaration.constants:
-        del arrays["constants"]
-    return {name: np.asarray(array, np.float64) for name, array in arrays.items()}
-
-
 @lru_cache(maxsize=1024)
 def _program(declaration: Declaration, which: str) -> Program:
     def derive() -> Program:
         from l20dsl.compiler.translation import Translator, within_limits
 
-        translator = Translator(declaration)
-        work = translator.probability if which in _PROBABILITIES else translator.function
-        return within_limits(declaration, lambda: work(which))
+        return within_limits(declaration, lambda: Translator(declaration).function(which))
 
-    unlinked = declaration if which in _OF_ETA else declaration.with_link("canonical")
+    unlinked = declaration if which in ("theta", "modelled") else declaration.with_link("canonical")
     if unlinked != declaration:
         return _program(unlinked, which)
     return cache.remembered(f"{declaration.key}.{which}", derive)

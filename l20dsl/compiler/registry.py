@@ -3,35 +3,23 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from typing import Literal
 
-from l20dsl import cache
 from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.compiler.kernel import CompiledKernel, planned
 from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.language.declaration import Declaration
 
 _kernels: dict[str, CompiledKernel] = {}
-_accepted: set[str] = set()
 _lock = threading.RLock()
 
 
-def kernel_for(
-    declaration: Declaration, *, on_first_compile: Callable[[], None] | None = None
-) -> CompiledKernel | PartialLikelihood:
-    """Return a family's fitting kernel.
-
-    `on_first_compile` is called unless it has returned before for this declaration, in any process
-    that shares the cache. If it raises, nothing is recorded.
-    """
+def kernel_for(declaration: Declaration) -> CompiledKernel | PartialLikelihood:
+    """Return a family's fitting kernel, unchecked."""
     if declaration.partial:
         return PartialLikelihood()
     key = declaration.key
     with _lock:
-        if on_first_compile is not None and key not in _accepted:
-            cache.remembered(f"{key}.accepted", on_first_compile)
-            _accepted.add(key)
         if key not in _kernels:
             _kernels[key] = CompiledKernel(declaration, planned(declaration))
     if declaration.correlated and _kernels[key].dispersion is None:

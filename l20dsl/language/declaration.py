@@ -5,35 +5,30 @@ from __future__ import annotations
 import enum
 import hashlib
 import keyword
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import (
     Bound,
     Bounded,
-    Censored,
     Combinator,
     Event,
-    Hurdle,
-    Inflated,
     Modelling,
     Ordered,
-    Truncated,
-    number,
 )
-from l20dsl.language.supports import Support, binary, inf
+from l20dsl.language.ranges import linked
+from l20dsl.language.supports import Support, binary
 
 LINKS = ("canonical", "identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog")
 
 MAX_COMBINATORS = 16
-"""The most combinators on one family, and the most points that one of them inflates."""
+"""The most combinators on one family."""
 MAX_LEVELS = 64
 """The most levels of an ordered response."""
 
@@ -203,9 +198,9 @@ class Declaration:
         if self.base:
             step, ranges = self.combinator, dict(self.base.constants)
             added = [step.constant] if isinstance(step, Modelling) else []
-            return ", ".join([self.base.link_text, *(_linked(c, ranges[c]) for c in added)])
+            return ", ".join([self.base.link_text, *(linked(c, ranges[c]) for c in added)])
         if self.parameters:
-            return ", ".join(_linked(*parameter) for parameter in self.parameters)
+            return ", ".join(linked(*parameter) for parameter in self.parameters)
         return f"theta = {', '.join(self.theta)}" if self.theta else self.link or "canonical"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -229,7 +224,7 @@ class Declaration:
         if not isinstance(link, str) or link not in LINKS:
             raise DeclarationError(f"unknown link {link!r}; choose from {', '.join(LINKS)}")
         if self.base and self.combinator:
-            return replace(self.base.with_link(link)._under(self.combinator), shared=self.shared)
+            return replace(self.base.with_link(link).under(self.combinator), shared=self.shared)
         if link == "canonical":
             return replace(self, theta=None, link=None, width=len(self.T)) if self.T else self
         if self.partial:
@@ -242,53 +237,11 @@ class Declaration:
             )
         return replace(self, theta=None, link=link)
 
-    def sharing(self, constant: str) -> Declaration:
-        """Return this declaration with one estimate of a constant for all the responses."""
-        self._require_estimated(constant, "shared")
-        if self.correlated:
-            raise self.not_gaussian()
-        shared = (name for name in self.constant_names if name in (*self.shared, constant))
-        return replace(self, shared=tuple(shared))
-
-    def modelling(self, constant: str) -> Declaration:
-        """Return this declaration with a constant as the last component of η."""
-        self._require_estimated(constant, "modelled")
-        if constant in self.shared:
-            raise DeclarationError(f"{constant} is shared, so it cannot be modelled")
-        if self.shape is Shape.ANY_LENGTH:
-            raise DeclarationError(
-                f"{self.name} has a component of eta for each column, so {constant} cannot be one "
-                "more; declare the family on a tuple of supports"
-            )
-        return self._under(Modelling(constant))
-
-    def truncated(self, lo: object = None, hi: object = None) -> Declaration:
-        """Return this declaration given that lo ≤ y ≤ hi."""
-        return self._under(Truncated.between(lo, hi))
-
-    def censored(self, lo: object = None, hi: object = None) -> Declaration:
-        """Return this declaration with y known only to lie at or past a limit, where it does."""
-        return self._under(Censored.between(lo, hi))
-
-    def inflated(self, *points: object) -> Declaration:
-        """Return this declaration with extra mass at some points."""
-        places = tuple(number(point, "inflated") for point in points)
-        distinct = len(set(filter(math.isfinite, places)))
-        if not 0 < len(places) == distinct <= MAX_COMBINATORS:
-            raise DeclarationError(
-                f"inflated takes 1 to {MAX_COMBINATORS} different finite points, as in inflated(0)"
-            )
-        return self._under(Inflated(places, self._inflations(len(places))))
-
-    def hurdle(self) -> Declaration:
-        """Return this declaration with a probability of its own for y = 0."""
-        return self._under(Hurdle(*self._inflations(1)))
-
     def with_event(self) -> Declaration:
         """Return this declaration right-censored in each row where the constant `event` is 0."""
         if "event" in self.constant_names:
             raise DeclarationError(f"{self.name} has a constant called event already")
-        return self._under(Event())
+        return self.under(Event())
 
     def with_levels(self, levels: object) -> Declaration:
         """Return the ordered family on a yes-or-no one. None leaves the levels to the data."""
@@ -296,14 +249,7 @@ class Declaration:
             raise DeclarationError(
                 f"an ordered response has from 2 to {MAX_LEVELS} levels, not {levels!r:.60}"
             )
-        return (self.root if self.ordered else self)._under(Ordered(int(levels or 0)))  # type: ignore[call-overload]
-
-    def with_correlation(self) -> Declaration:
-        """Return this declaration with an estimated correlation among its responses."""
-        if self.base or self.shape is not Shape.SCALAR or len(self.constants) != 1 or self.required:
-            raise self.not_gaussian()
-        name = f"multivariate_{self.name.removeprefix('multivariate_')}"
-        return replace(self, name=name, correlated=True)
+        return (self.root if self.ordered else self).under(Ordered(int(levels or 0)))  # type: ignore[call-overload]
 
     def not_gaussian(self) -> DeclarationError:
         """Return the error for a family whose responses cannot be correlated."""
@@ -311,12 +257,6 @@ class Declaration:
             f"{self.name}: correlated responses must be normal, with the mean as eta and a "
             "variance that is estimated for each"
         )
-
-    def _require_estimated(self, constant: object, wanted: str) -> None:
-        if constant not in self.constant_names:
-            raise self.no_constant(constant)
-        if constant in self.required:
-            raise DeclarationError(f"{constant} must be given, so it cannot be {wanted}")
 
     def no_constant(self, name: object) -> DeclarationError:
         """Return the error for a name that is not among the constants."""
@@ -326,15 +266,8 @@ class Declaration:
             known = "that is a component of its eta"
         return DeclarationError(f"{self.name} has no constant {name!r:.60}; {known}")
 
-    def _inflations(self, points: int) -> tuple[str, ...]:
-        """Name the masses of some points: `inflation`, or the first free of `inflation1`, …."""
-        taken = {*self.constant_names, *self.components}
-        if points == 1 and "inflation" not in taken:
-            return ("inflation",)
-        names = (f"inflation{j}" for j in count(2 if "inflation" in taken else 1))
-        return tuple(islice((name for name in names if name not in taken), points))
-
-    def _under(self, step: Combinator) -> Declaration:
+    def under(self, step: Combinator) -> Declaration:
+        """Return the declaration that a combinator makes of this one."""
         if len(self.combinators) == MAX_COMBINATORS:
             raise DeclarationError(f"a family takes at most {MAX_COMBINATORS} combinators")
         closed = self.correlated or self.ordered or isinstance(self.combinator, Event)
@@ -400,24 +333,3 @@ def is_free_name(name: object) -> bool:
         and (name == "lambda" or not keyword.iskeyword(name))
         and not _RESERVED.fullmatch(name)
     )
-
-
-def inverse_link(support: Support, eta: str) -> str:
-    """Return the formula that maps a component of η onto a range."""
-    lo, hi = support.lo, support.hi
-    if support.bounded:
-        return f"({lo!r}) + ({hi!r} - ({lo!r}))/(1 + exp(-{eta}))"
-    if lo > -inf:
-        return f"({lo!r}) + exp({eta})" if lo else f"exp({eta})"
-    return f"({hi!r}) - exp({eta})" if hi < inf else eta
-
-
-def _linked(name: str, support: Support) -> str:
-    """Return the link of a range, applied to a name: the inverse of `inverse_link`."""
-    lo, hi = support.lo, support.hi
-    above = f"{name} - {lo:g}".replace("- -", "+ ") if lo else name
-    if support.bounded:
-        return f"logit({above})" if hi - lo == 1 else f"log(({above})/({hi:g} - {name}))"
-    if lo > -inf:
-        return f"log({above})"
-    return f"log({hi:g} - {name})" if hi < inf else name

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.declaration import Declaration, Shape, inverse_link, is_free_name, numbered
+from l20dsl.language.declaration import Declaration, Shape, is_free_name, numbered
 from l20dsl.language.parser import Formula, parse, parse_inequalities
+from l20dsl.language.ranges import inverse_link
 from l20dsl.language.supports import Support, inf, integers, positive, reals
 
 MAX_COMPONENTS = 256

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language import catalogue
+from l20dsl.language import catalogue, combining
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.declaring import declare
 from l20dsl.language.givens import Given, validate
@@ -91,13 +91,13 @@ def from_record(record: object) -> tuple[Declaration, dict[str, Given]]:
     if not isinstance(correlated := parts.pop("correlated", False), bool):
         raise DeclarationError(f"correlated: expected true or false, not {correlated!r:.60}")
     declaration = declare(**parts)
-    declaration = _completed(declaration.with_correlation() if correlated else declaration)
+    declaration = _completed(combining.with_correlation(declaration) if correlated else declaration)
     if link is not None:
         declaration = declaration.with_link(link)
     for step in steps:
         declaration = _applied(declaration, _table(step, "combinators"))
     for constant in shared:
-        declaration = declaration.sharing(constant)
+        declaration = combining.sharing(declaration, constant)
     return declaration, validate(declaration, given)
 
 
@@ -113,15 +113,17 @@ def _completed(declaration: Declaration) -> Declaration:
 def _applied(declaration: Declaration, step: Mapping[str, Any]) -> Declaration:
     match step:
         case {"apply": "modelling", "constant": constant, **rest} if not rest:
-            return declaration.modelling(constant)
+            return combining.modelling(declaration, constant)
         case {"apply": "truncated" | "censored" as method, **ends} if set(ends) <= {"lo", "hi"}:
-            return getattr(declaration, method)(**ends)
+            return getattr(combining, method)(declaration, **ends)
         case {"apply": "inflated", "points": [*points], **rest} if not rest:
-            return declaration.inflated(*points)
+            return combining.inflated(declaration, *points)
         case {"apply": "ordered", **rest} if set(rest) <= {"levels"}:
             return declaration.with_levels(rest.get("levels"))
-        case {"apply": "hurdle" | "with_event" as method, **rest} if not rest:
-            return getattr(declaration, method)()
+        case {"apply": "hurdle", **rest} if not rest:
+            return combining.hurdle(declaration)
+        case {"apply": "with_event", **rest} if not rest:
+            return declaration.with_event()
     raise DeclarationError(
         'combinators: expected a table such as {"apply": "truncated", "lo": 1}, {"apply": '
         '"censored", "hi": 9}, {"apply": "inflated", "points": [0]}, {"apply": "hurdle"} or '

@@ -10,7 +10,8 @@ from scipy import special
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.compiler import rescue, translation
-from l20dsl.compiler.registry import cumulant_for, function_for, kernel_for
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
+from l20dsl.compiler.registry import kernel_for
 from l20dsl.language.declaring import declare
 
 SHARES = [[0.2, 0.01, 0.6], [0.5, 0.04, 0.1], [0.3, 0.95, 0.3]]
@@ -63,14 +64,14 @@ def slopes(function, eta, step=1e-6):
 
 def assert_matches_definition(declaration, y, constants):
     y, column = np.array(y, float), np.reshape(constants, (-1, 1)).astype(float)
-    kernel, cumulant = kernel_for(declaration), cumulant_for(declaration)
+    kernel, cumulant = kernel_for(declaration), Cumulant(declaration)
     start = kernel.start(y[None], column[None], np.ones(3)).T
     eta = start + np.random.default_rng(0).uniform(-0.02, 0.02, (len(start), 3))
 
     def definition(eta):
         theta = cumulant.theta(eta, column)
-        tilt = (theta * function_for(declaration, "T")(y, column)).sum(axis=0)
-        return cumulant.phi(theta, column) - tilt - function_for(declaration, "log_h")(y, column)
+        tilt = (theta * FamilyFunction(declaration, "T")(y, column)).sum(axis=0)
+        return cumulant.phi(theta, column) - tilt - FamilyFunction(declaration, "log_h")(y, column)
 
     value, gradient, curvature = run(kernel, y, eta, constants)
     jacobian = slopes(lambda eta: cumulant.theta(eta, column), eta)

@@ -15,8 +15,9 @@ from l20dsl.compiler.symbolic.spelling import Builder, product, total  # noqa: F
 from l20dsl.compiler.symbolic.stable import stable
 from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import Modelling
-from l20dsl.language.declaration import Declaration, inverse_link
+from l20dsl.language.declaration import Declaration
 from l20dsl.language.parser import tree
+from l20dsl.language.ranges import inverse_link
 from l20dsl.language.supports import Support, reals
 
 _MOST_CALLS = 1_500_000  # a catalogue family takes a few thousand

@@ -30,9 +30,8 @@ class Levels:
         whole = whole_numbers(span)
         lo, hi = self._cut_above(whole.lo - 1), self._cut_above(whole.hi)
         below, above = partial(self._side, 1), partial(self._side, 0)
-        first, last = (
-            sp.S.One if a == b else p.equal(a, b) for a, b in ((lo, -sp.oo), (hi, sp.oo))
-        )
+        first = sp.S.One if lo == -sp.oo else p.equal(lo, -sp.oo)
+        last = sp.S.One if hi == sp.oo else p.equal(hi, sp.oo)
         inner = provided(
             last,
             lambda: provided(first, lambda: sp.S.Zero, lambda: above(lo)),

@@ -14,7 +14,14 @@ from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.components import Total, per_component
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.likelihood import likelihood, root_likelihood
-from l20dsl.compiler.symbolic.links import bare_margin, has_affine_link, is_affine, link, root
+from l20dsl.compiler.symbolic.links import (
+    bare_margin,
+    compose,
+    has_affine_link,
+    is_affine,
+    link,
+    root,
+)
 from l20dsl.compiler.symbolic.normaliser import cumulant
 from l20dsl.compiler.symbolic.signs import Signs, ends
 from l20dsl.compiler.symbolic.spelling import spelled
@@ -109,16 +116,20 @@ def may_cancel(declaration: Declaration) -> bool:
 
 
 def null_directions(declaration: Declaration) -> list[list[float]]:
-    """Return directions of η along which the likelihood is constant, since v·T is.
+    """Return directions of η along which the likelihood is constant, as where v·T is.
 
     For an any-length family the only candidate is [[1]], which stands for all ones.
     """
-    if not has_affine_link(declaration.root):
-        return []
     if declaration.base:
         modelled = [0.0] * (declaration.width - declaration.root.width)
         return [direction + modelled for direction in null_directions(declaration.root)]
     parts = formulas(declaration)
+    if not declaration.exponential:
+        several = declaration.width > 1 or declaration.shape is Shape.ANY_LENGTH
+        free = several and _shift(compose(declaration, spelled(parts.logpdf)), parts.eta) == 0
+        return [[1.0] * declaration.width] if free else []
+    if not has_affine_link(declaration):
+        return []
     theta = [stable(value) for value in link(declaration).theta]
     jacobian = sp.Matrix([[derivative(value, eta) for eta in parts.eta] for value in theta])
     if declaration.shape is Shape.ANY_LENGTH:
@@ -132,10 +143,9 @@ def null_directions(declaration: Declaration) -> list[list[float]]:
     return directions
 
 
-def _shifts_freely(declaration: Declaration) -> bool:
-    """Whether φ(θ + c·1) − φ(θ) is free of θ, which means that ΣT is constant."""
-    theta, c = formulas(declaration).theta, sp.Dummy(real=True)
-    phi = cumulant(declaration)
+def _shift(expression: sp.Expr, theta: Sequence[sp.Symbol]) -> sp.Expr:
+    """Return f(θ + c·1) − f(θ), in which whatever the rules can cancel has cancelled."""
+    c = sp.Dummy(real=True)
 
     def pulled_out(part: sp.Expr) -> sp.Expr:
         if isinstance(part, sp.exp):
@@ -145,11 +155,21 @@ def _shifts_freely(declaration: Declaration) -> bool:
         shift, rest = sp.factor_terms(argument).as_independent(*theta, as_Add=False)
         return sp.log(shift) + sp.log(rest)
 
-    def normal(expression: sp.Expr) -> sp.Expr:
-        return expression.replace(lambda part: isinstance(part, sp.exp | sp.log), pulled_out)
+    def apart(summand: sp.Expr) -> sp.Expr:
+        return sp.Add(*map(Total, sp.Add.make_args(multiplied_out(summand))))
 
-    shifted = phi.xreplace({symbol: symbol + c for symbol in theta})
-    return not multiplied_out(normal(shifted) - normal(phi)).has(*theta)
+    def normal(value: sp.Expr) -> sp.Expr:
+        value = value.replace(lambda part: isinstance(part, sp.exp | sp.log), pulled_out)
+        return value.replace(Total, apart)
+
+    shifted = expression.xreplace({symbol: symbol + c for symbol in theta})
+    return multiplied_out(normal(shifted) - normal(expression))
+
+
+def _shifts_freely(declaration: Declaration) -> bool:
+    """Whether φ(θ + c·1) − φ(θ) is free of θ, which means that ΣT is constant."""
+    theta = formulas(declaration).theta
+    return not _shift(cumulant(declaration), theta).has(*theta)
 
 
 def _variations(declaration: Declaration) -> sp.Matrix:

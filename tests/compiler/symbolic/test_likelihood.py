@@ -9,6 +9,7 @@ from tables import frame
 
 import l20dsl as l20
 from l20dsl import Family, families
+from l20dsl.compiler.registry import kernel_for
 
 R = records("reference_more")
 STUDENT = Family(
@@ -142,6 +143,15 @@ def test_a_log_density_of_any_length():
     fit, want = (l20.fit(X, shares, family, k=1) for family in (dirichlet, families.dirichlet))
     assert_allclose(fit.coef, want.coef, atol=1e-5)
     assert fit.loglik == pytest.approx(want.loglik, abs=1e-6)
+
+
+def test_a_shift_that_leaves_a_log_density_alone_is_found():
+    def null_space(logpdf):
+        parts = {"support": l20.classes, "logpdf": logpdf, "parameters": {"a": l20.reals}}
+        return kernel_for(Family("shares", **parts).declaration).null_space(4)
+
+    assert_allclose(abs(null_space("total(y*a) - total(y)*log(total(exp(a)))")), [[0.5] * 4])
+    assert not null_space("total(y*a) - total(y)*log(1 + total(exp(a)))").size
 
 
 def test_a_shared_constant_is_the_pooled_estimate():

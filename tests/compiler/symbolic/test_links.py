@@ -6,7 +6,7 @@ from scipy import special
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler.registry import cumulant_for
+from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.links import limits, link, root
 from l20dsl.language.declaration import LINKS, Shape
@@ -31,19 +31,19 @@ ETA = np.array([[0.01, 0.7, 3.0]])
 )
 def test_mean(name, constants, named, mean, numerical):
     declaration = getattr(families, name).declaration.with_link(named)
-    cumulant, column = cumulant_for(declaration), np.reshape(constants, (-1, 1))
+    cumulant, column = Cumulant(declaration), np.reshape(constants, (-1, 1))
     np.testing.assert_allclose(cumulant.grad(cumulant.theta(ETA, column), column), mean, rtol=1e-11)
     assert link(declaration).theta[0].has(root) is numerical
 
 
 def test_a_probability_is_rescaled_to_the_support_of_a_derived_family():
     spins = declare("spin", support=l20.integers(-1, 1), h="1", T="y").with_link("logit")
-    cumulant, none = cumulant_for(spins), np.empty((0, 1))
+    cumulant, none = Cumulant(spins), np.empty((0, 1))
     np.testing.assert_allclose(cumulant.grad(cumulant.theta(ETA, none), none), np.tanh(ETA / 2))
 
 
 def test_a_mean_out_of_reach_has_no_theta():
-    cumulant = cumulant_for(families.zero_truncated_poisson.declaration.with_link("identity"))
+    cumulant = Cumulant(families.zero_truncated_poisson.declaration.with_link("identity"))
     theta = cumulant.theta([[0.5, 1.5]], np.empty((0, 1)))
     assert np.isnan(theta).tolist() == [[True, False]]
 
@@ -98,7 +98,7 @@ def test_every_link_fits_the_means_of_two_groups(name, named):
     statistic = STATISTICS.get(name, np.asarray)
     eta = fit.intercept + np.array([0, fit.coef.item()])
     column = np.reshape(list(family.fixed.values()), (-1, 1))
-    theta = cumulant_for(family.declaration).theta(eta[None], column)[0]
+    theta = Cumulant(family.declaration).theta(eta[None], column)[0]
     factor = GIVEN["shape"] if name in ("gamma", "inverse_gaussian") else 1
     means = statistic(y).reshape(2, 3).mean(axis=1)
     np.testing.assert_allclose(family.grad(theta) / factor, means, rtol=1e-5)

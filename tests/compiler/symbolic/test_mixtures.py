@@ -7,8 +7,8 @@ from scipy import special, stats
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler.functions import log_cdf, log_density, log_survival
 from l20dsl.compiler.registry import kernel_for
+from l20dsl.distribution import cdf, logpdf, survival
 
 LATTICE = np.arange(-200.0, 400)
 SIGNED = l20.Family(
@@ -107,12 +107,12 @@ def assert_kernel_has(want, family, y, eta, constants):
 def test_chains_on_whole_numbers(family, eta, constants, masses):
     y, p = LATTICE[masses > 1e-12][:14], masses[masses > 1e-12][:14]
     assert_kernel_has(np.log(p), family, y, eta, constants)
-    assert_allclose(on_arrays(log_density, family, y, eta, constants), np.log(p), atol=1e-9)
+    assert_allclose(on_arrays(logpdf, family, y, eta, constants), np.log(p), atol=1e-9)
     cuts = np.arange(-2.5, 12, 0.5)
     below = [masses[cut >= LATTICE].sum() for cut in cuts]
     above = [masses[cut < LATTICE].sum() for cut in cuts]
-    assert_allclose(np.exp(on_arrays(log_cdf, family, cuts, eta, constants)), below, rtol=1e-9)
-    assert_allclose(np.exp(on_arrays(log_survival, family, cuts, eta, constants)), above, rtol=1e-9)
+    assert_allclose(on_arrays(cdf, family, cuts, eta, constants), below, rtol=1e-9)
+    assert_allclose(on_arrays(survival, family, cuts, eta, constants), above, rtol=1e-9)
 
 
 @pytest.mark.parametrize("mean", [0.5, -90.0, 120.0])
@@ -133,7 +133,7 @@ def test_truncation_far_into_the_tails(mean):
     law = stats.truncnorm(-mean / 2, (2 - mean) / 2, mean, 2)
     assert_kernel_has(law.logpdf(y), family, y, [mean], [4.0])
     assert_allclose(
-        on_arrays(log_cdf, family, [-1, 0.7, 3], [mean], [4]), law.logcdf([-1, 0.7, 3]), atol=1e-9
+        on_arrays(cdf, family, [-1, 0.7, 3], [mean], [4]), law.cdf([-1, 0.7, 3]), rtol=1e-9
     )
 
 
@@ -157,8 +157,8 @@ def test_ordered_levels(link, law):
     for eta in 0.3, 20.0:
         below = law.cdf(np.array(cuts) - eta)
         assert_kernel_has(np.log(np.diff(below, prepend=0)), family, range(4), [eta], cuts)
-        cdf = np.exp(on_arrays(log_cdf, family, [-1, 0, 1.5, 2, 3, 9], [eta], cuts))
-        assert_allclose(cdf, [0, *below, 1], rtol=1e-9)
+        found = on_arrays(cdf, family, [-1, 0, 1.5, 2, 3, 9], [eta], cuts)
+        assert_allclose(found, [0, *below, 1], rtol=1e-9)
 
 
 def test_a_hurdle_at_a_tiny_rate():
