@@ -143,7 +143,7 @@ def test_a_lambda_sampler_survives_pickling():
 def test_a_family_shows_its_mathematics():
     assert repr(families.exponential) == (
         "Family('exponential', support=positive, h='1', T='y', phi='-log(-theta)', "
-        "domain='theta < 0').with_link('log')"
+        "domain='theta < 0', cdf='1 - exp(theta*y)').with_link('log')"
     )
     assert families.poisson.symbolic.hessian == sp.exp(sp.Symbol("theta", real=True))
     assert "def " in families.poisson.source

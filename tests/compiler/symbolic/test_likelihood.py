@@ -93,7 +93,7 @@ def test_a_loss_is_minimised():
     ],
 )
 def test_a_loss_with_no_curvature_is_refused(parts):
-    with pytest.raises(l20.DeclarationError, match="no curvature in (mu|eta)"):
+    with pytest.raises(l20.DeclarationError, match=r"no curvature in (mu|eta)"):
         l20.fit(X, X[:, 0], Family("corner", support=l20.reals, **parts))
 
 
