@@ -168,7 +168,7 @@ def level_name(value: Any) -> str:
     if isinstance(value, dt.datetime) and value.tzinfo:
         value = value.astimezone(dt.UTC).replace(tzinfo=None)
     if isinstance(value, dt.date | np.datetime64):
-        return str(np.datetime_as_string(np.datetime64(value, "us"), unit="auto"))
+        return str(np.datetime_as_string(np.array(value, "M8[us]"), unit="auto"))
     if isinstance(value, dt.timedelta | np.timedelta64):
         return str(np.timedelta64(value).astype("m8[us]").item())
     return spell(value)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from operator import attrgetter, countOf
 from typing import Any
@@ -50,6 +51,8 @@ def _levels(declared: Any) -> list[str]:
 
 def _column(data: Any, place: Place, from_pandas: bool = False) -> Column:
     """Read a vector of any library."""
+    if _is(data, "dask.dataframe", "Series"):
+        data = data.compute()
     if _is(data, "polars", "Series"):
         if _is(data.dtype, "polars", "Categorical"):  # its order is shared with other series
             column = Column(data.to_numpy(), place)
@@ -100,28 +103,25 @@ class _Matrix(Source):
 
 
 class _Vectors(Source):
-    """Columns that are held apart, as in a dict or an Arrow table."""
+    """Columns that are held apart, as in a dict or an Arrow table. Most are bare arrays."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns, n = columns, len(columns[0].values) if columns else 0
-        for column in columns:
-            if len(column.values) != n:
-                raise DataError(
-                    f"{column.place} has {len(column.values)} rows, but {columns[0].place} has {n}"
-                )
-        self.shape = (n, len(columns))
+    def __init__(self, arrays: Sequence[NDArray[Any]], factors: Mapping[int, Column]) -> None:
+        self._arrays, self._factors = arrays, factors
+        self.shape = (len(arrays[0]) if arrays else 0, len(arrays))
 
     @cached_property
     def numeric(self) -> Bools:
-        return np.array(
-            [c.values.dtype.kind in NUMERIC_KINDS and c.categories is None for c in self._columns]
-        )
+        numeric = np.array([array.dtype.kind in NUMERIC_KINDS for array in self._arrays])
+        numeric[list(self._factors)] = False
+        return numeric
 
     def column(self, j: int, place: Place) -> Column:
-        return replace(self._columns[j], place=place)
+        if j in self._factors:
+            return replace(self._factors[j], place=place)
+        return Column(self._arrays[j], place)
 
     def block(self, columns: Ints) -> NDArray[Any]:
-        return np.array([self._columns[j].values for j in columns.tolist()], np.float64).T
+        return np.array([self._arrays[j] for j in columns.tolist()], np.float64).T
 
 
 class _Pandas(Source):
@@ -166,8 +166,9 @@ class _Polars(Source):
     def block(self, columns: Ints) -> NDArray[Any]:
         if 2 * len(columns) < self.shape[1]:
             return np.array([self._frame.to_series(j) for j in columns.tolist()], np.float64).T
-        names = self._frame.columns
-        numbers = self._frame.drop([names[j] for j in np.flatnonzero(~self.numeric)])
+        numbers = self._frame
+        if not self.numeric.all():
+            numbers = numbers.drop(compress(numbers.columns, ~self.numeric))
         ranks = self.numeric.cumsum()[columns] - 1
         return np.asarray(numbers.to_numpy(), np.float64)[:, _as_slice(ranks)]
 
@@ -182,13 +183,18 @@ def _names(labels: Any) -> Names:
 
 
 def _vectors(names: Names, vectors: Any, label: str, from_pandas: bool = False) -> Table:
-    columns = [
-        Column(v, place)
-        if type(v) is np.ndarray and v.ndim == 1
-        else _column(v, place, from_pandas)
-        for place, v in zip((Place(label, name) for name in names), vectors, strict=True)
-    ]
-    return Table(_Vectors(columns), label, names)
+    arrays, factors, labelled = list(vectors), {}, {}
+    for j, vector in enumerate(arrays):
+        if type(vector) is not np.ndarray or vector.ndim != 1:
+            column = _column(vector, Place(label, names[j] if names else None), from_pandas)
+            arrays[j], labelled[str(column.place)] = column.values, vector
+            if column.categories is not None:
+                factors[j] = column
+        if len(arrays[j]) != len(arrays[0]):
+            raise DataError(
+                f'"{names[j]}" has {len(arrays[j])} rows, but "{names[0]}" has {len(arrays[0])}'
+            )
+    return Table(_Vectors(arrays, factors), label, names, index=_shared_index(labelled))
 
 
 def _chunk(chunk: Any, dtype: Any) -> NDArray[Any]:
@@ -222,8 +228,7 @@ def _read(data: Any, label: str) -> Table:
     if is_sparse(data) or _is(data, "dask.array", "Array"):
         return _matrix(data, label)
     if isinstance(data, Mapping):
-        table = _vectors(_names(data), data.values(), label)
-        return replace(table, index=_index(data))
+        return _vectors(_names(data), data.values(), label)
     if _is(data, "pandas", "DataFrame"):
         return Table(_Pandas(data), label, _names(data.columns), index=data.index)
     if _is(data, "polars", "DataFrame"):
@@ -241,8 +246,7 @@ def _read(data: Any, label: str) -> Table:
     if _is(data, "pyarrow", "Array", "ChunkedArray") or len(getattr(data, "shape", ())) == 1:
         name = getattr(data, "name", None) if hasattr(data, "to_frame") else None
         names = () if name in (None, "") else (str(name),)
-        column = _column(data, Place(label, names[0] if names else None))
-        return Table(_Vectors([column]), label, names, vector=True, index=_index(data))
+        return replace(_vectors(names, [data], label), vector=True)
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)

@@ -50,7 +50,9 @@ def columns_in_use(
 
 
 def model_table(data: Any, model: Specification, names: Names | None) -> Table:
-    """Return new data for a model whose terms expanded to these columns."""
+    """Return new data for a model whose terms expanded to these columns, unless it is read."""
+    if isinstance(data, Table):
+        return data
     return as_table(data).matching({*model.variables, *(names or ())})
 
 

@@ -54,7 +54,8 @@ class Observed(NamedTuple):
 
         constants = {k: like_y(v, k) for k, v in constant_tables(self.constants, n).items()}
         offset, event = like_y(self.offset, "offset"), like_y(self.event, "event")
-        return Observed(self.family, Y, offset, constants, self.enters, event)
+        family = self.family.sized(columns=Y.width)
+        return Observed(family, Y, offset, constants, self.enters, event)
 
     @property
     def companions(self) -> dict[str, Any]:

@@ -84,7 +84,8 @@ class Sheet(Source):
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks that the whole file proves."""
-        columns = (self._cells.column(j, Place("", j)) for j in np.flatnonzero(~self.numeric))
+        untyped = np.flatnonzero(~self.numeric).tolist()
+        columns = (self._cells.column(j, Place("", j)) for j in untyped)
         texts = ([v for v in c.distinct[0] if isinstance(v, str)] for c in columns)
         return {*self._proven, *proven_marks(texts)}
 

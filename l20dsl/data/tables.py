@@ -114,12 +114,16 @@ class Table:
         A name is matched only if no other, of these or of its own, differs from it in that way.
         """
         wanted = set(names)
-        if not self.names or not (absent := wanted.difference(self._positions)):
+        absent = {folded(name): name for name in wanted.difference(self._positions)}
+        unasked = self._positions.keys() - wanted if absent else ()
+        if absent.keys().isdisjoint(map(folded, unasked)):
             return self
         keys = list(map(folded, self.names))
         own, others = Counter(keys), Counter(map(folded, wanted))
-        new = {key: name for name in absent if own[key := folded(name)] == others[key] == 1}
-        return replace(self, names=tuple(map(new.get, keys, self.names))) if new else self
+        new = {key: name for key, name in absent.items() if own[key] == others[key] == 1}
+        renamed = dict(zip(self.names, map(new.get, keys, self.names), strict=True))
+        row_names = tuple(renamed.get(name, name) for name in self.row_names)
+        return replace(self, names=tuple(map(renamed.__getitem__, self.names)), row_names=row_names)
 
     def require_distinct_names(self) -> None:
         """Raise if two of its columns have one name."""
@@ -206,7 +210,7 @@ class Table:
         if len(typed := np.flatnonzero(self.numeric)):
             rows, columns = matrices.missing_cells(self.source.block(self._in_source(typed)))
             cells.append((rows, typed[columns]))
-        for j in np.flatnonzero(~self.numeric):
+        for j in np.flatnonzero(~self.numeric).tolist():
             rows = np.flatnonzero(self.column(j).missing)
             cells.append((rows, np.full(len(rows), j)))
         rows, columns = map(np.concatenate, zip(*cells, strict=True))
@@ -216,7 +220,7 @@ class Table:
     def columns_of_numbers(self) -> Ints:
         """The positions of the columns that `block` can read."""
         readable = self.numeric.copy()
-        for j in np.flatnonzero(~readable):
+        for j in np.flatnonzero(~readable).tolist():
             with suppress(DataError):
                 readable[j] = len(self.column(j).numbers())
         return np.flatnonzero(readable)

@@ -30,6 +30,8 @@ class Declared(Protocol):
     @property
     def fixed(self) -> Mapping[str, Any]: ...
 
+    def sized(self, *, columns: int) -> Any: ...
+
     def to_dict(self) -> dict[str, Any]: ...
 
 
@@ -81,7 +83,8 @@ class Conditional(Generic[F]):
         one such column for each response.
         """
         names = column_names(responses, "observe")
-        each = len(self.family.declaration.supports)
+        family = self.family.sized(columns=len(names)) if names else self.family
+        each = len(family.declaration.supports)
         if not names or len(names) % each:
             raise DeclarationError(
                 f"{self.family.name} observes {each} column(s) for each response, not {len(names)}"
@@ -92,7 +95,7 @@ class Conditional(Generic[F]):
                 f"event names one column, or one for each of {len(names)} responses, "
                 f"not {len(events)}"
             )
-        return Observation(self.family, self.predictors, names, events)
+        return Observation(family, self.predictors, names, events)
 
 
 @dataclass(frozen=True)

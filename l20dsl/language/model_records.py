@@ -37,7 +37,7 @@ def to_record(model: Specification, known: Mapping[str, Declared] | None = None)
 
 def _catalogue_name(family: Declared, known: Mapping[str, Declared]) -> dict[str, Any] | None:
     """Return the name of a known family, with the calls and the link that make this one of it."""
-    declaration, calls = replace(family.declaration, shared=()), []
+    declaration, calls = replace(family.declaration, shared=()), list[str]()
     while declaration.name not in known and declaration.base:
         calls.insert(0, str(declaration.combinator))
         declaration = replace(declaration.base, shared=())

@@ -73,7 +73,9 @@ def _applied(family: Family, node: ast.AST | None, text: str) -> Family:
         case ast.Call(ast.Attribute(inner, method), args, keywords) if method in _METHODS:
             apply = getattr(_applied(family, inner, text), method)
             with suppress(TypeError):
-                return apply(*map(_argument, args), **{k.arg: _argument(k.value) for k in keywords})
+                return apply(
+                    *map(_argument, args), **{str(k.arg): _argument(k.value) for k in keywords}
+                )
     raise DeclarationError(
         f"cannot read the family {text!r:.80}; a name may be followed by calls of "
         f"{', '.join(_METHODS)}, as in poisson.truncated(lo=1)"

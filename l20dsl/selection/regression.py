@@ -172,7 +172,7 @@ def sampled(
     measured = [entry.measured for entry in observed]
     complete, notes = complete_rows(missing, predictors, measured, list(tables.values()))
     sampling = Sampling.read(n, **{name: table.filled(0.0) for name, table in tables.items()})
-    return sampling if complete is None else sampling.restricted(1.0 * complete), notes
+    return sampling if complete is None else sampling.restricted(complete.astype(float)), notes
 
 
 def assemble(
