@@ -63,8 +63,9 @@ def _derive(which: str, declaration: Declaration, other: Declaration | None) -> 
         case "weight":
             inputs |= translator.variables("y", parts.y)
             results = [level_and_weight(declaration)[1]]
-        case "log_probability":
-            results = [mixture_of(declaration).log_mass(Range(lo, hi))]
+        case "up_to" | "from" | "between":
+            ends = -sp.oo if which == "up_to" else lo, sp.oo if which == "from" else hi
+            results = [mixture_of(declaration).log_mass(Range(*ends))]
         case _:
             results = _over_range(which, declaration, second, lo, hi, x)
     to = translator.lowering(inputs)

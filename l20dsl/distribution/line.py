@@ -97,7 +97,8 @@ def cells(member: Member, points: Floats) -> Cells:
     lo[2::2], hi[:-1:2] = _after(lo[2::2]), _before(hi[:-1:2])
     mass = np.ones_like(lo)
     if len(points):
-        mass[:] = [member.probability(*span) for span in zip(lo, hi, strict=True)]
+        spans = zip([-np.inf, *lo[1:]], [*hi[:-1], np.inf], strict=True)
+        mass[:] = [member.probability(*span) for span in spans]
         mass[1::2][repeated] = 0.0
         lo[2::2], hi[:-1:2] = (lo[2::2], hi[:-1:2]) if discrete else (points[::2], points[::2])
     layer: Declaration | None = member.declaration

@@ -113,9 +113,13 @@ class Member:
         return np.where(sound, np.fmax(root._run("margins").min(axis=0), -np.inf), -np.inf)
 
     def probability(self, lo: Any, hi: Any) -> Floats:
-        """Return P(lo ≤ Y ≤ hi) on a line, which keeps its digits however small it is."""
+        """Return P(lo ≤ Y ≤ hi) on a line, which keeps its digits however small it is.
+
+        An end that is infinite in every row is passed as the number ±inf.
+        """
+        which = "up_to" if np.ndim(lo) == 0 else "from" if np.ndim(hi) == 0 else "between"
         ends = np.array(np.broadcast_arrays(lo, hi, self.eta[0])[:2])
-        result = np.exp(np.minimum(self._run("log_probability", range=ends)[0], 0))
+        result = np.exp(np.minimum(self._run(which, range=ends)[0], 0))
         if self.is_root and (lost := np.isnan(result)).any():
             # The level is 0/0 beside a removable singularity, but a ratio of totals is not.
             root = self.root.rows(lost)
