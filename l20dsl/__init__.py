@@ -22,6 +22,7 @@ from l20dsl.language.supports import (
     reals,
     simplex,
     sphere,
+    tallies,
 )
 from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.loading import load
@@ -67,6 +68,7 @@ __all__ = [
     "sparse",
     "sphere",
     "stability",
+    "tallies",
 ]
 
 

@@ -74,7 +74,9 @@ class Fit:
 
     @property
     def classes(self) -> Any:
-        """The sorted labels, for a family on `classes`; otherwise None."""
+        """The sorted labels of classes, or ordered levels (of each response); otherwise None."""
+        if levels := self.layout.levels:
+            return levels[0] if len(levels) == 1 else levels
         return self.layout.classes
 
     @property
@@ -210,7 +212,7 @@ class Fit:
     def predict(
         self, X: Any, *, offset: Any = None, constants: Constants = None, kind: str = "mean"
     ) -> Any:
-        """Return E[y], which is class probabilities for `classes`, or η with kind="eta".
+        """Return E[y], which is the probabilities of classes or levels, or η with kind="eta".
 
         A frame's columns are matched by name. A result of one column is a vector if Y was.
         """
@@ -237,7 +239,10 @@ class Fit:
     def sample(
         self, X: Any, *, offset: Any = None, constants: Constants = None, seed: Any = None
     ) -> Any:
-        """Draw new responses from the fitted model, laid out as Y was; labels for `classes`."""
+        """Draw new responses from the fitted model, laid out as Y was; labels for `classes`.
+
+        A family on `tallies` needs each row's total, as constants={"total": …}.
+        """
         return self._at(X, offset, constants).sample(np.random.default_rng(seed))
 
     def score(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from l20dsl.data.new_data import model_table
-from l20dsl.data.observations import Outcomes
+from l20dsl.data.observations import Outcomes, constants_of
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.columns import Recipes
 from l20dsl.dtypes import Floats
@@ -92,15 +92,17 @@ class ModelFit(Fit):
         for source, fit in self._responses:
             values = fit.predict(table, kind=kind)
             whole = {fit.responses[0]: values}
-            predictions |= whole if kind == "eta" else source.observation.by_column(values)
+            predictions |= whole if kind == "eta" else _by_column(source, fit, values)
         return predictions
 
     def predict_interval(self, data: Any, level: float = 0.95) -> tuple[dict[str, Any], ...]:
         """Return (lower, upper) for a new y, each with an entry for each observed column."""
         table, ends = self._table(data), (dict[str, Any](), dict[str, Any]())
         for source, fit in self._responses:
-            for end, values in zip(ends, fit.predict_interval(table, level), strict=True):
-                end.update(source.observation.by_column(values))
+            for end, values in zip(
+                ends, fit.predict_interval(table, level, **_totals(source, table)), strict=True
+            ):
+                end.update(_by_column(source, fit, values))
         return ends
 
     def survival(self, data: Any, times: Any) -> dict[str, Floats]:
@@ -110,10 +112,13 @@ class ModelFit(Fit):
         return {fit.responses[0]: fit.survival(table, times) for fit in timed or self.by_response()}
 
     def sample(self, data: Any, *, seed: Any = None) -> dict[str, Any]:
-        """Draw each observed column afresh at the rows of `data`, for predictive checks."""
+        """Draw each observed column afresh at the rows of `data`, for predictive checks.
+
+        Rows of tallies keep the totals that they have in `data`.
+        """
         table, rng, draws = self._table(data), np.random.default_rng(seed), dict[str, Any]()
         for source, fit in self._independent():
-            draws |= source.observation.by_column(fit.sample(table, seed=rng))
+            draws |= _by_column(source, fit, fit.sample(table, seed=rng, **_totals(source, table)))
         for name, labels in self.outcomes.items():
             draws[name] = np.array(labels)[draws[name].astype(int)]
         return draws
@@ -164,3 +169,15 @@ class ModelFit(Fit):
 
     def _table(self, data: Any) -> Table:
         return model_table(data, self.model, self.names)
+
+
+def _totals(source: Source, table: Table) -> dict[str, Any]:
+    observation = source.observation
+    if observation.family.declaration.supports[0].kind != "tallies":
+        return {}
+    totals = table.select(observation.columns).block().sum(axis=1)
+    return {"constants": constants_of(observation, table) | {"total": totals}}
+
+
+def _by_column(source: Source, fit: Fit, values: Any) -> dict[str, Any]:
+    return {fit.responses[0]: values} if fit.layout.levels else source.observation.by_column(values)

@@ -13,13 +13,13 @@ from l20dsl import distribution
 from l20dsl.data.containers import same_rows
 from l20dsl.data.new_data import columns_in_use, model_table, new_responses
 from l20dsl.data.observations import Outcomes, constants_of, event_of, offset_of, responses_of
-from l20dsl.data.per_row import per_row, read_constants, read_offset
+from l20dsl.data.per_row import constant_tables, per_row, read_constants, read_offset, read_weights
 from l20dsl.data.responses import Responses
 from l20dsl.data.sampling import Sampling
 from l20dsl.data.terms.columns import Recipes
 from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.blocks import as_block
 from l20dsl.engine.glm.holdout import row_losses
-from l20dsl.engine.problem import Block
 from l20dsl.errors import DataError
 from l20dsl.family import Constants
 from l20dsl.language.model import Observation, Specification
@@ -87,18 +87,25 @@ class NewRows:
                 offset = per_row(offset, "offset", n)
                 complete[offset.missing[0]], offset = False, offset.filled(0.0)
             eta += read_offset(offset, n, q, m)
-        table, _ = read_constants(part.family, constants, n, q, _fitted(part, constants), gaps)
-        return cls(part, source, X, values, eta, dict(constants or {}), table, complete)
+        given, totals = constant_tables(constants, n), None
+        if _tallied(part) and "total" in given:
+            totals = read_weights(given.pop("total"), n, "total")
+        table, _ = read_constants(part.law, given, n, q, _fitted(part, given), gaps)
+        return cls(part, source, X, values, eta, given, _with_totals(table, totals), complete)
 
     def linear_predictor(self) -> Floats:
         """Return η, once it is known to be inside the domain."""
-        if self.part.family.declaration.root.domain:
+        if self.part.law.declaration.root.domain:
             self._each(distribution.require_inside)
         return self._as_table(self.eta)
 
     def mean(self) -> Floats:
-        """Return E[y]."""
-        return self._as_table(self._each(distribution.mean))
+        """Return E[y], or the probabilities of ordered levels, (n, levels) or (n, q, levels)."""
+        if not (levels := self.part.layout.levels):
+            return self._as_table(self._each(distribution.mean))
+        codes = np.arange(max(map(len, levels)))[:, None, None] + np.zeros(len(self.complete))
+        chances = [self._each(lambda d, *at, y=y: distribution.logpdf(d, y, *at)) for y in codes]
+        return np.exp(np.transpose(chances)[:, 0] if len(levels) == 1 else np.transpose(chances))
 
     def sample(self, rng: np.random.Generator) -> Any:
         """Return a draw of each response."""
@@ -108,14 +115,16 @@ class NewRows:
             noise = rng.multivariate_normal(*shape) * np.sqrt(part.constants["variance"])
             return self.mean() + self._as_table(noise.T[:, None])
         draws = self._each(distribution.sample, rng)
-        return self._as_table(draws) if classes is None else classes[draws[0].argmax(axis=0)]
+        return self._as_y(draws) if classes is None else classes[draws[0].argmax(axis=0)]
 
     def survival(self, times: Any) -> Floats:
         """Return P(y > t), (n, times) or (n, times, q)."""
         at, n = np.ravel(np.asarray(times, np.float64)), self.values.shape[1]
         if np.ndim(times) > 1 or not at.size or np.isnan(at).any():
             raise DataError("times must be a number, or a list of one or more numbers")
-        declaration, baselines = self.part.family.declaration, self.part.baselines
+        if self.part.layout.levels:
+            raise DataError("ordered levels are not times; predict gives their probabilities")
+        declaration, baselines = self.part.law.declaration, self.part.baselines
         curves = [
             quantiles.baseline_tails(baselines[r], at[:, None], eta)[2]
             if baselines
@@ -137,8 +146,8 @@ class NewRows:
             V = known.covariance[r, : s * m, : s * m].reshape(s, -1)
             errors = np.einsum("najb,jn->nab", (A.T @ V).reshape(n, m, s, m), A)
             at = self.eta[r], self.constants[r], errors
-            limits.append(quantiles.interval(part.family.declaration, z, *at))
-        lower, upper = map(self._as_table, np.swapaxes(limits, 0, 1))
+            limits.append(quantiles.interval(part.law.declaration, z, *at))
+        lower, upper = map(self._as_y, np.swapaxes(limits, 0, 1))
         return lower, upper
 
     def score(self, Y: Any, event: Any, **sampled: Any) -> float:
@@ -148,14 +157,13 @@ class NewRows:
             sampled = {
                 k: self.X.select([v]) if isinstance(v, str) else v for k, v in sampled.items()
             }
-        mass = Sampling.read(len(self.complete), **sampled).mass * self.complete
+        sampling = Sampling.read(len(self.complete), **sampled)
+        mass = sampling.mass * self.complete
         rows = np.flatnonzero(mass)
         seen = self._responses(Y, event, mass > 0).at(rows)
-        each = mass[None, rows] if seen.present is None else mass[rows] * seen.present
-        if not each.any():
-            raise DataError("no row has all its inputs and a response")
-        enters = np.ones((self.part.layout.width, 1), bool)
-        block = Block(seen.likelihood.kernel, seen.y, seen.offset, seen.constants, (), enters, each)
+        block = as_block(seen, mass[rows], sampling.repeats[rows])
+        if not block.totals.all():
+            raise DataError("a response has no row in which it and all its inputs are present")
         block.correlation = self.part.correlation
         sums = block.sums(row_losses(block, self.eta.take(rows, axis=2)))
         return -float((sums / block.totals).sum())
@@ -163,17 +171,22 @@ class NewRows:
     def residuals(self, Y: Any, event: Any, rng: np.random.Generator) -> Floats:
         """Return quantile residuals, which are NaN where the response or an input is missing."""
         seen, found = self._responses(Y, event, self.complete), []
+        table = (
+            _with_totals(seen.constants, seen.y[0].sum(axis=0))
+            if _tallied(self.part)
+            else self.constants
+        )
         for r, y in enumerate(seen.y):
             known = self.complete if seen.present is None else self.complete & seen.present[r]
             y, eta, constants, given = (
                 values[:, known] if values.shape[1] == len(known) else values
-                for values in (y, self.eta[r], self.constants[r], seen.constants[r])
+                for values in (y, self.eta[r], table[r], seen.constants[r])
             )
-            censored = seen.likelihood is not seen.family and given[-1] == 0
+            censored = seen.layout.event and given[-1] == 0
             if baselines := self.part.baselines:
                 tails = quantiles.baseline_tails(baselines[r], y, eta)
             else:
-                tails = quantiles.tails(seen.family.declaration, y, eta, constants, rng)
+                tails = quantiles.tails(self.part.law.declaration, y, eta, constants, rng)
             values = quantiles.residuals(tails, censored, rng)
             found.append(np.full((len(values), len(known)), np.nan))
             found[-1][:, known] = values
@@ -191,13 +204,32 @@ class NewRows:
         return new_responses(part.family, part.layout, Y, n, known, self.given, event, used)
 
     def _each(self, function: Any, *more: Any) -> list[Any]:
-        declaration = self.part.family.declaration
+        declaration = self.part.law.declaration
         pairs = zip(self.eta, self.constants, strict=True)
         return [function(declaration, eta, constants, *more) for eta, constants in pairs]
+
+    def _as_y(self, values: Any) -> Any:
+        """`_as_table`, with ordered levels in place of their numbers."""
+        if levels := self.part.layout.levels:
+            kind = None if len({own.dtype.kind for own in levels}) == 1 else object
+            pairs = zip(levels, values, strict=True)
+            values = [np.asarray(own, kind)[codes.astype(int)] for own, codes in pairs]
+        return self._as_table(values)
 
     def _as_table(self, values: Any) -> Floats:
         table = np.concatenate(values).T
         return table[:, 0] if self.part.layout.vector and table.shape[1] == 1 else table
+
+
+def _tallied(part: Part) -> bool:
+    return part.family.declaration.supports[0].kind == "tallies"
+
+
+def _with_totals(constants: Floats, totals: Floats | None) -> Floats:
+    """Return the constants and then each row's total count, as draws of tallies need them."""
+    if totals is None:
+        return constants
+    return np.vstack((constants[0] + 0 * totals, totals))[None]
 
 
 def _fitted(part: Part, given: Constants) -> dict[str, Floats]:

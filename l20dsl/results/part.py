@@ -96,10 +96,11 @@ class Part:
     @cached_property
     def law(self) -> Family:
         """The family, with its levels if it is ordered."""
-        if not self.family.declaration.ordered:
-            return self.family
-        cuts = self.constants.keys() - self.family.declaration.constant_names
-        return self.family.with_levels(len(cuts) + 1)
+        levels, own = (
+            self.layout.levels,
+            len(self.constants.keys() & self.family.declaration.constant_names),
+        )
+        return self.family.with_levels(1 + len(self.constants) - own) if levels else self.family
 
     @property
     def estimated(self) -> list[str]:
@@ -131,15 +132,17 @@ class Part:
         name, m, q = self.layout.names[r], self.layout.width, len(self.layout.names)
         own, outputs = slice(r, r + 1), slice(r * m, (r + 1) * m)
         shared = len({*self.estimated} & {*self.family.declaration.shared})
+        levels = self.layout.levels
+        cuts = [len(each) - 1 for each in levels] if levels else [0] * q
         pairs = 0 if self.correlation is None else q * (q - 1) // 2
         return replace(
             self,
-            layout=replace(self.layout, **layout),
+            layout=replace(self.layout, levels=levels and levels[own], **layout),
             coef=self.coef[:, outputs],
             constants={key: values[own] for key, values in self.constants.items()},
             logliks=self.logliks[own],
             sizes=self.sizes[own],
-            parameters=(self.parameters - shared - pairs) // q + shared,
+            parameters=(self.parameters - shared - pairs - sum(cuts)) // q + shared + cuts[r],
             troubles={
                 kind: layout["names"] for kind, names in self.troubles.items() if name in names
             },

@@ -21,7 +21,7 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Answer, Block, Estimate, Penalty, Solution, Subset
+from l20dsl.engine.problem import Answer, Block, Estimate, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
@@ -50,7 +50,7 @@ class Reporter:
     @cached_property
     def search(self) -> Swap:
         """The swap search, from which every solver starts."""
-        refitter = Refitter(self.working, Penalty(self.regression.ridge))
+        refitter = Refitter(self.working, self.regression.penalty)
         return Swap(self.working, self.clock, self.seed, refitter)
 
     def fits(self, answer: Answer, solver: str, rule: str, searched: bool = True) -> tuple[Fit]:
@@ -66,7 +66,7 @@ class Reporter:
             n=problem.predictors.total,
             effective=sampling.effective,
             clusters=None if sampling.clusters is None else int(sampling.clusters.max()) + 1,
-            penalised=bool(answer.shrunken or regression.ridge),
+            penalised=bool(answer.shrunken or regression.penalty.ridge),
             solver=solver,
             rule=rule,
             objective=solution.objective + answer.charge,
@@ -97,7 +97,7 @@ class Reporter:
         responses, columns = regression.observed[b], problem.columns(answer.solution.support)
         declaration, order = responses.likelihood.declaration, columns.argsort()
         order = order[np.logical_or.reduce(block.entering(s))[order + problem.intercept]]
-        support, penalty = columns[order], self.search.refitter.penalty
+        support, penalty = columns[order], regression.penalty
         slopes, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
         values = estimate.fitted_constants(block)[:, :, 0].T
         constants = {

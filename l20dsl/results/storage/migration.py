@@ -23,4 +23,4 @@ def from_version_1(record: Entry) -> None:
     for part in record["fits"].each():
         sizes = [n] * len(part["logliks"].of(list))
         part.value.update(sizes=sizes, fills=None, correlation=None, baselines=[], inference=None)
-        part["responses"].of(dict).update(event=False, missing="error")
+        part["responses"].of(dict).update(levels=None, event=False, missing="error")

@@ -62,7 +62,8 @@ def read_part(entry: Entry, family: Family, names: tuple[str, ...] | None, p: in
     support = np.array([j.count(p) for j in entry["support"].each()], np.int64)
     entry["support"].require((np.diff(support) > 0).all(), "ascending")
     s, q, m = len(support), len(layout.names), layout.width
-    ranges = {k: v for k, v in family.declaration.constants if k not in layout.per_row}
+    law = family.with_levels(max(map(len, layout.levels))) if layout.levels else family
+    ranges = {k: v for k, v in law.declaration.constants if k not in layout.per_row}
     constants = {name: entry["constants"][name].array(q) for name in ranges}
     for name, values in constants.items():
         inside = (ranges[name].lo <= values) & (values <= ranges[name].hi)
@@ -165,6 +166,7 @@ def _read_layout(entry: Entry, family: Family) -> Layout:
         named=entry["named"].of(bool),
         offset=entry["offset"].of(bool),
         per_row=entry["per_row"].texts(),
+        levels=entry["levels"].optional(lambda each: tuple(map(_read_classes, each.each()))),
         event=entry["event"].of(bool),
         missing=entry["missing"].text(),
     )
@@ -178,6 +180,7 @@ def _read_layout(entry: Entry, family: Family) -> Layout:
     entry.require(
         shaped
         and classes == (columns if declaration.supports[0].kind == "classes" else 0)
+        and len(layout.levels or ()) == q * declaration.ordered
         and set(layout.per_row) <= set(declaration.constant_names),
         f"laid out as {family.name} takes them",
     )
