@@ -1,12 +1,10 @@
 """Branch and bound, which proves a subset best or says how far from best it can be.
 
-proof        runs the search, refits what it proposes, and states the gap
-tree         the resumable node loop
-factors      a least-squares problem at each node, and from it the bounds of the node's children
-pairs        the last two levels of a least-squares search, in one sweep
-model        the least-squares problem at the root: the objective itself, or else a guide to it
-relaxation   Newton's bound, for an objective that is not quadratic
-dispersion   the bound for an estimated dispersion under a ridge
+proof          runs a search, refits what it proposes, and states the gap
+choice         picks the bound that suits the problem
+perspective/   bounds from a ridge, or from the least eigenvalue of a Gram matrix
+qr/            bounds from the fit on all of a node's columns, for collinear X or no ridge
+framework/     what they share: the goal, its least-squares form, and the queue of nodes
 """
 
 from l20dsl.engine.exact.proof import prove

@@ -1,39 +1,37 @@
-"""Run the tree search from a good solution, and say what it has proven.
+"""Run a search from a good solution, and say what it has proven.
 
-The tree deals only in lower bounds. Any subset that it cannot rule out is refitted as every other
-solver's would be, so the answer never rests on the tree's own arithmetic.
+The search deals only in lower bounds. Any subset that it cannot rule out is refitted as every other
+solver's would be, so the answer never rests on the search's own arithmetic.
 """
 
 from __future__ import annotations
 
 import math
-from decimal import Decimal
 
 import numpy as np
 
-from l20dsl.engine.exact import model
-from l20dsl.engine.exact.qr import factors, relaxation, tree
+from l20dsl.engine.exact.choice import choose, obstacle
+from l20dsl.engine.exact.framework.goal import Goal, Proposal, Search
 from l20dsl.engine.glm import newton
 from l20dsl.engine.linear import independent, rebase
-from l20dsl.engine.problem import Answer, Problem, Solution, Subset
+from l20dsl.engine.problem import Answer, Solution, Subset
 from l20dsl.engine.swap.search import Swap
-from l20dsl.engine.threads import interruptible
 from l20dsl.progress import progress
 
-MOST_CELLS = 1 << 25  # of X, which is gathered whole, and likewise of the stack of factors
-MOST_NODE_WORK = 1 << 30  # multiply-adds of one node's factorisation
-_BATCH = 2e8  # multiply-adds between looks at the clock
 _UNPROVABLE_WORK = 2e9  # multiply-adds spent on a search that can prove nothing
-_REFIT_WORK = 2e7  # what a refit counts for in that
+_REFIT_WORK = 2e7  # what a refit counts for
 _SHORTFALL = 1e-7  # of the objective: a refit that is further above its bound has missed something
 _TIE = 1e-10  # of the objective: a subset that is no further below the best ties with it
+_SATURATED = "none: this subset separates the responses completely, and others may do so too"
+_UNSETTLED = "none: some subsets did not converge, were nearly dependent, or were too large to hold"
 
 
 class _Incumbent:
     """The best solution so far. `value` is its merit plus the penalty."""
 
-    def __init__(self, search: Swap, start: Solution, penalty: float) -> None:
-        self.solution, self._refitter, self._penalty = start, search.refitter, penalty
+    def __init__(self, goal: Goal, start: Solution) -> None:
+        self.solution, self._refitter, self._penalty = start, goal.refitter, goal.penalty
+        self.unsettled = math.inf  # a lower bound on the subsets whose refits are in doubt
 
     @property
     def value(self) -> float:
@@ -43,13 +41,35 @@ class _Incumbent:
     def tie(self) -> float:
         return _TIE * max(abs(self.value), 1.0)
 
-    def offer(self, support: Subset) -> tuple[float, bool]:
-        """Refit a support, and keep it if better. Returns its merit, and whether it stalled."""
+    @property
+    def saturated(self) -> bool:
+        """Whether no subset can have a lower infimum."""
+        return self.solution.saturated and not self._penalty
+
+    def offer(self, proposal: Proposal) -> None:
+        """Refit a subset, and keep it if it is better."""
+        support, bound = proposal
+        if bound >= self.value - self.tie:
+            return
         trial = self.solution if support == self.solution.support else self._fit(support)
-        if trial.merit + self._penalty * len(support) < self.value - self.tie:
+        value = trial.merit + self._penalty * len(support)
+        if value < self.value - self.tie:
             self.solution = trial
             self._shed()
-        return trial.merit, any((e.status == newton.STALLED).any() for e in trial.estimates)
+        # A refit leaves out directions that may be rounding in X, which the bound counts.
+        short = value - bound > _SHORTFALL * max(abs(value), 1.0) + self.solution.held
+        if _any_ended(trial, newton.STALLED) or (short and self._is_ill_conditioned(support)):
+            self.unsettled = min(self.unsettled, bound)
+
+    def _is_ill_conditioned(self, support: Subset) -> bool:
+        """Whether a subset's columns span a direction that their Gram matrix does not."""
+        A, weights = (
+            self._refitter.working.matrix(support),
+            self._refitter.problem.predictors.weights,
+        )
+        seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
+        rebase(A, weights, spanned, np.empty((len(A), len(A))))
+        return bool(spanned.sum() > seen.sum())
 
     def _fit(self, support: Subset) -> Solution:
         return self._refitter.finish(self._refitter.fit(support, self.solution))
@@ -62,123 +82,69 @@ class _Incumbent:
                 self.solution = trial
 
 
-def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answer:
-    """Find the best subset of at most k groups or, if k is None, the best under the penalty."""
-    problem, clock = search.problem, search.clock
-    count = len(problem.groups)
-    k = count if k is None else min(k, count)
-    best = _Incumbent(search, start, penalty)
+def prove(
+    search: Swap, start: Solution, k: int | None, penalty: float, work: float = math.inf
+) -> Answer:
+    """Find the best subset of at most k groups or, if k is None, the best under the penalty.
+
+    After about `work` multiply-adds it gives up quietly: with the best subset that it has met, an
+    infinite gap and no notes.
+    """
+    clock, count = search.clock, len(search.problem.groups)
+    goal = Goal.of(search.refitter, start, count if k is None else min(k, count), penalty)
+    best, unprovable = _Incumbent(goal, start), obstacle(goal, start)
 
     def answer(lower: float, **notes: str) -> Answer:
         solution = best.solution
-        charge = penalty * len(solution.support)
         # Under separation the objective is held above the merit, which is the infimum.
-        held = max(solution.objective - solution.merit, 0.0) if _separated(solution) else 0.0
-        gap = held + max(best.value - lower, 0.0)
-        return Answer(solution, charge, clock.reason, gap, notes=notes)
+        held = solution.objective - solution.merit if _any_ended(solution, newton.SEPARATED) else 0
+        gap = max(held, 0.0) + max(best.value - lower, 0.0)
+        if gap and work < math.inf:
+            gap, notes = math.inf, {}
+        return Answer(solution, penalty * len(solution.support), clock.reason, gap, notes=notes)
 
-    if k == 0 or not model.searched(problem, start):
+    if goal.k == 0 or not goal.searched(start):
         return answer(best.value)
-    if start.saturated and not penalty:
-        return answer(model.settled(problem, start), proof=_SATURATED)
-    stack = _prepare(search, start, k, penalty)
-    if isinstance(stack, str):
-        return answer(-math.inf, proof=f"none: {stack}")
+    if best.saturated:
+        return answer(goal.constant, proof=_SATURATED)
+    if unprovable and work < math.inf:
+        return answer(-math.inf)
+    tree = choose(goal, start, clock, work)
+    if isinstance(tree, str):
+        return answer(-math.inf, proof=f"none: {tree}")
 
-    (t, _, fits), obstacle = stack, _obstacle(problem, start)
-    subsets = 2**count if penalty else math.comb(count, k)
-    # One slow fit can outlast a batch many times over.
-    longest = 10 * relaxation.cost(fits, len(fits.A)) if fits else 0.0
+    def lower_bound() -> float:
+        lowest = min(tree.lower_bound(), best.unsettled)
+        return -math.inf if unprovable else lowest if lowest < best.value - best.tie else math.inf
+
+    subsets = 2**count if k is None else math.comb(count, goal.k)
+    allowed = _UNPROVABLE_WORK if unprovable else work
     with progress("branch and bound") as report:
-        while True:
-            size = interruptible(longest, tree.advance, *stack, best.value - best.tie, _BATCH)
-            if size >= 0:
-                merit, stalled = best.offer(tuple(sorted(t.chosen[:size].tolist())))
-                bound = max(t.totals[tree.PROPOSED], t.proven[size])
-                # A refit leaves out directions that may be rounding in X, which the bound counts.
-                short = merit - bound > _SHORTFALL * max(abs(merit), 1.0) + best.solution.held
-                if stalled or (short and _is_ill_conditioned(search, t.chosen[:size].tolist())):
-                    unsettled = bound + penalty * size
-                    t.totals[tree.UNSETTLED] = min(t.totals[tree.UNSETTLED], unsettled)
-            t.totals[tree.WORK] += _REFIT_WORK * (size >= 0)
-            if t.counts[tree.LEVEL] < 0 or (best.solution.saturated and not penalty):
+        while tree.work < allowed:
+            for proposal in tree.advance(best.value - best.tie, allowed - tree.work):
+                best.offer(proposal)
+                allowed -= _REFIT_WORK
+            if tree.finished or best.saturated or clock.expired():
                 break
-            if (obstacle and t.totals[tree.WORK] > _UNPROVABLE_WORK) or clock.expired():
-                break
-            gap = math.inf if obstacle else max(best.value - tree.lower_bound(t), 0.0)
-            report(f"objective {best.value:.8g}, gap {gap:.3g}, visited {_visited(t, subsets)}")
+            gap = max(best.value - lower_bound(), 0.0)
+            report(f"objective {best.value:.8g}, gap {gap:.3g}, visited {_visited(tree, subsets)}")
 
-    visited = _visited(t, subsets)
-    if obstacle:
-        return answer(-math.inf, proof=f"none: {obstacle}", visited=visited)
-    if best.solution.saturated and not penalty:
-        return answer(model.settled(problem, start), proof=_SATURATED, visited=visited)
-    if t.totals[tree.UNSETTLED] < best.value:
-        return answer(tree.lower_bound(t), proof=_UNSETTLED, visited=visited)
-    return answer(tree.lower_bound(t), visited=visited)
+    visited = _visited(tree, subsets)
+    if unprovable:
+        return answer(-math.inf, proof=f"none: {unprovable}", visited=visited)
+    if best.saturated:
+        return answer(goal.constant, proof=_SATURATED, visited=visited)
+    if tree.finished and lower_bound() < math.inf:
+        return answer(lower_bound(), proof=_UNSETTLED, visited=visited)
+    return answer(lower_bound(), visited=visited)
 
 
-def _is_ill_conditioned(search: Swap, groups: list[int]) -> bool:
-    """Whether a subset's columns span a direction that their Gram matrix does not."""
-    A, weights = search.working.matrix(tuple(groups)), search.problem.predictors.weights
-    seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
-    rebase(A, weights, spanned, np.empty((len(A), len(A))))
-    return bool(spanned.sum() > seen.sum())
+def _any_ended(solution: Solution, status: int) -> bool:
+    return any((e.status == status).any() for e in solution.estimates)
 
 
-def _separated(solution: Solution) -> bool:
-    return any((e.status == newton.SEPARATED).any() for e in solution.estimates)
-
-
-def _obstacle(problem: Problem, solution: Solution) -> str | None:
-    """Return why a fit on many groups need not bound the fits on their subsets, if it need not."""
-    for block, _ in model.searched(problem, solution):
-        if not block.kernel.convex:
-            return "the loss is not proven convex, so the bounds hold only locally"
-        if block.correlated or (block.unknown and not block.scaled):
-            return "the bounds hold only at the estimated constants; fix them with .given"
-    return None
-
-
-def _prepare(
-    search: Swap, start: Solution, k: int, penalty: float
-) -> tuple[tree.Tree, factors.Factors, relaxation.Relaxation | None] | str:
-    """Return the arguments of `tree.advance`, or why there can be no search."""
-    problem, groups, ridge = search.problem, search.problem.groups, search.refitter.penalty.ridge
-    w, n = problem.fixed + len(groups.columns), problem.predictors.n
-    if w * n > MOST_CELLS:
-        return f"the search holds X in memory, and {n:,} × {w:,} is over {MOST_CELLS:,} cells"
-    parts = list(model.layers(problem, ridge, start, search.working.matrix(start.support)))
-    rows, targets = model.rows(parts, w), sum(len(part.targets) for part in parts)
-    cells = (len(parts) * w + targets) * rows + (targets + 2 * len(parts) + 3) * w
-    if cells * rows > MOST_NODE_WORK or 3 * cells > MOST_CELLS:
-        return f"{w:,} columns are too many to factor at each node of the search"
-
-    values = problem.matrix(tuple(range(len(groups))))
-    root = model.compress(problem, parts, values, model.settled(problem, start), search.clock)
-    if root is None:
-        return "time ran out before the search began"
-    levels = min(k + 1, MOST_CELLS // cells - 1)
-    exact = all(part.exact for part in parts)
-    fits = None
-    if not exact or (ridge and root.floor.any()):
-        least = (
-            np.concatenate([np.full(len(part.targets), part.exact) for part in parts]) * root.tail
-        )
-        fits = relaxation.allocate(search.refitter, start, values, least[root.floor > 0])
-    return (
-        tree.plant(len(groups), groups.single, exact, k, float(penalty), levels),
-        factors.allocate(root, groups.starts, levels),
-        fits,
-    )
-
-
-def _visited(t: tree.Tree, subsets: int) -> str:
-    """Say how many sets of groups were fitted, as subsets or as Newton bounds."""
-    fitted = int(t.counts[tree.FITS])
-    total = f"{subsets:,}" if subsets < 10**12 else f"{Decimal(subsets):.2e}"
-    return f"{fitted:,} fits for {total} subsets ({100 * fitted / subsets:.3g}%)"
-
-
-_SATURATED = "none: this subset separates the responses completely, and others may do so too"
-_UNSETTLED = "none: some subsets did not converge, were nearly dependent, or were too large to hold"
+def _visited(tree: Search, subsets: int) -> str:
+    """Say how many subsets and relaxations were fitted."""
+    digits = math.log10(subsets)
+    total = f"{subsets:,}" if digits < 12 else f"{10 ** (digits % 1):.2f}e+{int(digits)}"
+    return f"{tree.fits:,} fits for {total} subsets ({100 * tree.fits / subsets:.3g}%)"

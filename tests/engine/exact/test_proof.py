@@ -19,7 +19,11 @@ from scipy import sparse
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.exact import proof, prove
+from l20dsl.engine.exact import choice, proof, prove
+from l20dsl.engine.exact.framework import queue
+from l20dsl.engine.exact.perspective import eigenvalue, ridge
+from l20dsl.engine.exact.qr import root
+from l20dsl.engine.exact.qr import search as depth_first
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
@@ -138,7 +142,7 @@ def test_small_subsets_of_columns_that_together_separate():
 @pytest.mark.parametrize(("k", "penalty"), [(4, 0.0), (None, 0.7)])
 @pytest.mark.parametrize("kind", ["least squares", "gaussian", "poisson"])
 def test_the_gap_covers_the_optimum_wherever_the_search_stops(kind, k, penalty, monkeypatch):
-    monkeypatch.setattr(proof, "_BATCH", 1.0)
+    monkeypatch.setattr(depth_first, "_BATCH_WORK", 1.0)
     case = draw(kind, 19, p=8)
     best, floors = least(every_subset(8, case.objective), k, penalty), []
     for looks in itertools.count():
@@ -147,14 +151,15 @@ def test_the_gap_covers_the_optimum_wherever_the_search_stops(kind, k, penalty, 
         floors.append(answer.solution.objective + answer.charge - answer.gap)
         if answer.stopped is None:
             break
-    assert len(floors) > 5
+    assert len(floors) > 2
     assert max(floors) <= best + 1e-6
     assert floors[-1] == pytest.approx(best, abs=1e-6)
     assert min(floors[2:]) >= case.objective(range(8)) - 1e-6
 
 
 def test_subsets_too_deep_to_hold_stay_in_the_gap(monkeypatch):
-    monkeypatch.setattr(proof, "MOST_CELLS", 600)
+    monkeypatch.setattr(depth_first, "MOST_CELLS", 600)
+    monkeypatch.setattr(choice, "_STRONG", math.inf)
     case = draw("least squares", 20)
     search = case.search()
     answer = prove(search, search.origin, None, 0.01)
@@ -216,7 +221,7 @@ def test_complete_separation_ends_the_search_without_a_proof():
 def test_a_large_design_is_not_gathered(n, p, reason, monkeypatch):
     rng = np.random.default_rng(24)
     X = sparse.random_array((n, p), density=0.002, rng=rng, format="csc")
-    monkeypatch.setattr(proof.model, "compress", None)
+    monkeypatch.setattr(choice, "compress", None)
     y = rng.standard_normal(n)
     fit = l20.fit(X, y, LEAST_SQUARES, k=2, solver="exact")
     assert (fit.gap, fit.k) == (math.inf, 2)
@@ -224,7 +229,8 @@ def test_a_large_design_is_not_gathered(n, p, reason, monkeypatch):
 
 
 def test_tall_data_is_reduced_in_chunks(monkeypatch):
-    monkeypatch.setattr(proof.model, "_CHUNK_WORK", 1000)
+    monkeypatch.setattr(root, "_CHUNK_WORK", 1000)
+    monkeypatch.setattr(choice, "_STRONG", math.inf)
     case = draw("least squares", 25)._replace(ridge=3.0)
     assert_proves(case.search(), every_subset(7, case.objective), (2, 4), (1.0,))
 

@@ -16,25 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.exact.qr.root import Root, profiled
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import ROUNDING, axpy, copy, dot, fill, inner
-
-
-class Root(NamedTuple):
-    """constant + Σ `profiled`(tail + ‖Y − B·X‖²), over r targets in L layers that share an X.
-
-    X has the columns of the G groups in order, and then the fixed columns.
-    """
-
-    X: Floats  # (L, w, rows)
-    Y: Floats  # (r, rows)
-    tail: Floats  # (r,): the loss that no column can remove
-    floor: Floats  # (r,): see `profiled`
-    half_n: Floats  # (r,): half each target's total weight
-    first: Ints  # (L + 1,): layer l has the targets first[l] : first[l + 1]
-    constant: float
 
 
 class Factors(NamedTuple):
@@ -86,18 +71,6 @@ def allocate(root: Root, starts: Ints, levels: int) -> Factors:
     f.X[0], f.Y[0], f.tail[0] = root.X, root.Y, root.tail
     f.groups[0], f.starts[0], f.height[0], f.bound[0] = range(count), [*starts, w], rows, -np.inf
     return f
-
-
-@subroutine
-def profiled(loss: float, floor: float, half_n: float) -> float:
-    """Return the least u·loss − (n/2)·log u over u ≤ n/(2·floor), or the loss if floor is 0.
-
-    The factor u is the one that an estimated dispersion puts on the loss.
-    """
-    if not floor:
-        return loss
-    held = loss if loss > floor else floor
-    return half_n * (log(held / half_n) + loss / held)
 
 
 @subroutine

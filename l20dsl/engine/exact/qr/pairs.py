@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from l20dsl.engine.exact.qr.factors import Factors, profiled
+from l20dsl.engine.exact.qr.factors import Factors
+from l20dsl.engine.exact.qr.root import profiled
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import dot, fill, inner
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
-from l20dsl.engine.exact import model
+from l20dsl.engine.exact.framework.goal import Goal
+from l20dsl.engine.exact.framework.layers import floors
 from l20dsl.engine.exact.qr import dispersion
-from l20dsl.engine.exact.qr.factors import profiled
+from l20dsl.engine.exact.qr.root import profiled
 from l20dsl.engine.glm import hessian, newton
 from l20dsl.engine.glm.coefficients import free_coefficients
 from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointwise, response
-from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import copy, dot, fill, rebase
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
@@ -38,7 +38,7 @@ class _Relaxed(NamedTuple):
     free: Bools  # (2, m, w): without a ridge, and with this block's
     ridge: float
     scale: Floats  # (q,)
-    floor: Floats  # (q,): see `factors.profiled`
+    floor: Floats  # (q,): see `profiled`
     largest: Floats  # (q,): the most that a dispersion scales the loss by, or 0 if no sweep is due
     null: Floats  # (q, m, w): the fit on the fixed columns
     null_loss: Floats  # (q,)
@@ -90,7 +90,7 @@ def _relaxed(
         np.array(free),
         ridge,
         np.array(estimate.scale),
-        model.floors(block, estimate),
+        floors(block, estimate),
         largest,
         coef,
         np.array(null.loss),
@@ -99,15 +99,13 @@ def _relaxed(
     )
 
 
-def allocate(refitter: Refitter, solution: Solution, values: Floats, least: Floats) -> Relaxation:
+def allocate(goal: Goal, solution: Solution, values: Floats, least: Floats) -> Relaxation:
     """Set up fits to the columns `values`, at the constants of `solution`.
 
     `least` bounds from below the scaled loss of each response that has a dispersion, in order.
     """
-    problem, ridge = refitter.problem, refitter.penalty.ridge
-    pairs = zip(
-        model.searched(problem, solution), model.searched(problem, refitter.null), strict=True
-    )
+    problem, ridge = goal.problem, goal.ridge
+    pairs = zip(goal.searched(solution), goal.searched(goal.refitter.null), strict=True)
     blocks = tuple(_relaxed(problem, ridge, *pair, cold, len(values)) for pair, (_, cold) in pairs)
     for block in blocks:
         if block.largest.any():
@@ -121,7 +119,7 @@ def allocate(refitter: Refitter, solution: Solution, values: Floats, least: Floa
         np.array(problem.predictors.weights),
         problem.fixed + problem.groups.starts,
         int(problem.intercept),
-        model.settled(problem, solution),
+        goal.constant,
         np.empty(len(values), np.int64),
         np.empty((s, values.shape[1])),
         np.empty(m * s, bool),

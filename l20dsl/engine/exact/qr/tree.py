@@ -46,7 +46,7 @@ LEVEL, FITS = range(2)
 WORK, UNSETTLED, PROPOSED = range(3)
 
 
-def plant(groups: int, single: bool, exact: bool, k: int, penalty: float, levels: int) -> Tree:
+def begin(groups: int, single: bool, exact: bool, k: int, penalty: float, levels: int) -> Tree:
     """Return a search that has not begun."""
     return Tree(
         k,

@@ -1,0 +1,68 @@
+"""Pick the bound that suits a problem, and set up its search."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from l20dsl.engine.clock import Clock
+from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Search
+from l20dsl.engine.exact.framework.layers import layers_at
+from l20dsl.engine.exact.framework.queue import Queue
+from l20dsl.engine.exact.perspective.eigenvalue import EigenvalueBound
+from l20dsl.engine.exact.perspective.ridge import RidgeBound
+from l20dsl.engine.exact.qr.root import compress, height
+from l20dsl.engine.exact.qr.search import DepthFirst, too_large
+from l20dsl.engine.problem import Solution
+
+# The ridge or least eigenvalue, as a share of a column's curvature, from which the perspective
+# bounds repay their dearer nodes.
+_STRONG = 0.02
+_NARROW = 200  # columns whose Gram matrix is worth having even beside a ridge, however few the rows
+_BLAS = 4  # how much faster than other multiply-adds those of a matrix product are
+_OVER_BUDGET = "setting up the search would take more work than it was given"
+
+
+def obstacle(goal: Goal, start: Solution) -> str | None:
+    """Return why no bound holds for all subsets, if none does."""
+    for block, _ in goal.searched(start):
+        if not block.kernel.convex:
+            return "the loss is not proven convex, so the bounds hold only locally"
+        if block.correlated or (block.unknown and not block.scaled):
+            return "the bounds hold only at the estimated constants; fix them with .given"
+    return None
+
+
+def choose(goal: Goal, start: Solution, clock: Clock, work: float) -> Search | str:
+    """Return a search that has not begun, or why there can be none within `work` multiply-adds."""
+    problem, layers = goal.problem, layers_at(goal, start)
+    n, w = problem.predictors.n, problem.fixed + len(problem.groups.columns)
+    refusal, sound = too_large(layers, w), not obstacle(goal, start)
+    exact = all(layer.exact for layer in layers)
+    # The layers leave out a ridge that an estimated variance reweighs, so they have none then.
+    ridge = min(layer.ridge / (np.square(layer.root).sum() + 1e-300) for layer in layers)
+
+    suits = (2 * w <= n or w <= _NARROW) if ridge else w < n and not goal.ridge
+    cost = len(layers) * w * w * (n + 4 * w) / (2 * _BLAS)
+    if sound and exact and suits and len(layers) * w * w <= MOST_CELLS and cost <= work:
+        bound = EigenvalueBound(goal, layers, clock)
+        if bound.eigenvalue > (0 if refusal else _STRONG):
+            return Queue(bound, cost)
+    if sound and ridge > (0 if refusal else _STRONG):
+        if n * w * sum(len(layer.targets) for layer in layers) > work:
+            return _OVER_BUDGET
+        return Queue(RidgeBound(goal, start, goal.ridge / ridge), 0.0)
+
+    if refusal:
+        return refusal + ("" if goal.ridge or not sound else "; a ridge would lift that limit")
+    cost = 2 * len(layers) * n * w * height(layers, w)
+    if cost > work:
+        return _OVER_BUDGET
+    values = problem.matrix(tuple(range(len(problem.groups))))
+    root = compress(goal, layers, values, clock)
+    if root is None:
+        return "time ran out before the search began"
+    if sound and exact and goal.limited and not goal.limits(problem.groups.columns).all():
+        from l20dsl.engine.exact.qr.nonnegative import NonnegativeBound  # which imports scipy
+
+        return Queue(NonnegativeBound(goal, root), cost)
+    return DepthFirst(goal, start, layers, values, root)

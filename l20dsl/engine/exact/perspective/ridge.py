@@ -1,0 +1,170 @@
+"""The bound for any convex loss with a ridge, by branch and price.
+
+A node's relaxation is solved on the few groups that it holds. Where that falls short of the bar, so
+would the relaxation on all groups, and the node is branched. Where it reaches the bar, a pass over
+X prices the other groups: it rules the node out, or shows which of them to take in. One pass serves
+a whole batch of nodes.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Proposal
+from l20dsl.engine.exact.framework.queue import Outcome, in_parallel
+from l20dsl.engine.exact.perspective.dive import (
+    BACKTRACKING,
+    PROPOSED,
+    UNPRICED,
+    Dive,
+    Node,
+    Relaxation,
+    dive,
+)
+from l20dsl.engine.exact.perspective.dual import (
+    CHOSEN,
+    EXCLUDED,
+    FREE,
+    States,
+    dual_bound,
+    group_gains,
+)
+from l20dsl.engine.exact.perspective.losses import Likelihood, ProfiledBlock
+from l20dsl.engine.problem import Groups, Solution
+from l20dsl.engine.working_set import WorkingSet
+
+_SMALL = 1 << 17  # cells of an X that every node holds whole
+_ENTERING = 64  # groups that a pass may always add to a node; it may also double them
+_ROOT_PASSES = 2  # before the root is branched, so that its bound gives a fair gap
+_KERNEL_COST, _MEMORY_COST = 100, 2  # of one observation and of one cell, in multiply-adds
+
+
+class _Held(NamedTuple):
+    """A node's groups. Group 0 is the kept columns, always chosen; g + 1 is the problem's g."""
+
+    groups: Ints  # ascending: those of its relaxation
+    outside: Bools | None  # the others that are free, packed in bits, if there are any
+    passes: int = 0  # that are due before it may be branched
+
+
+class RidgeBound:
+    """The `Bound` of a convex loss whose constants are fixed, under a ridge."""
+
+    def __init__(self, goal: Goal, start: Solution, curvature: float) -> None:
+        """`curvature` is the loss's along one column, roughly."""
+        problem, self._goal = goal.problem, goal
+        self._blocks, n = goal.searched(goal.refitter.null), problem.predictors.n
+        self._enters = np.hstack([np.tile(b.enters.T, b.q) for b, _ in self._blocks])
+        self._d, kept = self._enters.shape[1], len(problem.kept)
+        self._groups = Groups(
+            np.append(problem.kept, problem.groups.columns),
+            np.append(0, kept + problem.groups.starts),
+        )
+        self._limited = goal.limited or not self._enters[int(problem.intercept) :].all()
+        self._working = WorkingSet(problem, np.zeros(0, np.int64))
+        state = np.full(len(self._groups), FREE, np.int8)
+        state[0] = CHOSEN
+        wanted = np.full(len(state), n * len(self._groups.columns) <= _SMALL)
+        wanted[[0, *(group + 1 for group in start.support)]] = True
+        empty = Node(
+            -math.inf, state[:0], np.zeros(0), 1 / curvature, _Held(np.zeros(0, int), None)
+        )
+        self.root = self._holding(empty, state, wanted, _ROOT_PASSES)
+        self.node_bytes = 8 * self._d * min(len(self._groups.columns), 1000) + len(state) // 8 + 500
+
+    def expand(self, nodes: list[Node], bar: float) -> list[Outcome]:
+        problem, d = self._goal.problem, self._d
+        needed = np.unique(np.hstack([node.context.groups[1:] - 1 for node in nodes]))
+        if self._working.values.size > MOST_CELLS:
+            self._working = WorkingSet(problem, needed)
+        self._working.hold(tuple(needed.tolist()))
+        work = 30 * problem.predictors.n * (len(nodes[0].coef) + _KERNEL_COST * d)
+        dives = in_parallel(lambda node: self._dive(node, bar), nodes, work)
+        outcomes = [self._outcome(end) for end, _ in dives]
+        unpriced = [(end, scores) for end, scores in dives if end.ending == UNPRICED]
+        step = max(1, MOST_CELLS // (8 * d * max(problem.predictors.design.shape)))
+        for lo in range(0, len(unpriced), step):
+            ends, scores = zip(*unpriced[lo : lo + step], strict=True)
+            products = problem.predictors.correlate(*scores).reshape(len(ends), d, -1)
+            outcomes += [self._price(*pair, bar) for pair in zip(ends, products, strict=True)]
+        return outcomes
+
+    def _limits(self, groups: Ints) -> Floats:
+        """Return the limits on these groups' coefficients, which are 0 where they do not enter."""
+        if not self._limited:
+            return np.empty((2, 0))
+        problem, columns = self._goal.problem, self._groups.columns_of(groups)
+        kinds = np.minimum(np.arange(len(columns)) + problem.intercept, problem.fixed)
+        return np.where(self._enters[kinds], self._goal.limits(columns)[:, :, None], 0).reshape(
+            2, -1
+        )
+
+    def _dive(self, node: Node, bar: float) -> tuple[Dive, Floats]:
+        """Return a dive from a node, and the unweighted gradient in η where it ends."""
+        goal, problem, held = self._goal, self._goal.problem, node.context
+        rows = self._working.rows(tuple((held.groups[1:] - 1).tolist()))[int(problem.intercept) :]
+        loss = Likelihood(
+            tuple(ProfiledBlock.of(*pair, problem.intercept) for pair in self._blocks),
+            self._working.values,
+            np.array(rows, np.int64),
+            goal.constant - goal.penalty,
+            np.empty((self._d, problem.predictors.n)),
+        )
+        relaxation = Relaxation(
+            self._d * np.append(0, self._groups.sizes[held.groups].cumsum()),
+            self._limits(held.groups),
+            goal.ridge,
+            goal.k + 1,
+            goal.penalty,
+            held.outside is None,
+            float(loss.scores.size * (2 * len(rows) + _KERNEL_COST)),
+            BACKTRACKING * (held.outside is None),
+        )
+        end = dive(relaxation, loss, node, bar, branching=not held.passes)
+        return end, np.nan_to_num(loss.scores) / problem.predictors.weights
+
+    def _outcome(self, end: Dive) -> Outcome:
+        chosen = end.last.context.groups[end.last.state == CHOSEN]
+        proposal = Proposal(tuple((chosen[1:] - 1).tolist()), end.last.bound)
+        return Outcome(end.children, [proposal] * (end.ending == PROPOSED), end.nodes, end.work)
+
+    def _price(self, end: Dive, gradient: Floats, bar: float) -> Outcome:
+        """Bound a node on all its groups, from the gradient (d, p). If it stays, it holds more."""
+        goal, groups, node, held = self._goal, self._groups, end.last, end.last.context
+        work = float((self._d + _MEMORY_COST) * goal.problem.predictors.n * gradient.shape[1])
+        outside = np.unpackbits(held.outside, count=len(groups)) > 0
+        state, gains = np.where(outside, np.int8(FREE), np.int8(EXCLUDED)), np.empty(len(groups))
+        state[held.groups] = node.state
+        flat, limits = gradient.T[groups.columns].ravel(), self._limits(np.arange(len(groups)))
+        group_gains(flat, limits, self._d * groups.starts, goal.ridge, gains)
+        if math.isfinite(end.tangent):
+            top = np.empty(goal.k + 2 - np.count_nonzero(state == CHOSEN))
+            bound = dual_bound(end.tangent, gains, state, goal.penalty, bar, top)[0]
+            node = node._replace(bound=max(node.bound, bound))
+        if node.bound >= bar:
+            return Outcome([], work=work)
+
+        wanted, others = ~outside | (state == CHOSEN), np.flatnonzero(outside & (state == FREE))
+        count = max(_ENTERING, len(held.groups))
+        if len(others) > count:
+            others = others[np.argpartition(-gains[others], count)[:count]]
+        wanted[others] = True
+        node = self._holding(node, state, wanted, held.passes - 1)
+        if len(node.coef) // self._d * goal.problem.predictors.n > MOST_CELLS:
+            return Outcome([], work=work, unsettled=node.bound)
+        return Outcome([node], work=work)
+
+    def _holding(self, node: Node, state: States, wanted: Bools, passes: int) -> Node:
+        """Return the node with this state of all groups, holding the wanted ones that are left."""
+        groups, left = self._groups, state != EXCLUDED
+        new, outside = np.flatnonzero(wanted & left), left & ~wanted
+        coef = np.zeros((self._goal.problem.predictors.p, self._d))
+        coef[groups.columns_of(node.context.groups)] = node.coef.reshape(-1, self._d)
+        held = (
+            _Held(new, np.packbits(outside), max(passes, 0)) if outside.any() else _Held(new, None)
+        )
+        return Node(node.bound, state[new], coef[groups.columns_of(new)].ravel(), node.step, held)
