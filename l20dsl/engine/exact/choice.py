@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from l20dsl.engine.clock import Clock
@@ -17,9 +19,9 @@ from l20dsl.engine.problem import Solution
 # The ridge or least eigenvalue, as a share of a column's curvature, from which the perspective
 # bounds repay their dearer nodes.
 _STRONG = 0.02
+_ENUMERATION = 1e8  # multiply-adds within which the QR search may as well visit every subset
 _NARROW = 200  # columns whose Gram matrix is worth having even beside a ridge, however few the rows
 _BLAS = 4  # how much faster than other multiply-adds those of a matrix product are
-_OVER_BUDGET = "setting up the search would take more work than it was given"
 
 
 def obstacle(goal: Goal, start: Solution) -> str | None:
@@ -37,32 +39,50 @@ def choose(goal: Goal, start: Solution, clock: Clock, work: float) -> Search | s
     problem, layers = goal.problem, layers_at(goal, start)
     n, w = problem.predictors.n, problem.fixed + len(problem.groups.columns)
     refusal, sound = too_large(layers, w), not obstacle(goal, start)
-    exact = all(layer.exact for layer in layers)
-    # The layers leave out a ridge that an estimated variance reweighs, so they have none then.
-    ridge = min(layer.ridge / (np.square(layer.root).sum() + 1e-300) for layer in layers)
-
-    suits = (2 * w <= n or w <= _NARROW) if ridge else w < n and not goal.ridge
-    cost = len(layers) * w * w * (n + 4 * w) / (2 * _BLAS)
-    if sound and exact and suits and len(layers) * w * w <= MOST_CELLS and cost <= work:
-        bound = EigenvalueBound(goal, layers, clock)
-        if bound.eigenvalue > (0 if refusal else _STRONG):
-            return Queue(bound, cost)
-    if sound and ridge > (0 if refusal else _STRONG):
-        if n * w * sum(len(layer.targets) for layer in layers) > work:
-            return _OVER_BUDGET
-        return Queue(RidgeBound(goal, start, goal.ridge / ridge), 0.0)
-
+    if sound and (refusal or not _is_enumerable(goal, layers, w)):
+        queue = _perspective(goal, start, layers, clock, work, 0.0 if refusal else _STRONG)
+        if queue:
+            return queue
     if refusal:
-        return refusal + ("" if goal.ridge or not sound else "; a ridge would lift that limit")
+        return refusal
     cost = 2 * len(layers) * n * w * height(layers, w)
     if cost > work:
-        return _OVER_BUDGET
+        return "setting up the search would take more work than it was given"
     values = problem.matrix(tuple(range(len(problem.groups))))
     root = compress(goal, layers, values, clock)
     if root is None:
         return "time ran out before the search began"
-    if sound and exact and goal.limited and not goal.limits(problem.groups.columns).all():
+    signed = not goal.limits(problem.groups.columns).all()
+    if sound and signed and all(layer.exact for layer in layers):
         from l20dsl.engine.exact.qr.nonnegative import NonnegativeBound  # which imports scipy
 
         return Queue(NonnegativeBound(goal, root), cost)
     return DepthFirst(goal, start, layers, values, root)
+
+
+def _is_enumerable(goal: Goal, layers: list[Layer], w: int) -> bool:
+    """Whether the QR search would be quick even if its sweep of pairs had to visit every subset."""
+    groups = goal.problem.groups
+    if goal.limited or goal.penalty or not (groups.single and all(x.exact for x in layers)):
+        return False
+    each = sum(height(layers, w) + 30 * len(layer.targets) for layer in layers)
+    return math.comb(len(groups), goal.k) * each <= _ENUMERATION
+
+
+def _perspective(
+    goal: Goal, start: Solution, layers: list[Layer], clock: Clock, work: float, least: float
+) -> Queue | None:
+    """Return a search by a perspective bound whose γ is over the `least` share of the curvature."""
+    n, w = len(layers[0].root), goal.problem.fixed + len(goal.problem.groups.columns)
+    # The layers leave out a ridge that an estimated variance reweighs, so they have none then.
+    ridge = min(layer.ridge / (np.square(layer.root).sum() + 1e-300) for layer in layers)
+    suits = (2 * w <= n or w <= _NARROW) if ridge else w < n and not goal.ridge
+    fits = len(layers) * w * w <= MOST_CELLS and all(layer.exact for layer in layers)
+    cost = len(layers) * w * w * (n + 4 * w) / (2 * _BLAS)
+    if suits and fits and cost <= work:
+        bound = EigenvalueBound(goal, layers, clock)
+        if bound.eigenvalue > least:
+            return Queue(bound, cost)
+    if ridge > least and n * w * sum(len(layer.targets) for layer in layers) <= work:
+        return Queue(RidgeBound(goal, start, goal.ridge / ridge), 0.0)
+    return None

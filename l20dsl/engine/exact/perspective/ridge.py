@@ -8,6 +8,7 @@ a whole batch of nodes.
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ from l20dsl.engine.working_set import WorkingSet
 _SMALL = 1 << 17  # cells of an X that every node holds whole
 _ENTERING = 64  # groups that a pass may always add to a node; it may also double them
 _ROOT_PASSES = 2  # before the root is branched, so that its bound gives a fair gap
+_REVIEW = 8  # batches after which the first node is priced unasked, to keep narrowing the gap
+_PASS_ROWS = 6  # gradients that are worth collecting, since a pass costs as much just to read X
 _KERNEL_COST, _MEMORY_COST = 100, 2  # of one observation and of one cell, in multiply-adds
 
 
@@ -65,7 +68,10 @@ class RidgeBound:
             np.append(0, kept + problem.groups.starts),
         )
         self._limited = goal.limited or not self._enters[int(problem.intercept) :].all()
-        self._working = WorkingSet(problem, np.zeros(0, np.int64))
+        self._working, self._batches = (
+            WorkingSet(problem, np.zeros(0, np.int64)),
+            itertools.count(1),
+        )
         state = np.full(len(self._groups), FREE, np.int8)
         state[0] = CHOSEN
         wanted = np.full(len(state), n * len(self._groups.columns) <= _SMALL)
@@ -82,16 +88,27 @@ class RidgeBound:
         if self._working.values.size > MOST_CELLS:
             self._working = WorkingSet(problem, needed)
         self._working.hold(tuple(needed.tolist()))
+        if not next(self._batches) % _REVIEW and nodes[0].context.outside is not None:
+            nodes = [nodes[0]._replace(context=nodes[0].context._replace(passes=1)), *nodes[1:]]
+
+        outcomes: list[Outcome] = []
+        unpriced: list[tuple[Dive, Floats]] = []
         work = 30 * problem.predictors.n * (len(nodes[0].coef) + _KERNEL_COST * d)
-        dives = in_parallel(lambda node: self._dive(node, bar), nodes, work)
-        outcomes = [self._outcome(end) for end, _ in dives]
-        unpriced = [(end, scores) for end, scores in dives if end.ending == UNPRICED]
+        while True:
+            dives = in_parallel(lambda node: self._dive(node, bar), nodes, work)
+            outcomes += [self._outcome(end) for end, _ in dives]
+            unpriced += [(end, scores) for end, scores in dives if end.ending == UNPRICED]
+            nodes = [child for end, _ in dives for child in end.children]
+            if not (
+                nodes and 0 < len(unpriced) * d < _PASS_ROWS and len(outcomes) < 2 * _PASS_ROWS
+            ):
+                break
         step = max(1, MOST_CELLS // (8 * d * max(problem.predictors.design.shape)))
         for lo in range(0, len(unpriced), step):
             ends, scores = zip(*unpriced[lo : lo + step], strict=True)
             products = problem.predictors.correlate(*scores).reshape(len(ends), d, -1)
             outcomes += [self._price(*pair, bar) for pair in zip(ends, products, strict=True)]
-        return outcomes
+        return [*outcomes, Outcome(nodes)]
 
     def _limits(self, groups: Ints) -> Floats:
         """Return the limits on these groups' coefficients, which are 0 where they do not enter."""
@@ -130,7 +147,7 @@ class RidgeBound:
     def _outcome(self, end: Dive) -> Outcome:
         chosen = end.last.context.groups[end.last.state == CHOSEN]
         proposal = Proposal(tuple((chosen[1:] - 1).tolist()), end.last.bound)
-        return Outcome(end.children, [proposal] * (end.ending == PROPOSED), end.nodes, end.work)
+        return Outcome([], [proposal] * (end.ending == PROPOSED), end.nodes, end.work)
 
     def _price(self, end: Dive, gradient: Floats, bar: float) -> Outcome:
         """Bound a node on all its groups, from the gradient (d, p). If it stays, it holds more."""
