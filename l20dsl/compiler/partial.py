@@ -20,10 +20,10 @@ from numba import types
 from numpy.typing import ArrayLike
 
 from l20dsl.compiler.linking import CFunction
-from l20dsl.compiler.pointers import POINTER
 from l20dsl.compiler.special.elementary import exp, log
 from l20dsl.dtypes import Floats
 from l20dsl.jit import c_function
+from l20dsl.pointers import POINTER
 
 _EVENT, _MASS, _REPEATS = range(3)
 # The terms list the rows by time: each row's number, mass and event; and, at the last row of each

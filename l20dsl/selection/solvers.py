@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from l20dsl.engine.problem import Answer, Solution
@@ -17,12 +18,12 @@ def answer(reporter: Reporter, options: Options) -> Answer:
     """Solve the reporter's problem at the size that the options set."""
     if options.solver in PROXIMAL:
         return _tempered(reporter.search, proximal.answer(reporter, options))
-    search = reporter.search
+    search = _search(reporter, options)
     if options.penalty is not None:
         return _settled(search, options, size.by_penalty(search, options.penalty), None)
     if options.k is not None:
         k = min(options.k, len(search.problem.groups))
-        return _settled(search, options, search.best(k), k)
+        return _settled(search, options, search.solve(k), k)
     solution = size.by_error_rate(search, reporter.regression.sampling.in_use, options)
     return _settled(search, options, solution, len(solution.support))
 
@@ -37,9 +38,14 @@ def answers(
     if options.solver in PROXIMAL:
         found, penalties = proximal.answers(reporter, options, k_max, penalties)
         return [_tempered(reporter.search, answer) for answer in found], penalties
-    search = reporter.search
+    search = _search(reporter, options)
     fits = every_size(search, k_max)
     return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
+
+
+def _search(reporter: Reporter, options: Options) -> Swap:
+    reporter.search.effort.scale = getattr(options, "effort", 1.0)
+    return reporter.search
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:
@@ -50,7 +56,8 @@ def _settled(search: Swap, options: Options, solution: Solution, k: int | None) 
 
         return _tempered(search, prove(search, solution, k, options.penalty or 0.0))
     charge = (options.penalty or 0.0) * len(solution.support)
-    return _tempered(search, Answer(solution, charge, search.clock.reason))
+    gap = 0.0 if k is not None and search.is_proven(solution, k) else math.inf
+    return _tempered(search, Answer(solution, charge, search.clock.reason, gap))
 
 
 def _tempered(search: Swap, answer: Answer) -> Answer:

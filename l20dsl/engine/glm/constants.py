@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.compiler.pointers import invoke
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.pointwise import Pointwise, ResponseArrays, pointwise, run_kernel
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, cholesky, copy, dot, fill, solve_lower, solve_upper
 from l20dsl.engine.problem import Block, Unknown
+from l20dsl.pointers import invoke
 
 _FAR = 46.0  # e⁴⁶ ≈ 10²⁰ stands for the end of a range
 _WIDTH = 3e-4  # of a difference, in one observation's standard errors: both errors are near 1e-8

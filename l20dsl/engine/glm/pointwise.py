@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.compiler.pointers import invoke
 from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import combine, copy, fill
 from l20dsl.engine.problem import Block
+from l20dsl.pointers import invoke
 
 
 class BlockArrays(NamedTuple):

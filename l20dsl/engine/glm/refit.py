@@ -28,6 +28,7 @@ INFEASIBLE = (
     "add an intercept, check the offset, or use a link such as log"
 )
 _MARGIN_WEIGHT = 1e-3  # the share of the weak ridge's cost that counts in `Solution.merit`
+_RANKABLE = 1e7  # a magnification of rounding that leaves nine digits of a sum of squares
 _CONSTANTS_GAIN = 2.0  # what re-estimating a response's constants may recover after a near tie
 
 
@@ -91,6 +92,8 @@ class Refitter:
                     neighbour.coef[unusable] = 0
                     neighbour.coef[unusable, :, : problem.fixed] = start.coef[unusable]
             estimates.append(self._fit_block(block, columns, start, old, neighbour))
+        if columns.limits is not None and support != (used := self._in_use(support, estimates)):
+            return self.fit(used, near, rival)
         if self.profiles:
             held = self._solution(support, estimates)
             if held.merit > rival + _CONSTANTS_GAIN:
@@ -113,6 +116,21 @@ class Refitter:
         for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
             reconsider(block, columns, estimate, start)
         return self._solution(solution.support, estimates)
+
+    def is_global(self, solution: Solution, inflation: float) -> bool:
+        """Return whether every refit is its support's optimum, and a Gram matrix can rank them.
+
+        `inflation` is the largest variance inflation among the columns of any support.
+        """
+        if solution.held or self.profiles:
+            return False
+        for block, null, fit in zip(
+            self.problem.blocks, self.origin.estimates, solution.estimates, strict=True
+        ):
+            resolved = inflation == 1 or (inflation * null.loss < _RANKABLE * fit.loss).all()
+            if not (block.kernel.convex and resolved) or (block.scaled and self.penalty.ridge):
+                return False
+        return True
 
     def informative(self, solution: Solution, A: Floats) -> Solution:
         """Return a point to expand about: the solution, with what has run off back at its start."""
@@ -139,6 +157,12 @@ class Refitter:
         if self.penalty.bounds is None:
             return Columns(A, problem.intercept)
         return Columns(A, problem.intercept, self.penalty.limits(problem, problem.columns(support)))
+
+    def _in_use(self, support: Subset, estimates: list[Estimate]) -> Subset:
+        """Return the groups that bounds have not held at zero for every response."""
+        sizes = sum(np.abs(e.coef[:, :, self.problem.fixed :]).sum(axis=(0, 1)) for e in estimates)
+        owners = np.repeat(support, self.problem.groups.sizes[list(support)])
+        return tuple(dict.fromkeys(owners[np.asarray(sizes) > 0].tolist()))
 
     def _feasible_origin(self) -> Solution:
         """Try the columns that are most nearly constant."""

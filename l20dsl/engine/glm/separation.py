@@ -43,28 +43,32 @@ def temper(block: Block, columns: Columns, estimate: Estimate) -> None:
     """Put the prior in place of the weak ridge, for each response that it holds."""
     for r in (estimate.slack > 0).nonzero()[0]:
         one, own = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
-        limit, diverging = own.copy(), None
+        own.ridge[:], partly = PRIOR_RIDGE, False
         if own.coef.size <= _MOST_COEFFICIENTS and columns.limits is None:
-            limit.ridge[:] = 0
-            descend(one, columns, limit)
-            diverging = _diverging(one, columns.A, limit)
-        own.ridge[:] = PRIOR_RIDGE
-        if diverging is None:
-            fit_coefficients(one, columns, own)
-        else:
+            limit, diverging = limiting(one, columns, own)
+            partly = diverging.shape[1] < one.entering(len(columns.A)).sum()
+        if partly:
             _minimise_along(one, columns, own, limit.coef, diverging)
+        else:
+            fit_coefficients(one, columns, own)
         own.status[:] = newton.SEPARATED
 
 
-def _diverging(one: Block, A: Floats, limit: Estimate) -> Floats | None:
-    """Return the directions, (m·s, v), in which no curvature is left; None if that is all of them."""
-    enters, weights = one.entering(len(A)).ravel(), one.weights[0]
+def limiting(one: Block, columns: Columns, own: Estimate) -> tuple[Estimate, Floats]:
+    """Return a response's fit with nothing to hold it, and the directions in which that diverges.
+
+    They are orthonormal, (m·s, v): those in which no curvature is left, though η moves.
+    """
+    A, weights, limit = columns.A, one.weights[0], own.copy()
+    limit.ridge[:] = 0
+    descend(one, columns, limit)
+    enters = one.entering(len(A)).ravel()
     H = information(one, limit, 0, A, observed=False, held=True).summed(weights, A)
     sizes, axes = np.linalg.eigh(np.kron(np.eye(one.m), (A * weights) @ A.T)[enters][:, enters])
     whitener = (axes / np.sqrt(np.abs(sizes) + 1e-300))[:, sizes > 1e-11 * sizes[-1]]
     curvatures, axes = np.linalg.eigh(whitener.T @ H[enters][:, enters] @ whitener)
     directions = np.eye(len(enters))[:, enters] @ whitener @ axes[:, np.abs(curvatures) < _VANISHED]
-    return None if directions.shape[1] == len(curvatures) else np.linalg.qr(directions)[0]
+    return limit, np.linalg.qr(directions)[0]
 
 
 def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, V: Floats) -> None:

@@ -1,7 +1,9 @@
 """How much search a problem deserves beyond a plain descent, judged by what the descent saw.
 
-Local optima need near substitutes, and a quadratic model misleads only about large moves. Problems
-that show neither pay for no more search.
+Local optima need near substitutes, and a quadratic model misleads only where a few observations
+carry a column. Problems that show neither pay for no more search. Work is counted in multiply-adds,
+never in seconds, so that an answer does not depend on the machine. `benchmarks/ablation.py` shows
+what each stage buys.
 """
 
 from __future__ import annotations
@@ -11,121 +13,108 @@ import math
 import numpy as np
 
 from l20dsl.engine.problem import Solution
-from l20dsl.engine.swap.local_search import (
-    COLLINEARITY,
-    CONTESTED,
-    CORRELATED,
-    EXPLAINED,
-    RECOVERED,
-    STATE,
-    SUBSTITUTE,
-)
+from l20dsl.engine.swap.local_search import COLLINEARITY, EXPLAINED, RECOVERED, STATE
 from l20dsl.engine.swap.proposals import Proposer
 
+BUDGET = 4e8  # what a stage may spend without finding anything: about a tenth of a second
+SUBSTITUTE = 0.7  # the share of a group's worth that another must recover, to be a near substitute
+_CALL = 5e5  # Python's part of one refit, which also sets the scale of what nobody notices
+_CORRELATED = 0.8  # the R² at which columns stand in for one another
+_KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
 _FEW_GROUPS = 200
-_PATIENT, _STEADY, _IMPATIENT = 300, 40, 10  # failed kicks in a row
-_RESTARTS = 12
-_KICK_BUDGET = 2e8  # multiply-adds that a run of failed kicks may cost
-_FREE = 2e6  # multiply-adds that nobody notices
-_CHEAP_REFIT = 2e5  # multiply-adds of a Hessian, below which refits are made freely
 
 
 class Effort:
-    """`state` is the board's after the latest descent.
+    """`scale` multiplies the budget. `state` is the pool's after the latest descent.
 
     `explained` is the mean R² of X's columns on the active ones, at the latest pass.
     """
 
-    def __init__(self, proposer: Proposer, constrained: bool) -> None:
-        """`constrained` says that the fixed columns alone cannot reach the domain."""
-        self._proposer, self._working, self._constrained = proposer, proposer.working, constrained
-        self._few = len(proposer.problem.groups) <= _FEW_GROUPS
-        self.state, self.explained = np.zeros(STATE), 0.0
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer, self._working, self._problem = proposer, proposer.working, proposer.problem
+        self.scale, self.state, self.explained = 1.0, np.zeros(STATE), 0.0
+
+    @property
+    def budget(self) -> float:
+        return self.scale * BUDGET
 
     @property
     def small(self) -> bool:
         """Whether there are few groups, all at hand, so that care costs little."""
-        return self._few and self._working.whole
+        return len(self._problem.groups) <= _FEW_GROUPS and self._working.whole
+
+    @property
+    def correlated(self) -> bool:
+        """Whether an active group has a near substitute, and some column is nearly spanned."""
+        return bool(self.state[RECOVERED] > SUBSTITUTE and self.state[COLLINEARITY] > _CORRELATED)
 
     @property
     def collinear(self) -> bool:
-        """Whether columns are correlated and an active one has a near substitute."""
-        return bool(self.state[COLLINEARITY] > CORRELATED and self.state[RECOVERED] > SUBSTITUTE)
+        """Whether most columns are, so that nearly any could belong to the best support."""
+        return self.correlated and self._inflation > 1 / (1 - _CORRELATED)
 
-    @property
-    def severe(self) -> bool:
-        """Whether, besides, some column is nearly a combination of the active ones."""
-        return self.collinear and bool(self.state[COLLINEARITY] > 0.8)
+    def refit_work(self, solution: Solution) -> float:
+        """Return what one refit near this solution costs."""
+        cells = sum(
+            e.coef.size * (e.coef[0].size + 30) + 200 * len(e.coef) for e in solution.estimates
+        )
+        return _CALL + self._problem.predictors.n * cells
 
-    @property
-    def tangled(self) -> bool:
-        """Whether nearly any column could belong to the best support."""
-        explained = self.state[EXPLAINED] if self._working.whole else self.explained
-        if self._few:
-            return self.severe or (self.collinear and bool(explained > 0.5))
-        return self.severe and bool(explained > 0.8)
+    def patience(self, current: Solution, k: int) -> int:
+        """Return how many perturbations in a row may fail.
+
+        They may cost a pass over X, and more as the columns are more collinear.
+        """
+        full = 2 <= k == len(current.support) < len(self._working.groups)
+        if not full or self.state[RECOVERED] <= SUBSTITUTE:
+            return 0
+        predictors, inflation = self._problem.predictors, self._inflation
+        work = min(max(4 * predictors.n * predictors.p, 2 * _CALL) * inflation**2, BUDGET / 2)
+        useful = min(20 * inflation**2, 70 * k, 300)
+        return int(self.scale * min(useful, work / self._proposer.perturbation_work(k)))
+
+    def near_ties(self, current: Solution) -> int:
+        """Return how many of an inexact model's narrowly losing swaps to refit."""
+        if self._proposer.exact or self.state[RECOVERED] <= SUBSTITUTE:
+            return 0
+        return math.ceil(self.scale * max(4, 16 * _CALL / self.refit_work(current)))
+
+    def can_enumerate(self, current: Solution, k: int) -> bool:
+        """Return whether trying every subset costs about as much as the search would."""
+        groups, w = len(self._problem.groups), len(self._working.values)
+        if not (self.scale and self._working.whole and k <= min(groups, _FEW_GROUPS)):
+            return False
+        if not self._proposer.exact or k == groups:
+            return math.comb(groups, k) * self.refit_work(current) <= self.budget / 4
+        perturbation = self._proposer.perturbation_work(k)
+        work = math.comb(groups, k - 1) * perturbation / k * (1 + 40 / w)
+        searching = 4 * self.patience(current, k) * perturbation
+        gram = 0 if searching or k == 1 else w * w * self._problem.predictors.n
+        return work + gram <= max(searching, 10 * _CALL * self.scale)
 
     def distrusts(self, solution: Solution) -> bool:
-        """Whether a move in doubt is large enough to mislead the model, and refits are cheap."""
-        return self._doubtful(solution, 0.03 if self._careful else 0.5)
+        """Return whether a better support could hide from the quadratic model.
 
-    def restarts(self, solution: Solution) -> int:
-        """Return how often to start afresh, if a better support may be too far for the model."""
-        if (
-            self._careful
-            and self.state[COLLINEARITY] > CORRELATED
-            and self._doubtful(solution, 0.03)
-        ):
-            return 2 * _RESTARTS
-        return _RESTARTS * self._doubtful(solution, 0.5)
-
-    def doubts(self, solution: Solution) -> tuple[int, float] | None:
-        """Return how many of the model's best supports to refit, if any is in doubt, and a slack.
-
-        The model errs in proportion to a move's size, so a swap that loses less than that share
-        of what it drops may yet win.
+        That needs a rival to some group, and a model that may be far from the loss: under bounds,
+        near an edge or separation, or where a few observations carry an active column.
         """
-        if self._proposer.exact:
-            return None
-        if self._doubtful(solution, 2.0):
-            return 48, math.inf  # as near separation, where the model means little
-        count, slack = (10, 0.3) if self._cheap(solution) else (4, 0.1)
-        if self.distrusts(solution):
-            count, slack = 12, 1.0 if self.restarts(solution) else 0.45
-        return (count, slack) if self.state[RECOVERED] > 1 - slack else None
-
-    def patience(self, current: Solution, k: int, alone: bool = True) -> int:
-        """Return how many kicks in a row may fail. `alone` says that no other size is wanted."""
-        groups = len(self._working.position)
-        if not 2 <= k == len(current.support) < groups or self.state[RECOVERED] <= 0.55:
-            return 0
-        work, predictors = self._proposer.kick_work(k), self._working.problem.predictors
-        if self.tangled:
-            useful = min(_PATIENT, 70 * k, math.comb(groups, k))
-            return max(_IMPATIENT, min(useful, int(_KICK_BUDGET / work)))
-        if self.small and self.collinear:
-            return min(_STEADY, int(_KICK_BUDGET / work), math.comb(groups, k))
-        if (
-            self.collinear
-            or self.distrusts(current)
-            or (self.state[RECOVERED] > SUBSTITUTE and alone)
-        ):
-            # These are a long shot, so they may cost about as much as one pass over X.
-            return min(_IMPATIENT, int(max(4 * predictors.n * predictors.p, _FREE) / work))
-        return 0
+        proposer, refitter = self._proposer, self._proposer.refitter
+        if proposer.exact or 2 * self.refit_work(solution) * 8 > self.budget:
+            return False
+        if refitter.penalty.bounds is not None:
+            return True
+        if self.state[RECOVERED] <= SUBSTITUTE / 2:
+            return False
+        if self.small or self.collinear or refitter.origin.support or solution.held:
+            return True
+        squares = np.square(self._working.matrix(solution.support)[self._problem.fixed :])
+        weights, n = proposer.expansion(solution).weights, self._problem.predictors.n
+        return bool(
+            (n * weights**2 @ (squares**2).T > _KURTOSIS * (weights @ squares.T) ** 2).any()
+        )
 
     @property
-    def _careful(self) -> bool:
-        return self.small or self.tangled
-
-    def _doubtful(self, solution: Solution, share: float) -> bool:
-        """Whether refits are cheap, and a group with a rival is worth this share of the loss."""
-        if self._proposer.exact:
-            return False
-        size = min(solution.loss, self._working.problem.predictors.total)
-        large = self.state[CONTESTED] > share * size
-        return bool(large or self._constrained) and self._cheap(solution)
-
-    def _cheap(self, solution: Solution) -> bool:
-        cells = sum(e.coef.size * e.coef[0].size for e in solution.estimates)
-        return self._working.problem.predictors.n * cells < _CHEAP_REFIT * (1 + 4 * self.small)
+    def _inflation(self) -> float:
+        """The variance inflation of a typical column, given the active ones."""
+        explained = self.state[EXPLAINED] if self._working.whole else self.explained
+        return 1 / max(1 - float(explained), 1e-6)

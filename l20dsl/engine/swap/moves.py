@@ -1,4 +1,4 @@
-"""What adding, dropping or swapping a group would do to a tableau's objective."""
+"""What adding, dropping or swapping a group would do to a swept model's objective."""
 
 from __future__ import annotations
 
@@ -8,41 +8,41 @@ from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import COLLINEAR, cholesky, dot, fill, solve_lower
-from l20dsl.engine.swap.pivots import add, drop
-from l20dsl.engine.swap.tableau import (
+from l20dsl.engine.swap.gram import (
     CHANGE,
     COLUMN,
+    ENTRY_COST,
     FIXED,
     FLOOR,
     GAIN,
     INITIAL_RSS,
-    PRICE,
+    PENALTY,
     RATIO,
     RECIPROCAL,
     RSS,
     SIZE,
     SLOT,
-    TOLL,
-    Tableau,
+    Swept,
 )
+from l20dsl.engine.swap.sweep import add, drop
 
 _FOLD = 16  # ratios of sums of squares that can be multiplied without overflow
 
 
 @subroutine
-def objective(t: Tableau) -> float:
-    """Return Σ rss/2, or Σ (n/2)·log rss if variances are estimated, plus the groups' prices."""
+def objective(t: Swept) -> float:
+    """Return Σ rss/2, or Σ (n/2)·log rss if variances are estimated, plus the groups' penalties."""
     total = 0.0
     for c in range(len(t.score)):
         rss = t.sides[RSS, c]
         total += t.half_n * math.log(max(rss, t.sides[FLOOR, c])) if t.half_n else rss / 2
     for slot in range(t.counts[FIXED], t.counts[SIZE]):
-        total += t.lines[PRICE, t.places[COLUMN, slot]]
+        total += t.lines[PENALTY, t.places[COLUMN, slot]]
     return total
 
 
 @subroutine
-def resolution(t: Tableau) -> float:
+def resolution(t: Swept) -> float:
     """Return the least change in the objective that is not rounding."""
     total = 0.0
     for c in range(len(t.score)):
@@ -51,7 +51,7 @@ def resolution(t: Tableau) -> float:
 
 
 @subroutine
-def group_effect(t: Tableau, group: int, active: bool) -> float:
+def group_effect(t: Swept, group: int, active: bool) -> float:
     """Return the cost of dropping an active group, or the gain from adding another.
 
     Each rss changes by bᵀ·[(G⁻¹)_gg]⁻¹·b, or by sᵀ·(the Schur complement)⁻¹·s.
@@ -96,7 +96,7 @@ def _add_squares(S: Floats, b: Floats, share: float, z: Floats, by: Floats, out:
 
 
 @subroutine
-def _score_columns(t: Tableau, slot: int) -> None:
+def _score_columns(t: Swept, slot: int) -> None:
     """lines[GAIN] ← the gain from adding each column, as if the one in `slot` were dropped first.
 
     With slot = −1 nothing is dropped.
@@ -133,23 +133,23 @@ def _score_columns(t: Tableau, slot: int) -> None:
 
 
 @subroutine
-def best_addition(t: Tableau, leaving: int, least: float) -> int:
+def best_addition(t: Swept, leaving: int, least: float) -> int:
     """Return the group whose gain most exceeds its price, once group `leaving` (if ≥ 0) has left.
 
     Returns −1 if no gain is over `least`. lines[GAIN] is left holding each group's gain.
     """
-    gain, toll = t.lines[GAIN], t.lines[TOLL]
+    gain, entry_cost = t.lines[GAIN], t.lines[ENTRY_COST]
     if t.block.shape[1] == 1:
         _score_columns(t, t.places[SLOT, leaving] if leaving >= 0 else -1)
     else:
         if leaving >= 0:
             drop(t, leaving)
         for j in range(len(gain)):
-            gain[j] = group_effect(t, j, False) if toll[j] < math.inf else 0.0
+            gain[j] = group_effect(t, j, False) if entry_cost[j] < math.inf else 0.0
         if leaving >= 0:
             add(t, leaving)
     best, most = -1, -math.inf
     for j in range(len(gain)):
-        if gain[j] - toll[j] > most and gain[j] > least:
-            best, most = j, gain[j] - toll[j]
+        if gain[j] - entry_cost[j] > most and gain[j] > least:
+            best, most = j, gain[j] - entry_cost[j]
     return best

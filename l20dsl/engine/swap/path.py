@@ -19,7 +19,7 @@ def every_size(search: Swap, k_max: int) -> list[Solution]:
             bar = fits[k - 1].merit - TIE * fits[k].loss
             if fits[k].merit + search.effort.state[WEAKEST] >= bar:
                 break
-            pruned, k = _step(search, k - 1, fits[k]), k - 1
+            pruned, k = search.glance(k - 1, fits[k]), k - 1
             if not fits[k + 1].merit <= pruned.merit < bar:
                 break
             fits[k] = pruned
@@ -27,12 +27,13 @@ def every_size(search: Swap, k_max: int) -> list[Solution]:
 
 
 def _step(search: Swap, k: int, start: Solution) -> Solution:
-    """Return one size. It gets a single fit's care where that is cheap, or is needed."""
-    if not search.effort.small:
+    """Return one size. It gets a single fit's search where that is cheap, or is needed."""
+    if not (search.effort.small or search.effort.collinear):
         start = search.glance(k, start)
-        if not search.effort.distrusts(start):
+        if not (search.effort.collinear or search.effort.distrusts(start)):
             return start
-    return search.best(k, start, alone=False)
+    alone, warm = search.solve(k), search.stride(k, start)
+    return search.best(k, warm) if warm.merit < alone.merit - TIE * alone.loss else alone
 
 
 def _gather(search: Swap, k_max: int) -> None:

@@ -11,21 +11,22 @@ from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Solution, Subset
-from l20dsl.engine.swap import local_search, tableau
+from l20dsl.engine.swap import gram, local_search
 from l20dsl.engine.swap.expansion import Expansion, expand
-from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, Board
+from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool
 from l20dsl.engine.threads import interruptible
 
+_FINALISTS = 3  # of an enumeration, since the model's rounding can reorder near ties
 _SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
 
 
 class _Loaded(NamedTuple):
-    """A tableau, and what it was loaded from."""
+    """A swept model, and what it was loaded from."""
 
     at: Solution
     version: int  # of the working set
     k: int  # the most groups that it has room for
-    t: tableau.Tableau
+    t: gram.Swept
     unit: Floats  # the expansion's
     borrowed: bool  # whether its Gram matrices are those of an earlier solution
 
@@ -39,7 +40,7 @@ class Proposer:
     def __init__(self, refitter: Refitter, seed: int) -> None:
         self.working, self.problem = refitter.working, refitter.problem
         self.exact = self.problem.is_quadratic(refitter.penalty)
-        self._refitter = refitter
+        self.refitter = refitter
         self.price: Floats | None = None
         self._null, self._seed = refitter.origin, seed % 2**31 << 32
         block, *others = self.problem.blocks
@@ -54,7 +55,7 @@ class Proposer:
             A = self.working.matrix(solution.support)
             self._expanded = (
                 solution,
-                expand(self.problem, self._refitter.informative(solution, A), A),
+                expand(self.problem, self.refitter.informative(solution, A), A),
             )
         return self._expanded[1]
 
@@ -66,18 +67,18 @@ class Proposer:
         size: int = 1,
         slack: float = 0.0,
         roughly: bool = False,
-    ) -> Board:
-        """Resize a support to k and make up to `swaps` swaps. The board holds `size` supports."""
+    ) -> ElitePool:
+        """Resize a support to k and make up to `swaps` swaps. The pool holds `size` supports."""
         self.working.hold(at.support)
         longest = max(k, len(at.support))
-        t, board = (
-            self._tableau(at, longest, roughly),
-            local_search.board(size, longest, self._seed),
+        t, pool = (
+            self._swept(at, longest, roughly),
+            local_search.elite_pool(size, longest, self._seed),
         )
         start = np.array([self.working.position[group] for group in at.support], np.int64)
-        work = k * t.values.size * len(t.weights) + self.kick_work(k)
-        interruptible(work, local_search.search, t, board, start, k, swaps, slack, 0, 0)
-        return board
+        work = k * t.values.size * len(t.weights) + self.perturbation_work(k)
+        interruptible(work, local_search.search, t, pool, start, k, swaps, slack, 0, 0)
+        return pool
 
     def read(self, support: Subset) -> Solution | None:
         """Return the fit on a support if an exact model holds it to full precision."""
@@ -86,7 +87,7 @@ class Proposer:
             return None
         t, at, rows = model.t, model.at.estimates[0], np.array(self.working.rows(support), np.int64)
         fit = replace(at, coef=np.empty((len(at.loss), 1, len(rows))), loss=np.empty(len(at.loss)))
-        if not tableau.read(t, rows, model.unit, at.coef, at.scale, fit.coef, fit.loss):
+        if not gram.read(t, rows, model.unit, at.coef, at.scale, fit.coef, fit.loss):
             return None
         if t.half_n:
             fit.scale = np.minimum(t.half_n / fit.loss, at.largest_scale)
@@ -94,43 +95,58 @@ class Proposer:
         objective = -float(fit.logliks.sum())
         return Solution(support, (fit,), -objective, objective, objective)
 
-    def kick(self, board: Board, k: int, patience: int, clock: Clock) -> None:
-        """Go on from the latest descent, until `patience` kicks in a row have failed."""
+    def perturb(self, pool: ElitePool, k: int, patience: int, clock: Clock) -> None:
+        """Go on from the latest descent, until `patience` perturbations in a row have failed."""
         assert self._model is not None
         t, nothing = self._model.t, np.empty(0, np.int64)
-        batch = 1 + int(2e8 / (self.kick_work(k) + t.values.size))
-        while board.state[FAILURES] < patience and not clock.expired():
-            local_search.search(t, board, nothing, k, 10 * k, 0.0, batch, patience)
+        batch = 1 + int(2e8 / (self.perturbation_work(k) + t.values.size))
+        while pool.state[FAILURES] < patience and not clock.expired():
+            local_search.search(t, pool, nothing, k, 10 * k, 0.0, batch, patience)
 
-    def kick_work(self, k: int) -> float:
-        """Estimate the multiply-adds of one kick on the latest tableau."""
+    def enumerate(self, at: Solution, k: int) -> tuple[list[Subset], float]:
+        """Return the model's best few sets of k groups, and the largest variance inflation met."""
+        t, pool = self._swept(at, k, roughly=False), local_search.elite_pool(_FINALISTS, k, 0)
+        firsts = np.array(list(self.working.position.values()))
+        inflation = local_search.enumerate_subsets(t, pool, np.empty(k - 1, np.int64), firsts)
+        t.counts[gram.INFLATION] = gram.SOUND  # the next descent starts afresh
+        return self.supports(pool), inflation
+
+    def gains(self, at: Solution) -> dict[int, float]:
+        """Return what the model expects each inactive group of the working set to add to a fit."""
+        self.descend(at, len(at.support), 0)
+        assert self._model is not None
+        gains = self._model.t.lines[gram.GAIN].tolist()
+        return {g: gains[row] for g, row in self.working.position.items() if g not in at.support}
+
+    def perturbation_work(self, k: int) -> float:
+        """Estimate the multiply-adds of one perturbation on the latest swept model."""
         assert self._model is not None
         t = self._model.t
         work = len(t.values) * k * (2 * k * len(t.weights) + 8 * len(t.score) + 30)
         return work if self.working.widest == 1 else work * 10 * self.working.widest
 
-    def supports(self, board: Board) -> list[Subset]:
-        """Return a board's supports, best first."""
+    def supports(self, pool: ElitePool) -> list[Subset]:
+        """Return a pool's supports, best first."""
         group_at = self.working.group_at
         return [
             tuple(sorted([group_at[first] for first in firsts if first >= 0]))
-            for value, firsts in zip(board.values.tolist(), board.supports.tolist(), strict=False)
+            for value, firsts in zip(pool.values.tolist(), pool.supports.tolist(), strict=False)
             if value < np.inf
         ]
 
-    def _tableau(self, at: Solution, k: int, roughly: bool) -> tableau.Tableau:
-        """Return a tableau with room for k groups, on a model that serves `at`."""
+    def _swept(self, at: Solution, k: int, roughly: bool) -> gram.Swept:
+        """Return a swept model with room for k groups, on a model that serves `at`."""
         model, working = self._model, self.working
         if model and model.version != working.version:
             model = self._model = None
         if model and model.k < k:
-            t = tableau.enlarged(model.t, self._capacity(2 * k))
+            t = gram.enlarged(model.t, self._capacity(2 * k))
             model = self._model = model._replace(k=2 * k, t=t)
         at = self._null if self.exact else at
         if not (model and model.at is at and (roughly or not model.borrowed)):
             model = self._load(at, k, roughly)
         if self.price is not None:
-            tableau.set_prices(model.t, list(working.group_at), self.price[working.groups])
+            gram.set_penalties(model.t, list(working.group_at), self.price[working.groups])
         return model.t
 
     def _capacity(self, k: int) -> int:
@@ -145,18 +161,18 @@ class Proposer:
             self._model, k = None, k + 8
             capacity = self._capacity(k)
             half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
-            t = tableau.allocate(working.values, working.width, working.widest, e, capacity, half_n)
+            t = gram.allocate(working.values, working.width, working.widest, e, capacity, half_n)
             model = _Loaded(at, working.version, k, t, e.unit, borrowed=False)
         weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
         work = working.values.size * (len(e.score) + len(active) * len(e.weights))
         given = weights, e.score, e.coef, e.ridge, active, e.uses, int(problem.intercept)
-        interruptible(work, tableau.load, model.t, *given)
+        interruptible(work, gram.load, model.t, *given)
         self._model = model
         return model
 
 
-def _similar(t: tableau.Tableau, e: Expansion) -> bool:
-    """Return whether a tableau's Gram matrices are within a few percent of an expansion's.
+def _similar(t: gram.Swept, e: Expansion) -> bool:
+    """Return whether a swept model's Gram matrices are within a few percent of an expansion's.
 
     A column that is unrelated to the change in weights averages it out over the observations.
     """

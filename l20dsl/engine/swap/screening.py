@@ -23,6 +23,7 @@ class Prospects(NamedTuple):
 
     gain: Floats
     reach: Floats
+    entry: Floats  # g²/(2n·(1 − R²)): its gain, if the curvature is the same in every row
     explained: float  # the mean R²
 
     def priority(self, weakest: float, count: int, varied: bool) -> Floats:
@@ -43,11 +44,13 @@ class Prospects(NamedTuple):
         return priority
 
 
-def prospects(problem: Problem, score: Floats, active: Floats, thorough: bool) -> Prospects:
+def prospects(
+    problem: Problem, score: Floats, active: Floats, thorough: bool, bounds: Floats | None = None
+) -> Prospects:
     """Rate every group, from the whitened `score`, (r, n), and the `active` columns.
 
     Unless `thorough`, R is estimated from a few sums of the active columns, which is enough to
-    notice a column that resembles one of them.
+    notice a column that resembles one of them. A slope that `bounds` forbid counts for nothing.
     """
     predictors, r, s = problem.predictors, len(score), len(active)
     rows = s if thorough else min(s, _SKETCH + (r + _SKETCH) % 2)
@@ -63,10 +66,13 @@ def prospects(problem: Problem, score: Floats, active: Floats, thorough: bool) -
             active[:rows][max(lo - r, 0) : max(lo + batch - r, 0)],
         )
         products = predictors.correlate(scores, sums)
+        if bounds is not None:
+            slopes = products[: len(scores)]
+            slopes *= np.where(slopes > 0, bounds[0] < 0, bounds[1] > 0)
         for total, part in zip(squares, np.split(products, [len(scores)]), strict=True):
             total += np.einsum("rj,rj->j", part, part)
         del products, part
     gain, explained = squares[0] / (2 * predictors.total), squares[1] / predictors.total
     reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
-    groups = problem.groups
-    return Prospects(groups.total(gain), groups.total(reach), float(explained.mean()))
+    entry = gain / np.maximum(1 - explained, COLLINEAR)
+    return Prospects(*map(problem.groups.total, (gain, reach, entry)), float(explained.mean()))

@@ -1,27 +1,30 @@
 """The default solver: the best k groups by additions, drops and swaps.
 
 The quadratic model proposes supports from a working set and an exact refit confirms them. Passes
-over X bring in the groups that could compete. Where near substitutes make local optima likely,
-random kicks look further; other problems never pay for them.
+over X bring in the groups that could compete. Where a descent has met near substitutes, or a poor
+model, further stages look further; other problems never pay for them.
 """
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.refit import INFEASIBLE, Refitter
 from l20dsl.engine.problem import Penalty, Solution, Subset
-from l20dsl.engine.swap.effort import Effort
-from l20dsl.engine.swap.local_search import WEAKEST, Board
+from l20dsl.engine.swap.effort import SUBSTITUTE, Effort
+from l20dsl.engine.swap.local_search import WEAKEST, ElitePool
 from l20dsl.engine.swap.proposals import Proposer
 from l20dsl.engine.swap.residuals import grow_on_residuals
 from l20dsl.engine.swap.screening import prospects
+from l20dsl.engine.swap.stepwise import Stepwise
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
@@ -39,10 +42,11 @@ class Swap:
         self.refitter = refitter or Refitter(working, Penalty(self.problem.ridge))
         self.origin = self.refitter.origin
         self.proposer = Proposer(self.refitter, seed)
-        self.effort = Effort(self.proposer, bool(self.origin.support))
+        self.effort = Effort(self.proposer)
         self._merits: dict[Subset, float] = {}
+        self._proven: dict[int, Subset] = {}
         self._screened: Subset | None = None
-        self._kicked: Subset | None = None
+        self._perturbed: Subset | None = None
 
     def detached(self) -> Callable[[], Swap]:
         """Return a maker of fresh searches on the working set as it is, which cannot reach X."""
@@ -53,26 +57,49 @@ class Swap:
     def glance(self, k: int, start: Solution | None = None) -> Solution:
         """Return a fit on at most k groups from one descent in the working set, if that will do.
 
-        It is for one size among many. Where columns are tangled, it is the `best`.
+        It is for one size among many. Where columns are collinear, it is the `best`.
         """
         current, k = self._begin(start, k)
         if k:
             current = self._descend(current, k, roughly=True)
-        return self._improve(current, k, alone=False) if k and self.effort.tangled else current
+        return self._improve(current, k) if k and self.effort.collinear else current
 
     def stride(self, k: int, start: Solution | None = None) -> Solution:
         """Return the fit on the rough model's best k groups, or `start` if that is no better."""
         current, k = self._begin(start, k)
         if not k:
             return current
-        board = self.proposer.descend(current, k, 10 * k, roughly=True)
-        self.effort.state = board.state
-        return self._first_better(current, board, k) or current
+        pool = self.proposer.descend(current, k, 10 * k, roughly=True)
+        self.effort.state = pool.state
+        return self._first_better(current, pool, k) or current
 
     def best(self, k: int, start: Solution | None = None, alone: bool = True) -> Solution:
-        """Return the best fit found on at most k groups. `alone` says no other size is wanted."""
+        """Return the best fit on at most k groups that the quadratic model leads to."""
         current, k = self._begin(start, k)
-        return self._improve(self._descend(current, k), k, alone) if k else current
+        return self._improve(self._descend(current, k), k) if k else current
+
+    def solve(self, k: int, start: Solution | None = None) -> Solution:
+        """Return the best fit found on at most k groups, by every means that the budget allows."""
+        current, k = self._begin(start, k)
+        if not k:
+            return current
+        current = self._descend(current, k)
+        if self.effort.can_enumerate(current, k):
+            return self._enumerate(current, k)
+        return self.verified(self._improve(current, k), k)
+
+    def verified(self, current: Solution, k: int) -> Solution:
+        """Search on by the real loss, if the latest descent gives cause to distrust the model."""
+        if not self.effort.distrusts(current):
+            return current
+        state = self.effort.state
+        found = Stepwise(self.proposer, self.effort, self.clock).improve(current, k)
+        self.effort.state = state
+        return found
+
+    def is_proven(self, solution: Solution, k: int) -> bool:
+        """Return whether no subset of at most k groups beats this solution, as is known by now."""
+        return self._proven.get(k) == solution.support
 
     def screen(self, at: Solution, k: int, weakest: float = 0.0) -> bool:
         """Pass over X for groups that could compete with `at`. Returns whether any came in."""
@@ -82,10 +109,12 @@ class Swap:
         self._screened = at.support
         score = self.proposer.expansion(at).score
         active = working.matrix(at.support)[int(self.problem.intercept) :]
-        rated = prospects(self.problem, score, active, thorough=effort.severe)
+        rated = prospects(
+            self.problem, score, active, effort.correlated, self.refitter.penalty.bounds
+        )
         effort.explained = rated.explained
-        if effort.tangled:
-            # Kicks need the whole range of columns: all of them, or else an even sample too.
+        if effort.collinear:
+            # Perturbations need the whole range of columns: all of them, or else an even sample too.
             room = working.room(k)
             rated.reach[:: 1 + 2 * len(rated.reach) // room] = np.inf
             return working.admit(rated.reach, 0.0, room, at.support, k)
@@ -93,7 +122,7 @@ class Swap:
         if self.proposer.exact and not first:
             count = max(count, len(rated.gain) // 48)  # one model makes a larger set cheap
         weakest = weakest if len(at.support) == k else 0.0
-        priority = rated.priority(weakest, count // 2, effort.collinear)
+        priority = rated.priority(weakest, count // 2, effort.correlated)
         return working.admit(priority, _COMPETITIVE * weakest, count, at.support, k)
 
     def runners_up(self, best: Solution, count: int) -> list[Solution]:
@@ -101,15 +130,15 @@ class Swap:
         k, proposer = len(best.support), self.proposer
         if k == 0:
             return []
-        board = proposer.descend(best, k, 0, 3 * count + 1, math.inf)
-        self.effort.state = board.state.copy()
-        proposer.kick(board, k, self.effort.patience(best, k), Clock())
-        others = (s for s in proposer.supports(board) if s != best.support)
+        pool = proposer.descend(best, k, 0, 3 * count + 1, math.inf)
+        self.effort.state = pool.state.copy()
+        proposer.perturb(pool, k, self.effort.patience(best, k), Clock())
+        others = (s for s in proposer.supports(pool) if s != best.support)
         fits = [self.refitter.finish(self.refitter.fit(support, best)) for support in others]
         return sorted((f for f in fits if f.merit < math.inf), key=lambda f: f.merit)[:count]
 
     def charge(self, support: Subset) -> float:
-        """Return the summed price of these groups, where the proposer has prices."""
+        """Return the summed price of these groups, where the proposer has penalties."""
         price = self.proposer.price
         return 0.0 if price is None else float(price[list(support)].sum())
 
@@ -123,17 +152,39 @@ class Swap:
             self.screen(start or self.origin, k)
         return start if start and k else self.origin, k
 
-    def _improve(self, current: Solution, k: int, alone: bool) -> Solution:
+    def _improve(self, current: Solution, k: int) -> Solution:
         """Go on from the end of a descent, until nothing that is worth trying helps."""
-        while not self.clock.expired():
+        while self.effort.scale and not self.clock.expired():
             better = (
                 self._rescreen(current, k)
-                or self._refit_narrow_losers(current, k)
-                or self._kick(current, k, self.effort.patience(current, k, alone))
+                or self._refit_near_ties(current, k)
+                or self._perturb(current, k)
             )
             if better is None:
                 break
             current = self._descend(better, k)
+        return current
+
+    def _enumerate(self, current: Solution, k: int) -> Solution:
+        """Try every subset: in the model if that is exact, and otherwise by refits."""
+        problem, refitter, sure = self.problem, self.refitter, True
+        supports: Iterable[Subset]
+        if self.proposer.exact and k < len(problem.groups):
+            supports, inflation = self.proposer.enumerate(current, k)
+        else:
+            supports, inflation = combinations(range(len(problem.groups)), k), 1.0
+        for support in supports:
+            bar = current.merit - TIE * current.loss
+            trial = current if support == current.support else refitter.fit(support, current, bar)
+            sure &= trial.profiled and all(
+                (e.status < newton.STALLED).all() for e in trial.estimates
+            )
+            if trial.merit < bar and self._independent(support, current) == support:
+                current = trial
+            if self.clock.expired():
+                return current
+        if sure and refitter.is_global(current, inflation):
+            self._proven[k] = current.support
         return current
 
     def _descend(self, current: Solution, k: int, roughly: bool = False) -> Solution:
@@ -145,9 +196,9 @@ class Swap:
         # Far from the point of expansion, only a superset is sure to be better, so swaps wait.
         wait = len(current.support) not in (0, k) and not (proposer.exact or roughly)
         while True:
-            board = proposer.descend(current, k, 0 if wait else 10 * k, roughly=roughly)
-            self.effort.state = board.state
-            better = self._first_better(current, board, k)
+            pool = proposer.descend(current, k, 0 if wait else 10 * k, roughly=roughly)
+            self.effort.state = pool.state
+            better = self._first_better(current, pool, k)
             if better is None and roughly and len(current.support) < k:
                 return self._descend(current, k)
             if proposer.exact or not (better or wait) or self.clock.expired():
@@ -161,55 +212,30 @@ class Swap:
         better = self._descend(current, k)
         return None if better is current else better
 
-    def _refit_narrow_losers(self, current: Solution, k: int) -> Solution | None:
-        doubts = self.effort.doubts(current)
-        if doubts is None:
+    def _refit_near_ties(self, current: Solution, k: int) -> Solution | None:
+        """Refit the swaps that lose so narrowly in an inexact model that they may yet win."""
+        count = self.effort.near_ties(current)
+        if not count:
             return None
-        return self._first_better(current, self.proposer.descend(current, k, 0, *doubts), k)
+        return self._first_better(
+            current, self.proposer.descend(current, k, 0, count, 1 - SUBSTITUTE), k
+        )
 
-    def _kick(self, current: Solution, k: int, patience: int) -> Solution | None:
-        """Look for a better local optimum: in the model, and then by restarts of the model."""
-        if not patience or current.support == self._kicked:
+    def _perturb(self, current: Solution, k: int) -> Solution | None:
+        """Look for a better local optimum of the model."""
+        patience = self.effort.patience(current, k)
+        if not patience or current.support == self._perturbed:
             return None
-        restarts = self.effort.restarts(current)
-        board = self.proposer.descend(current, k, 0, 1 + restarts // 2)
-        self.proposer.kick(board, k, patience, self.clock)
-        optima = self.proposer.supports(board)
-        better = self._first_better(current, board, k)
-        if better is None and restarts:
-            better = self._restart(current, k, optima, restarts)
+        pool = self.proposer.descend(current, k, 0)
+        self.proposer.perturb(pool, k, patience, self.clock)
+        better = self._first_better(current, pool, k)
         # In an exact model the winner has had its own run of failures.
-        self._kicked = (better if better and self.proposer.exact else current).support
+        self._perturbed = (better if better and self.proposer.exact else current).support
         return better
 
-    def _restart(
-        self, current: Solution, k: int, optima: list[Subset], count: int
-    ) -> Solution | None:
-        """Descend afresh from the model's other optima, and then from random supports.
-
-        A model says little about supports far from its own, so each start gets its own.
-        """
-        rng, state = np.random.default_rng([self._seed, *current.support]), self.effort.state
-        others = [group for group in self.working.position if group not in current.support]
-        starts = [support for support in optima if support != current.support]
-        for entering in np.resize(rng.permutation(others), count - len(starts)).tolist():
-            staying = rng.permutation(current.support)[: rng.integers(k - 1)].tolist()
-            starts.append(tuple(sorted((*staying, entering))))
-        for start in dict.fromkeys(starts):
-            trial = self.refitter.fit(start, current, -math.inf)
-            if trial.merit < math.inf:
-                trial = self._descend(trial, k)
-                bar = self._bar(current, trial.support, k)
-                if trial.support != current.support and trial.merit < bar:
-                    return trial
-            if self.clock.expired():
-                break
-        self.effort.state = state
-        return None
-
-    def _first_better(self, current: Solution, board: Board, k: int) -> Solution | None:
-        """Refit a board's supports in turn, and return the first that beats `current`."""
-        for support in self.proposer.supports(board):
+    def _first_better(self, current: Solution, pool: ElitePool, k: int) -> Solution | None:
+        """Refit a pool's supports in turn, and return the first that beats `current`."""
+        for support in self.proposer.supports(pool):
             bar = self._bar(current, support, k)
             if support != current.support and self._merits.get(support, -math.inf) < bar:
                 trial = self.proposer.read(support) or self.refitter.fit(support, current, bar)
@@ -226,7 +252,7 @@ class Swap:
     def _bar(self, current: Solution, support: Subset, k: int) -> float:
         """Return the merit below which a fit on this support replaces `current`.
 
-        With prices, size comes first and the charged merit second, so no search can cycle.
+        With penalties, size comes first and the charged merit second, so no search can cycle.
         """
         size, bar = len(current.support), current.merit - TIE * current.loss
         if size > k:

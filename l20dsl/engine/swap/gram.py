@@ -1,7 +1,7 @@
 """The quadratic model on a working set.
 
-For an active set S and each layer's Gram matrix G, the tableau holds the regression of every
-column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the exact
+For an active set S and each layer's Gram matrix G, the sweep operator leaves the regression of
+every column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the exact
 effect of any addition, drop or swap can be read off.
 
 A group is known by the position of its first column in the working set.
@@ -24,7 +24,7 @@ _RESOLVED = 1e-12  # the least share of a sum of squares that the model can tell
 SOUND = 10_000  # magnification of rounding that leaves twelve digits
 
 
-class Tableau(NamedTuple):
+class Swept(NamedTuple):
     """w columns, L layers, r right-hand sides, and room for `capacity` active columns."""
 
     # The model.
@@ -52,20 +52,20 @@ class Tableau(NamedTuple):
 
 
 RSS, INITIAL_RSS, FLOOR, CHANGE, SPARE = range(5)
-PRICE, TOLL, GAIN, RATIO, RECIPROCAL = range(5)  # a toll is the price, or inf if not on offer
+PENALTY, ENTRY_COST, GAIN, RATIO, RECIPROCAL = range(5)  # an entry costs inf if not on offer
 COLUMN, SLOT = range(2)  # the column in each active slot, and the reverse
 OWNER, CACHED = range(2, 4)  # likewise for the cache's rows, with −1 for none
-# STRAIN is the largest variance inflation since a rebuild; COMPUTED counts Gram rows.
-SIZE, GROUPS, FIXED, UNPENALISED, STRAIN, COMPUTED = range(6)
+# INFLATION is the largest variance inflation since a rebuild; COMPUTED counts Gram rows.
+SIZE, GROUPS, FIXED, UNPENALISED, INFLATION, COMPUTED = range(6)
 
 
 def allocate(
     values: Floats, width: Ints, widest: int, expansion: Expansion, capacity: int, half_n: float
-) -> Tableau:
-    """Return an empty tableau; `load` fills it."""
+) -> Swept:
+    """Return an empty swept model; `load` fills it."""
     w, layers, r = len(values), len(expansion.weights), len(expansion.score)
     tiles = min(-(-w // 3), max(capacity // 2, _GRAM_CELLS // (3 * layers * w)))
-    return Tableau(
+    return Swept(
         values,
         expansion.weights,
         expansion.first,
@@ -89,10 +89,10 @@ def allocate(
     )
 
 
-def enlarged(t: Tableau, capacity: int) -> Tableau:
+def enlarged(t: Swept, capacity: int) -> Swept:
     """Return the same model with more room for active columns, and ask for a rebuild."""
     layers, _, w = t.regression.shape
-    t.counts[STRAIN] = SOUND
+    t.counts[INFLATION] = SOUND
     return t._replace(
         regression=np.empty((layers, capacity, w)),
         inverse=np.empty((layers, capacity, capacity)),
@@ -100,20 +100,20 @@ def enlarged(t: Tableau, capacity: int) -> Tableau:
     )
 
 
-def set_prices(t: Tableau, groups: list[int], prices: Floats) -> None:
+def set_penalties(t: Swept, groups: list[int], penalties: Floats) -> None:
     """Charge these groups for being active, from the next rebuild on, and ask for one."""
-    t.lines[PRICE, groups], t.counts[STRAIN] = prices, SOUND
+    t.lines[PENALTY, groups], t.counts[INFLATION] = penalties, SOUND
 
 
 @subroutine
-def expect(t: Tableau, columns: Ints) -> None:
+def expect(t: Swept, columns: Ints) -> None:
     """Put these columns first in line for a Gram row."""
     for j in columns:
         t.lines[GAIN, j] = math.inf
 
 
 @subroutine
-def _next_in_line(t: Tableau, j: int) -> int:
+def _next_in_line(t: Swept, j: int) -> int:
     """Return a column with no Gram row: the next of j's group, or that of most gain, or −1."""
     cached, gain = t.places[CACHED], t.lines[GAIN]
     if j + 1 < len(gain) and not t.width[j + 1] and cached[j + 1] < 0:
@@ -126,7 +126,7 @@ def _next_in_line(t: Tableau, j: int) -> int:
 
 
 @subroutine
-def gram_row(t: Tableau, j: int) -> int:
+def gram_row(t: Swept, j: int) -> int:
     """Return the row of the cache that holds column j's Gram rows, computing them if need be.
 
     Three cost little more than one, so those of the two columns next in line come with them.
@@ -151,7 +151,7 @@ def gram_row(t: Tableau, j: int) -> int:
 
 @compiled
 def load(
-    t: Tableau,
+    t: Swept,
     weights: Floats,
     score: Floats,
     coef: Floats,
@@ -166,7 +166,7 @@ def load(
     always active and may be huge. One that has been used keeps its Gram matrices, at any ridge.
     """
     w, used = len(t.values), t.counts[COMPUTED] > 0
-    t.counts[FIXED], t.counts[UNPENALISED], t.counts[STRAIN] = uses.shape[1], unpenalised, SOUND
+    t.counts[FIXED], t.counts[UNPENALISED], t.counts[INFLATION] = uses.shape[1], unpenalised, SOUND
     for j in range(0 if used else w + 2):
         t.places[OWNER, j] = t.places[CACHED, j] = -1
     expect(t, active)
@@ -205,7 +205,7 @@ def load(
 
 @compiled
 def read(
-    t: Tableau, columns: Ints, unit: Floats, null: Floats, scale: Floats, coef: Floats, loss: Floats
+    t: Swept, columns: Ints, unit: Floats, null: Floats, scale: Floats, coef: Floats, loss: Floats
 ) -> bool:
     """Read the fit, coef (r, 1, s) and loss (r,), off a model at the coefficients `null`.
 
@@ -213,7 +213,7 @@ def read(
     """
     if len(columns) != t.counts[SIZE]:
         return False
-    inflation = float(t.counts[STRAIN])
+    inflation = float(t.counts[INFLATION])
     for i, j in enumerate(columns):
         slot = t.places[SLOT, j]
         if not (0 <= slot < len(columns) and t.places[COLUMN, slot] == j):

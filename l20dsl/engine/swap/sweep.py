@@ -1,4 +1,4 @@
-"""Columns entering and leaving a tableau's active set, each at O(w·(|S| + r))."""
+"""The sweep operator: columns enter and leave the active set, each at O(w·(|S| + r))."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ import math
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import COLLINEAR, axpy, copy, fill
-from l20dsl.engine.swap.tableau import (
+from l20dsl.engine.swap.gram import (
     CHANGE,
     COLUMN,
+    ENTRY_COST,
     FIXED,
     GROUPS,
+    INFLATION,
     INITIAL_RSS,
-    PRICE,
+    PENALTY,
     RSS,
     SIZE,
     SLOT,
     SOUND,
-    STRAIN,
-    TOLL,
     UNPENALISED,
-    Tableau,
+    Swept,
     expect,
     gram_row,
 )
@@ -36,7 +36,7 @@ def _update_band(band: Floats, factor: float, z: Floats) -> None:
 
 
 @subroutine
-def _add_column(t: Tableau, j: int) -> None:
+def _add_column(t: Swept, j: int) -> None:
     s, row = t.counts[SIZE], gram_row(t, j)
     for layer in range(len(t.weights)):
         g, Z, inverse = t.gram[layer, row], t.regression[layer], t.inverse[layer]
@@ -47,7 +47,7 @@ def _add_column(t: Tableau, j: int) -> None:
             axpy(-g[t.places[COLUMN, i]], Z[i], z)
         share = 1 / z[j] if z[j] > COLLINEAR * t.initial_band[layer, 0, j] else 0.0
         inflation = min(t.initial_band[layer, 0, j] * share, SOUND) if share else SOUND
-        t.counts[STRAIN] = max(t.counts[STRAIN], int(inflation))
+        t.counts[INFLATION] = max(t.counts[INFLATION], int(inflation))
         for c in range(t.first[layer], t.first[layer + 1]):
             b = t.score[c, j] * share
             t.sides[RSS, c] -= b * t.score[c, j]
@@ -69,7 +69,7 @@ def _add_column(t: Tableau, j: int) -> None:
 
 
 @subroutine
-def _drop_column(t: Tableau, j: int) -> None:
+def _drop_column(t: Swept, j: int) -> None:
     last, slot = t.counts[SIZE] - 1, t.places[SLOT, j]
     for layer in range(len(t.weights)):
         Z, inverse = t.regression[layer], t.inverse[layer]
@@ -96,27 +96,27 @@ def _drop_column(t: Tableau, j: int) -> None:
 
 
 @subroutine
-def add(t: Tableau, group: int) -> None:
+def add(t: Swept, group: int) -> None:
     """Make a group active."""
     for j in range(group, group + t.width[group]):
         _add_column(t, j)
-    t.lines[TOLL, group] = math.inf
+    t.lines[ENTRY_COST, group] = math.inf
     t.counts[GROUPS] += 1
 
 
 @subroutine
-def drop(t: Tableau, group: int) -> None:
+def drop(t: Swept, group: int) -> None:
     """Make a group inactive."""
     for j in range(group, group + t.width[group]):
         _drop_column(t, j)
-    t.lines[TOLL, group] = t.lines[PRICE, group]
+    t.lines[ENTRY_COST, group] = t.lines[PENALTY, group]
     t.counts[GROUPS] -= 1
 
 
 @subroutine
-def rebuild(t: Tableau, groups: Ints) -> None:
+def rebuild(t: Swept, groups: Ints) -> None:
     """Start afresh with these groups active, which also clears the drift of earlier updates."""
-    t.counts[SIZE], t.counts[GROUPS], t.counts[STRAIN] = 0, 0, 1
+    t.counts[SIZE], t.counts[GROUPS], t.counts[INFLATION] = 0, 0, 1
     copy(t.sides[INITIAL_RSS], t.sides[RSS])
     for c in range(len(t.score)):
         copy(t.initial_score[c], t.score[c])
@@ -124,7 +124,7 @@ def rebuild(t: Tableau, groups: Ints) -> None:
         for u in range(t.band.shape[1]):
             copy(t.initial_band[layer, u], t.band[layer, u])
     for j in range(len(t.width)):
-        t.lines[TOLL, j] = t.lines[PRICE, j] if t.width[j] else math.inf
+        t.lines[ENTRY_COST, j] = t.lines[PENALTY, j] if t.width[j] else math.inf
     fill(t.sides[CHANGE], 0.0)
     expect(t, groups)
     for j in range(t.counts[FIXED]):
@@ -134,9 +134,9 @@ def rebuild(t: Tableau, groups: Ints) -> None:
 
 
 @subroutine
-def holds(t: Tableau, groups: Ints) -> bool:
+def holds(t: Swept, groups: Ints) -> bool:
     """Return whether just these groups are active, with too little drift to need a rebuild."""
-    same = t.counts[STRAIN] < SOUND / 10 and t.counts[GROUPS] == len(groups)
+    same = t.counts[INFLATION] < SOUND / 10 and t.counts[GROUPS] == len(groups)
     for group in groups:
-        same &= t.lines[TOLL, group] == math.inf
+        same &= t.lines[ENTRY_COST, group] == math.inf
     return same
