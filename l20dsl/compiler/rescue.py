@@ -65,11 +65,6 @@ def rescued(
     return linking.CFunction(evaluate, key, 5, mender)
 
 
-class Rescued:
-    def __init__(self, *parts: Any) -> None:
-        self.function = rescued(*parts)
-
-
 class _Mender:
     """A C function, written in Python, that overwrites the marked rows of a kernel's outputs."""
 

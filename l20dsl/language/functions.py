@@ -88,6 +88,11 @@ def _binomial(sp: Any, n: Any, k: Any) -> Any:
     return _by_gammas(sp, n, k) if n.is_number and not n.is_Rational else sp.binomial(n, k)
 
 
+def _logit(f: Any, x: Any) -> Any:
+    part, whole = x.as_numer_denom()
+    return f.log(part) - f.log(whole - part) if whole.is_positive else f.log(x) - f.log(1 - x)
+
+
 def wright_bessel(mp: Any, a: Any, b: Any, x: Any) -> Any:
     """Return Σₖ xᵏ/(k!·Γ(a·k + b)) in an mpmath context, for a > 0 and b, x ≥ 0."""
     if not (a > 0 and b >= 0 and x >= 0):
@@ -167,12 +172,12 @@ _RECORDS = (
     ),
     Function(
         "betainc", (3,), sympy=None, numpy="betainc", monotone=True,
-        definition=lambda f, a, b, x: f.exp(f.log_betainc(a, b, f.log(x) - f.log(1 - x))),
+        definition=lambda f, a, b, x: f.exp(f.log_betainc(a, b, _logit(f, x))),
         mpmath=lambda mp, a, b, x: mp.betainc(a, b, 0, x, regularized=True),
     ),
     Function(
         "betaincc", (3,), sympy=None, numpy="betaincc", monotone=True,
-        definition=lambda f, a, b, x: f.exp(f.log_betainc(b, a, f.log(1 - x) - f.log(x))),
+        definition=lambda f, a, b, x: f.exp(f.log_betainc(b, a, -_logit(f, x))),
         mpmath=lambda mp, a, b, x: mp.betainc(b, a, 0, mp.fsub(1, x, exact=True), regularized=True),
     ),
     # Bessel and hypergeometric functions

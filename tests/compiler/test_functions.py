@@ -7,7 +7,7 @@ from exact_cumulants import assert_cumulant_is_exact
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler.registry import cumulant_for, function_for
+from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.language.declaring import declare
 
 REALS = [0, *(s * x for x in (1e-30, 1e-9, 1e-3, 0.4, 1, 7, 40, 800) for s in (1, -1))]
@@ -63,7 +63,7 @@ def test_a_normal_tail_past_any_underflow():
     def phi(t):
         return t**2 / 2 + mpmath.log(mpmath.erfc(-t / mpmath.sqrt(2)))
 
-    cumulant = cumulant_for(scalar("theta**2/2 + log(1 + erf(theta/sqrt(2)))"))
+    cumulant = Cumulant(scalar("theta**2/2 + log(1 + erf(theta/sqrt(2)))"))
     ours = [f([[-800]], NONE).item() for f in (cumulant.phi, cumulant.grad, cumulant.hessian)]
     with mpmath.workdps(60):
         np.testing.assert_allclose(ours, [float(d) for d in mpmath.diffs(phi, -800, 2)], rtol=1e-9)
@@ -121,38 +121,38 @@ def test_any_length(phi):
 
 def test_constants_may_differ_by_observation():
     r = np.array([[0.5, 2.0, 1e9]])
-    phi = cumulant_for(families.negative_binomial.declaration).phi(-np.ones((1, 3)), r)
+    phi = Cumulant(families.negative_binomial.declaration).phi(-np.ones((1, 3)), r)
     np.testing.assert_allclose(phi, -r[0] * np.log1p(-np.exp(-1)), rtol=1e-14)
 
 
 def test_phi_is_infinite_outside_the_domain():
-    cumulant = cumulant_for(families.dirichlet.declaration)
+    cumulant = Cumulant(families.dirichlet.declaration)
     theta = np.array([[1.0, 1.0, 1.0], [2.0, 0.0, -0.5]])
     assert np.isposinf(cumulant.phi(theta, NONE)).tolist() == [False, True, True]
     assert np.isnan(cumulant.grad(theta, NONE)[:, 1:]).all()
 
 
 def test_no_observations():
-    cumulant = cumulant_for(families.von_mises.declaration)
+    cumulant = Cumulant(families.von_mises.declaration)
     assert cumulant.hessian(np.empty((2, 0)), NONE).shape == (2, 2, 0)
 
 
 @pytest.mark.parametrize("r", [1e-6, 3.0, 1e12])
 def test_log_h_keeps_a_difference_of_log_gammas(r):
     y = [0.0, 1.0, 17.0, 1e6]
-    ours = function_for(families.negative_binomial.declaration, "log_h")([y], [[r]])
+    ours = FamilyFunction(families.negative_binomial.declaration, "log_h")([y], [[r]])
     with mpmath.workdps(50):
         expected = [float(mpmath.log(mpmath.rf(r, k) / mpmath.factorial(k))) for k in y]
     np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-12)
 
 
 def test_statistics_and_declared_mean():
-    T = function_for(families.hurdle_poisson.declaration, "T")([[0, 3]], NONE)
+    T = FamilyFunction(families.hurdle_poisson.declaration, "T")([[0, 3]], NONE)
     assert T.tolist() == [[0, 1], [0, 3]]
-    mean = function_for(families.dirichlet.declaration, "mean")([[1], [3]], NONE)
+    mean = FamilyFunction(families.dirichlet.declaration, "mean")([[1], [3]], NONE)
     assert mean.tolist() == [[0.25], [0.75]]
 
 
 def test_a_derivative_that_is_not_covered_is_named():
     with pytest.raises(l20.DeclarationError, match=r"besseli|hyp0f1"):
-        cumulant_for(scalar("log(besseli(theta, 2))")).grad([[1.0]], NONE)
+        Cumulant(scalar("log(besseli(theta, 2))")).grad([[1.0]], NONE)

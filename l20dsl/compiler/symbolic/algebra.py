@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,6 +12,8 @@ import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 
+_PARAMETER = re.compile(r"(theta|eta)\d*")
+_RESPONSE = re.compile(r"y\d*")
 _MOST_TERMS = 64
 _MOST_GENERATORS = 8
 _HIGHEST_DEGREE = 4
@@ -189,9 +192,25 @@ def signs_cancelled(product: sp.Expr) -> sp.Expr:
     return sp.Mul(*factors)
 
 
+def log_rising(x: sp.Expr, d: sp.Expr) -> sp.Expr:
+    """Return log Γ(x + d) − log Γ(x), with the terms that grow with x cancelled."""
+    leading = (x - sp.S.Half) * p.log1p(d / x) + d * (sp.log(x + d) - 1)
+    return leading + p.stirling(x + d) - p.stirling(x)
+
+
+def is_data(expression: sp.Expr) -> bool:
+    """Whether an expression is free of θ and η."""
+    return not any(_PARAMETER.fullmatch(symbol.name) for symbol in expression.free_symbols)
+
+
 def vanishes_with(coefficient: sp.Expr, argument: sp.Expr) -> bool:
     """Whether coefficient·log(argument) can be 0·∞ on the edge of where it is defined."""
     if coefficient.is_nonzero or argument.is_positive:
+        return False
+    if not is_data(argument) and not any(
+        _RESPONSE.fullmatch(s.name) for s in coefficient.free_symbols
+    ):
+        # Such logarithms must be free to cancel, as in Iᵥ(κ)/κᵛ.
         return False
 
     def factors(expression: sp.Expr) -> set[sp.Expr]:

@@ -7,23 +7,24 @@ from itertools import permutations
 
 import sympy as sp
 
-from l20dsl.compiler.symbolic.algebra import multiplied_out
-from l20dsl.compiler.symbolic.primitives import log1p, stirling
+from l20dsl.compiler.symbolic.algebra import log_rising, multiplied_out
+from l20dsl.compiler.symbolic.components import Total
+from l20dsl.compiler.symbolic.primitives import stirling
 from l20dsl.compiler.symbolic.stable import stable_log
 
 
 def with_rising_factorials(expression: sp.Expr, y: Sequence[sp.Symbol]) -> sp.Expr:
     """Rewrite each log Γ(x + d) − log Γ(x) in a sum, where x is free of y and may be huge."""
+    expression = expression.replace(Total, lambda term: Total(with_rising_factorials(term, y)))
     weights = expression.as_coefficients_dict()
     gammas = [term for term in weights if isinstance(term, sp.loggamma)]
     for upper, lower in permutations(gammas, 2):
         (u,), (x,) = upper.args, lower.args
         d = u - x
-        if weights[upper] == -weights[lower] and d.is_nonnegative and not x.has(*y):
-            rising = (x - sp.S.Half) * log1p(d / x) + d * (sp.log(u) - 1)
+        apart = d.is_nonnegative or (x.is_Mul and x.free_symbols.isdisjoint(d.free_symbols))
+        if weights[upper] == -weights[lower] and apart and not x.has(*y):
             rest = expression - weights[upper] * (upper - lower)
-            pair = rising + stirling(u) - stirling(x)
-            return with_rising_factorials(rest, y) + weights[upper] * pair
+            return with_rising_factorials(rest, y) + weights[upper] * log_rising(x, d)
     return expression
 
 

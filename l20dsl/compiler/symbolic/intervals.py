@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import product
-from types import SimpleNamespace
 from typing import Any
 
 import mpmath
@@ -254,12 +253,22 @@ _ENCLOSED: Mapping[Any, Callable[..., Interval]] = {
     sp.polygamma: _polygamma,
     sp.besseli: _besseli,
 }
-_LIBRARY = SimpleNamespace(**{kind.__name__: rule for kind, rule in _ENCLOSED.items()})
+
+
+class _Library:
+    """What a record's definition may call."""
+
+    def __getattr__(self, name: str) -> Callable[..., Interval]:
+        if (rule := _ENCLOSED.get(getattr(sp, name, None))) is None:
+            raise ArithmeticError(f"{name} has no enclosure")
+        return rule
+
+
 _CLASSES = {record: sympy_class(name) for name, record in functions.FUNCTIONS.items()}
 
 FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
     **{
-        kind: partial(_at_corners, f.mpmath) if f.monotone else partial(f.definition, _LIBRARY)
+        kind: partial(_at_corners, f.mpmath) if f.monotone else partial(f.definition, _Library())
         for f, kind in _CLASSES.items()
         if f.definition
     },

@@ -6,18 +6,16 @@ since a fit also needs accurate derivatives beside them.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
-from l20dsl.compiler.symbolic.algebra import multiplied_out, vanishes_with, without
+from l20dsl.compiler.symbolic.algebra import is_data, multiplied_out, vanishes_with, without
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.components import Reduction
 from l20dsl.errors import DeclarationError
 
-_PARAMETER = re.compile(r"(theta|eta)\d*")
 _HIGHEST_POLE = 4
 # A constant that is modelled is differentiated twice.
 _TAYLOR_TERMS = 3
@@ -43,10 +41,6 @@ def _takes_part(part: sp.Expr, node: sp.Expr, x: sp.Symbol, at: sp.Expr) -> bool
     return part.has(x) if node.is_Mul else (x, at) in _poles(part)
 
 
-def _is_data(expression: sp.Expr) -> bool:
-    return not any(_PARAMETER.fullmatch(symbol.name) for symbol in expression.free_symbols)
-
-
 def _poles(node: sp.Expr) -> list[tuple[sp.Symbol, sp.Expr]]:
     """Return each symbol and value at which a sum or product divides by 0."""
     if node.is_Add or node.is_Mul:
@@ -54,7 +48,7 @@ def _poles(node: sp.Expr) -> list[tuple[sp.Symbol, sp.Expr]]:
     divisor, power = node.as_base_exp()
     if not (power.is_Integer and power < 0 and len(divisor.free_symbols) == 1):
         return []
-    if divisor.is_nonzero or not _is_data(divisor):
+    if divisor.is_nonzero or not is_data(divisor):
         return []
     (x,) = divisor.free_symbols
     candidates = [sp.S.Zero, sp.S.One, -sp.S.One]
@@ -103,7 +97,7 @@ def _zero_times_log(product: sp.Expr) -> sp.Expr:
     zeros = [
         base**power
         for base, power in powers
-        if power.is_positive and base not in logs and _is_data(base)
+        if power.is_positive and base not in logs and is_data(base)
         if any(vanishes_with(base, log.args[0]) for log in logs)
     ]
     return p.times(sp.Mul(*zeros), without(product, *zeros)) if zeros else product

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import lru_cache
+from itertools import permutations
 
 import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import (
     common_factor,
+    log_rising,
     multiplied_out,
     one_fraction,
     scaled,
@@ -51,9 +53,8 @@ def stable(expression: sp.Expr) -> sp.Expr:
         return Total(stable(expression.args[0]))
     if (product := _factored(expression)) != expression:
         return stable(product)
-    fraction = one_fraction(expression)
-    if size(fraction) < size(expression):
-        expression = fraction
+    if size(fraction := one_fraction(expression)) < size(expression):
+        return stable(fraction)
     if expression.is_Add:
         return _sum(*map(stable, expression.args))
     if expression.is_Mul or expression.is_Pow or isinstance(expression, sp.exp):
@@ -88,7 +89,7 @@ def _vanishes(expression: sp.Expr) -> bool:
 def _product(expression: sp.Expr) -> sp.Expr:
     """Multiply, adding the exponents of the factors that could overflow."""
     exponents, factors, logarithm = [], [], sp.S.One
-    for factor in sp.Mul.make_args(signs_cancelled(expression)):
+    for factor in sp.Mul.make_args(signs_cancelled(_gamma_ratios(expression))):
         base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
         base = signs_cancelled(base)
         if isinstance(factor, sp.exp):
@@ -102,6 +103,18 @@ def _product(expression: sp.Expr) -> sp.Expr:
         else:
             factors.append(stable(base) ** stable(power))
     return scaled(sp.Mul(*factors, _exp(tidy(_sum(*exponents)))), logarithm)
+
+
+def _gamma_ratios(product: sp.Expr) -> sp.Expr:
+    """Pair each Γ(x + d) with a 1/Γ(x), since both overflow long before their ratio does."""
+    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(product)]
+    gammas = [(base, power) for base, power in powers if isinstance(base, sp.gamma)]
+    for (upper, power), (lower, other) in permutations(gammas, 2):
+        x, d = lower.args[0], upper.args[0] - lower.args[0]
+        if power == -other and x.is_positive and d.is_nonnegative:
+            rest = without(product, upper**power, lower**other)
+            return _gamma_ratios(rest) * sp.exp(power * log_rising(x, d))
+    return product
 
 
 def _exp(exponent: sp.Expr) -> sp.Expr:

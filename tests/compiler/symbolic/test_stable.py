@@ -40,7 +40,7 @@ norm = sp.sqrt(x**2 + z**2)
         (r - r * sp.tanh(x), 2 * r * p.sigmoid(-2 * x)),
         (1 - sp.cos(x), 2 * sp.sin(x / 2) ** 2),
         (log(1 - gammainc(r, r * exp(x))), p.log_gammaincc(r, x + log(r))),
-        (log(betainc(r, 2, 1 / (1 + exp(x)))), p.log_betainc(r, 2, -x)),
+        (log(betainc(r, 2, r / (r + exp(x)))), p.log_betainc(r, 2, log(r) - x)),
         (log(1 - betainc(r, 2, 1 / (1 + exp(-x)))), p.log_betainc(2, r, -x)),
         (log(1 / sp.factorial(r)), -sp.loggamma(r + 1)),
     ],
