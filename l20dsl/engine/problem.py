@@ -86,6 +86,11 @@ class Block:
         """The identity's share in a correlation: what three observations a response would lack."""
         return max(0.0, 1 - float(self.totals[0]) / (3 * self.q)) if self.correlated else 0.0
 
+    @property
+    def coupled(self) -> bool:
+        """Whether the rows' losses depend on one another, as a partial likelihood's do."""
+        return self.kernel.coupled
+
     def weights_of(self, r: int) -> Floats:
         """Return response r's weights, (n,)."""
         return self.weights[r if len(self.weights) > 1 else 0]

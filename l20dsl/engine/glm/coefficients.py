@@ -66,7 +66,7 @@ def descend(
     (q, m, s), (A, intercept, limits), e = estimate.coef.shape, columns, estimate
     if free is None:
         free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
-    objective = hessian.Objective(A, free, int(intercept), block.steady, block.kernel.coupled)
+    objective = hessian.Objective(A, free, int(intercept), block.steady, block.coupled)
     before, start = neighbour or (A, np.empty((q, m, 0)))
     losses, n = np.empty((q, 2)), A.shape[1]
     work = q * n * m * (8 * s + 20 if block.steady else s * s * min(m, 10) + 30 * s + 200)

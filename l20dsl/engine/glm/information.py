@@ -93,7 +93,7 @@ def information(
     at = pointwise(block.kernel.rank, m, n)
     _differentiate(BlockArrays.of(one, terms), A, own.coef[0], x, at)
     curvature, none = at.curvature, (np.empty((0, m, n)), np.empty((0, 0, n)))
-    if block.kernel.coupled:
+    if block.coupled:
         return Information(at.gradient, curvature, *none, partial(_along, one, terms[0], at.eta))
     if observed and not block.kernel.observed:
         curvature = _observed(one, terms[0], at)

@@ -135,7 +135,7 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
     uses = np.empty((len(local), problem.fixed), bool)
     uses[:] = block.enters[0, :-1] if m == 1 else block.enters[block.enters[:, -1], :-1].any(axis=0)
     # A partial likelihood has no intercept, but its model needs one to be free of η's level too.
-    uses[:, : problem.intercept] |= block.kernel.coupled
+    uses[:, : problem.intercept] |= block.coupled
     return Expansion(score, coef, local, ridge, first, uses, factors.ravel())
 
 
