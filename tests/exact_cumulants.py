@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from l20dsl.compiler.registry import cumulant_for
+from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.symbolic.formulas import formulas, product, total
 
 
@@ -42,7 +42,7 @@ def exact(declaration, theta, constants=(), bits=3000):
 def assert_cumulant_is_exact(declaration, points, constants=(), bits=3000):
     """Compare the compiled functions with mpmath at each θ, to 1e-9 of each value."""
     theta = np.array(points, float).reshape(len(points), -1).T
-    column, cumulant = np.array(constants, float).reshape(-1, 1), cumulant_for(declaration)
+    column, cumulant = np.array(constants, float).reshape(-1, 1), Cumulant(declaration)
     hessian = cumulant.hessian(theta, column).reshape(-1, len(points))
     ours = np.vstack([cumulant.phi(theta, column), cumulant.grad(theta, column), hessian])
     for point, values in zip(theta.T, ours.T, strict=True):

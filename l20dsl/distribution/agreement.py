@@ -13,11 +13,12 @@ from l20dsl.distribution.line import is_line
 from l20dsl.distribution.means import by_cubature
 from l20dsl.distribution.members import show
 from l20dsl.distribution.trial import Trial
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Bools, Floats
 
 _TOLERANCE = 1e-6
 _ROUGH = 1e-3  # the tolerance where only one rule speaks, or for a mean or a cdf
 _UNSURE = 0.02  # a rule with a larger error proves nothing
+_MODERATE = 1e9
 _CAUTION = 10  # on a rule's estimate of its error
 
 
@@ -26,26 +27,37 @@ def check_total(trial: Trial) -> None:
     if (probes := _affordable(trial)) is None:
         return
     level, (total, error) = probes.level(), _totals(probes)
-    slack = _TOLERANCE + 1e-12 * np.abs(np.nan_to_num(level))
+    total, slack = level + total, _TOLERANCE + 1e-12 * np.abs(np.nan_to_num(level))
     if is_line(trial.declaration):
-        # One rule can miss a mode, so the compiled quadrature must agree before a refusal.
-        if not (doubtful := ~((np.abs(level + total) <= slack + error) & (error < _UNSURE))).any():
+        if ((np.abs(total) <= slack + error) & (error < _UNSURE)).all():
             return
-        second = probes.over("total", *probes.limits(probes.supports[0]))[0]
-        second = np.logaddexp(second, _at_atoms(probes))
-        slack = np.where(np.abs(second - total) < slack, slack, slack + _ROUGH)
-        total = level + second
-        wrong = doubtful & ~(np.abs(total) <= slack) & (np.abs(np.nan_to_num(level)) < 1e9)
-        if not np.isfinite(total).any() and wrong.all():
-            raise trial.error(_mismatch(probes, np.where(np.isnan(total), -np.inf, total)))
-        wrong &= total > -np.inf
+        total, wrong = _second_opinion(probes, level, total, slack)
     else:
-        total, weight = level + total, level_and_weight(trial.declaration)[1]
+        weight = level_and_weight(trial.declaration)[1]
         excess = total if is_mixture(weight, formulas(trial.declaration).y) else np.abs(total)
         wrong = (excess > slack + _CAUTION * error) & (error < _UNSURE)
     # Two analytic functions that differ do so nearly everywhere. A lone miss is the integrator's.
     if wrong.sum() >= min(2, len(wrong)) or (wrong & (total == np.inf)).any():
         raise trial.error(_mismatch(probes, np.where(wrong, total, 0.0)))
+
+
+def _second_opinion(
+    probes: Trial, level: Floats, first: Floats, slack: Floats
+) -> tuple[Floats, Bools]:
+    """Return the log totals by the compiled quadrature, which finds every mode, and the wrong ones.
+
+    Unless the rules agree, an excess must show at moderate y, where a formula keeps its digits.
+    """
+    ends = probes.limits(probes.supports[0])
+    total, moderate = (
+        level + np.logaddexp(probes.over("total", *span)[0], _at_atoms(probes))
+        for span in (ends, np.clip(ends, -_MODERATE, _MODERATE))
+    )
+    if not (total > -np.inf).any():
+        return np.full(probes.n, -np.inf), np.ones(probes.n, bool)
+    agreed = (np.abs(total - first) < slack) & (np.abs(total) > slack)
+    alone = (moderate > slack + _ROUGH) | (total < -slack - _ROUGH)
+    return total, (agreed | alone) & (total > -np.inf)
 
 
 def check_mean(trial: Trial) -> None:

@@ -192,6 +192,3 @@ def _responses(declaration: Declaration, y: Floats, eta: Floats, stacked: bool) 
             f"y needs {columns} columns along its last axis, but its shape is {y.shape}"
         )
     return y
-
-
-Layout = Points

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from l20dsl.distribution import require_inside
 from l20dsl.distribution.layout import lay_out
-from l20dsl.errors import DataError
+from l20dsl.distribution.members import Member
+from l20dsl.dtypes import Floats
+from l20dsl.errors import DataError, DeclarationError
 from l20dsl.family import Family
 from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
@@ -43,28 +45,49 @@ def hellinger_risk(
     The truth is `family`, by default the fit's own, at η, n × d. A constant that it leaves open is
     taken from the fit. `offset` and `constants` are as in `Fit.predict`.
     """
-    family, ours = family or fit.family, fit.family.declaration
+    part = fit.parts[0]
+    family, ours = family or part.law, part.law.declaration
     own = {name: x for name, x in (constants or {}).items() if name in ours.constant_names}
-    rows = fit._at(X, offset, own or None)
-    fitted, tables = rows.eta, rows.constants
-    (q, m, n), truth = fitted.shape, np.asarray(eta, np.float64)
-    theirs = family.declaration
+    rows, theirs = fit._at(X, offset, own or None), family.declaration
+    (q, m, n), truth = rows.eta.shape, np.asarray(eta, np.float64)
     width = m if theirs.shape is Shape.ANY_LENGTH else theirs.width
     if truth.shape not in ((n, q * width), (n,) * (q * width == 1)):
         raise DataError(f"eta has shape {np.shape(eta)}, but the truth's must be {(n, q * width)}")
     family.kernel  # noqa: B018
-    total = np.zeros(n)
+    pairs = []
     for r, true in enumerate(truth.reshape(n, q, width).transpose(1, 0, 2)):
-        values: dict[str, Any] = dict(zip(ours.constant_names, tables[r], strict=True))
-        for name, given in family.fixed.items():
-            if not isinstance(given, str):
-                values[name] = given[r] if isinstance(given, tuple) and len(given) == q else given
-        for name, given in (constants or {}).items():
-            if name not in own:
-                values[name] = np.broadcast_to(np.transpose(given), (q, n))[r]
-        values = {name: x for name, x in values.items() if name in theirs.constant_names}
+        values: dict[str, Any] = dict(zip(ours.constant_names, rows.constants[r], strict=True))
+        others = {k: x for k, x in (constants or {}).items() if k not in own}
+        given = {k: x for k, x in family.fixed.items() if not isinstance(x, str)}
+        values |= {k: np.resize(x, q)[r] for k, x in given.items()}
+        values |= {k: np.broadcast_to(np.transpose(x), (q, n))[r] for k, x in others.items()}
+        values = {k: x for k, x in values.items() if k in (*theirs.constant_names, *others)}
         at = lay_out(theirs, values, true[:, 0] if theirs.elementwise else true)
-        total += bhattacharyya_between(
-            require_inside(theirs, at.eta, at.constants), require_inside(ours, fitted[r], tables[r])
-        )
-    return float(-np.expm1(-total).mean())
+        fitted = require_inside(ours, rows.eta[r], rows.constants[r])
+        fitted = fitted.with_total(values["total"]) if "total" in others else fitted
+        pairs.append((require_inside(theirs, at.eta, at.constants), fitted))
+    if part.correlation is None:
+        distance = np.sum([bhattacharyya_between(*pair) for pair in pairs], axis=0)
+    else:
+        distance = _between_normals(pairs, part.correlation)
+    return float(-np.expm1(-distance).mean())
+
+
+def _between_normals(pairs: list[tuple[Member, Member]], correlation: Floats) -> Floats:
+    """Return J = δᵀS⁻¹δ/8 + ½·log(det S/√(det A·det B)), where S = (A + B)/2.
+
+    The truth has the fitted correlation if its family has one, and is otherwise independent.
+    """
+    true, fitted = (member.declaration for member in pairs[0])
+    if true.key != fitted.key:
+        raise DeclarationError(f"the risk of {fitted.name} needs a normal truth, not {true.name}")
+    gaps = np.column_stack([a.eta[0] - b.eta[0] for a, b in pairs])
+    own = correlation if true.correlated else np.eye(len(pairs))
+    A, B = (
+        scales[:, :, None] * matrix * scales[:, None]
+        for members, matrix in zip(zip(*pairs, strict=True), (own, correlation), strict=True)
+        for scales in [np.sqrt(np.column_stack([m.named["variance"] for m in members]))]
+    )
+    middle, a, b = (np.linalg.slogdet(matrix)[1] for matrix in ((A + B) / 2, A, B))
+    squares = np.einsum("ni,ni->n", gaps, np.linalg.solve((A + B) / 2, gaps[..., None])[..., 0])
+    return squares / 8 + middle / 2 - (a + b) / 4

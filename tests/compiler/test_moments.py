@@ -11,9 +11,10 @@ from scipy import integrate, special
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.compiler.arrays import OPERATIONS
+from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.interpreter import interpret
 from l20dsl.compiler.program import Slot
-from l20dsl.compiler.registry import cumulant_for, kernel_for
+from l20dsl.compiler.registry import kernel_for
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.summation import log_mass
@@ -24,7 +25,7 @@ NONE = np.empty((0, 1))
 
 
 def values(declaration, theta, constants=NONE):
-    cumulant, theta = cumulant_for(declaration), np.array(theta, float).reshape(len(theta), -1).T
+    cumulant, theta = Cumulant(declaration), np.array(theta, float).reshape(len(theta), -1).T
     return [f(theta, constants) for f in (cumulant.phi, cumulant.grad, cumulant.hessian)]
 
 
@@ -64,19 +65,19 @@ def test_matches_the_closed_form(support, h, T, phi, points):
 
 def test_a_power_law_tail():
     zeta = declare("zeta", support=l20.integers(1, l20.inf), h="1", T="-log(y)")
-    phi = cumulant_for(zeta).phi([[1.2, 2.5, 9, 1, 0.5]], NONE)
+    phi = Cumulant(zeta).phi([[1.2, 2.5, 9, 1, 0.5]], NONE)
     np.testing.assert_allclose(phi, [*np.log(special.zeta([1.2, 2.5, 9])), np.inf, np.inf], 1e-10)
 
 
 def test_com_poisson_reaches_the_geometric_and_diverges_beyond_it():
-    cumulant = cumulant_for(declare("com", support=l20.counts, h="1", T=("y", "-loggamma(y + 1)")))
+    cumulant = Cumulant(declare("com", support=l20.counts, h="1", T=("y", "-loggamma(y + 1)")))
     phi = cumulant.phi([[-0.01, -0.01, 0, 0.1, -1], [0, 1e-14, 0, 0, -0.1]], NONE)
     np.testing.assert_allclose(phi, [-np.log(-np.expm1(-0.01))] * 2 + [np.inf] * 3, rtol=1e-10)
 
 
 def test_a_bimodal_exponential_polynomial():
     quartic = declare("quartic", support=l20.reals, h="1", T=("y", "y**2", "y**4"))
-    phi = cumulant_for(quartic).phi([[0.3, 0, 0], [50, -1, 1], [-1, 0.1, 0]], NONE)
+    phi = Cumulant(quartic).phi([[0.3, 0, 0], [50, -1, 1], [-1, 0.1, 0]], NONE)
     area, _ = integrate.quad(
         lambda y: np.exp(0.3 * y + 50 * y**2 - y**4 - 625), -7, 7, points=[-5, 5]
     )
@@ -161,7 +162,7 @@ def test_an_ising_model():
 
 def test_a_bound_set_by_a_constant():
     declaration = declare("binomial", support=l20.integers(0, "m"), h="binomial(m, y)", T="y")
-    phi = cumulant_for(declaration).phi(np.zeros((1, 3)), [[0, 3, 100]])
+    phi = Cumulant(declaration).phi(np.zeros((1, 3)), [[0, 3, 100]])
     np.testing.assert_allclose(phi, np.log(2) * np.array([0, 3, 100]), atol=1e-12)
 
 

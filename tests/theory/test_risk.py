@@ -81,6 +81,22 @@ def test_risk_counts_the_constant_of_a_multivariate_family(columns, tolerance):
     assert found == pytest.approx(expected, rel=tolerance)
 
 
+def test_risk_counts_an_estimated_correlation():
+    family = families.multivariate_gaussian
+    draw = theory.simulate(family, n=12, p=3, k=1, q=2)
+    fit = l20.fit(draw.X, draw.Y, family, k=1)
+    grid = np.stack(np.meshgrid(*[np.arange(-12, 12, 0.1)] * 2), axis=-1)
+    f, g = (
+        np.array([stats.multivariate_normal.pdf(grid, mean, cov) for mean in means])
+        for means, cov in (
+            (draw.eta, np.eye(2)),
+            (fit.predict(draw.X), fit.constants["covariance"]),
+        )
+    )
+    found = theory.hellinger_risk(fit, draw.X, draw.eta, family=draw.family)
+    assert found == pytest.approx(1 - 0.01 * np.sqrt(f * g).sum() / 12)
+
+
 def test_risk_with_an_offset_and_constants_for_each_row():
     rng = np.random.default_rng(0)
     X, offset, trials = rng.normal(size=(60, 4)), rng.normal(size=60), rng.integers(1, 6, 60)
