@@ -71,7 +71,7 @@ class NonnegativeBound:
             chosen = tuple(sorted((*chosen, group)))
         if order:
             children.append(Node(bound(), chosen, free))
-        attained = len(order) == len(used) and bound() < bar
+        attained = len(order) == len(used)
         children = [child for child in children if child.bound < bar]
         return Outcome(children, [Proposal(chosen, bound())] * attained, 1, work)
 
