@@ -16,14 +16,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.typing import ArrayLike
 
 from l20dsl.compiler.linking import CFunction
 from l20dsl.compiler.special.elementary import exp, log
 from l20dsl.dtypes import Floats
-from l20dsl.jit import c_function
-from l20dsl.pointers import POINTER
 
 _EVENT, _MASS, _REPEATS = range(3)
 # The terms list the rows by time: each row's number, mass and event; and, at the last row of each
@@ -91,8 +88,7 @@ def _evaluate(
 
 @cache
 def _compiled() -> CFunction:
-    code = c_function(_evaluate, types.void(types.int64, types.int64, *[POINTER] * 5))
-    return CFunction(code, code.address, 5)
+    return CFunction(_evaluate, "partial", 5)
 
 
 class PartialLikelihood:

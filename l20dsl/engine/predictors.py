@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import chain
 from typing import NoReturn
 
@@ -60,14 +60,6 @@ def _unstandardise(
             out[-1, a] -= centre[columns[order[i]]] * out[i, a]
 
 
-def refuse_cell(values: Floats, column: int, names: Sequence[str] | None) -> NoReturn:
-    """Raise the error for the largest or first missing entry of one of X's columns."""
-    row = int(np.argmax(np.abs(values)))
-    label = column if names is None else f'"{names[column]}"'
-    cause = "too large to square" if np.isfinite(values[row]) else "not a finite number"
-    raise DataError(f"X[{row}, {label}] = {values[row]:g} is {cause}")
-
-
 class Predictors:
     """Columns (x − centre)/scale, with weighted variance 1, on the rows that count.
 
@@ -82,7 +74,6 @@ class Predictors:
         weights: Floats,
         rows: Ints | None,
         centred: bool,
-        names: Sequence[str] | None = None,
         refuse: Callable[[int], object] | None = None,
     ) -> None:
         """`rows` lists the rows in use, if not all are, and `weights` has one entry for each.
@@ -90,7 +81,7 @@ class Predictors:
         `refuse` is given a column that is not finite, and may raise a better error than ours.
         """
         self.refuse = refuse
-        self.design, self.rows, self.centred, self.names = design, rows, centred, names
+        self.design, self.rows, self.centred = design, rows, centred
         self.weights, self.total = weights, float(weights.sum())
         self.n, self.p = len(weights), design.shape[1]
         self.centre, self.scale = np.zeros(self.p), np.empty(self.p)
@@ -162,6 +153,7 @@ class Predictors:
         values = np.empty((len(suspects), self.design.shape[0]))
         self.design.gather(suspects, None, values)
         worst = int(np.argmax(np.abs(values).max(axis=1)))
+        column = int(suspects[worst])
         if self.refuse:
-            self.refuse(int(suspects[worst]))
-        refuse_cell(values[worst], int(suspects[worst]), self.names)
+            self.refuse(column)
+        raise DataError(f"column {column} of X holds a number that is not finite, or is too large")

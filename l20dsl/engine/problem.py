@@ -211,7 +211,6 @@ class Problem:
     blocks: tuple[Block, ...]
     kept: Ints
     groups: Groups
-    ridge: float = 0.0
     intercept: bool = field(init=False)
     fixed: int = field(init=False)  # the number of fixed columns
 

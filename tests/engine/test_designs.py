@@ -9,7 +9,7 @@ from problems import FAMILIES, assert_same_fit, draw
 from scipy import sparse
 
 import l20dsl as l20
-from l20dsl.data.matrices import as_design
+from l20dsl.selection.regression import as_design
 
 
 def read_only(X):
@@ -45,7 +45,7 @@ def test_design_matches_numpy(form, shape):
     X = rng.integers(-2, 3, shape).astype(float)
     X[:, 1] += 1000
     R, shift, weights = rng.normal(size=(3, n)), X[2].copy(), rng.random(n)
-    design, out = as_design(FORMS[form](X), None), np.empty((2, 3))
+    design, out = as_design(FORMS[form](X)), np.empty((2, 3))
     expected = np.vstack((R @ (X - shift), weights @ (X - shift) ** 2))
     np.testing.assert_allclose(design.scan(R, shift, weights), expected, atol=1e-8)
     np.testing.assert_allclose(design.scan(R[:2], shift, None), expected[:2], atol=1e-8)

@@ -18,7 +18,7 @@ from l20dsl.engine.glm.coefficients import (
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
 from l20dsl.engine.glm.separation import hold_separated, temper
-from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, reconsider
+from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
 from l20dsl.engine.problem import Block, Estimate, Penalty, Problem, Solution, Subset
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
@@ -105,7 +105,7 @@ class Refitter:
         blocks = self.problem.blocks
         if (
             solution.profiled
-            and all(block.kernel.fisher for block in blocks)
+            and all(map(is_benign, blocks))
             and not any(e.status.any() for e in solution.estimates)
         ):
             return solution

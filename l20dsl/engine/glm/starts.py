@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm import newton
-from l20dsl.engine.glm.coefficients import Columns, fit_coefficients
+from l20dsl.engine.glm.coefficients import Columns, fit_coefficients, loss_at
 from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.glm.joint import fit_constants, objectives, set_constants
 from l20dsl.engine.glm.pointwise import evaluate_block
@@ -39,13 +39,21 @@ def first_guess(block: Block, columns: Columns, ridge: float) -> Estimate:
     start.constants = start.constants.copy()
     for at, one, own in _each(block, start, range(block.q)):
         own.loss[:] = np.inf
-        _keep_best(one, columns, own, _finalists(one, columns, own))
+        if block.kernel.convex:
+            _keep_best(one, columns, own, [own.copy()])
+        if own.loss[0] == np.inf or own.status[0] or own.edge[0]:
+            _keep_best(one, columns, own, _finalists(one, columns, own))
         start.status[at], start.edge[at] = 0, False
     for c in block.unknown:
         if c.shared:
             start.constants[:, c.place] = np.median(start.constants[:, c.place])
     set_constants(block, start, start.constants)
     return start
+
+
+def is_benign(block: Block) -> bool:
+    """Return whether a block's converged fits are to be trusted, with no other start tried."""
+    return block.kernel.fisher or block.kernel.convex
 
 
 def has_run_off(block: Block, A: Floats, estimate: Estimate, r: int) -> bool:
@@ -84,7 +92,7 @@ def reconsider(block: Block, columns: Columns, estimate: Estimate, start: Estima
         or (block.kernel.convex and not block.unknown)
     ):
         return
-    doubtful = estimate.status >= (newton.SEPARATED if block.kernel.fisher else newton.CONVERGED)
+    doubtful = estimate.status >= (newton.SEPARATED if is_benign(block) else newton.CONVERGED)
     for at, one, own in _each(block, estimate, (doubtful & (estimate.slack == 0)).nonzero()[0]):
         fresh = start.part(at).copy()
         fresh.coef = np.pad(fresh.coef, [(0, 0), (0, 0), (0, len(columns.A) - fresh.coef.shape[2])])
@@ -111,7 +119,7 @@ def _keep_best(
     """Fit one response from each start, and let a better finite optimum replace `best`."""
     for trial in starts:
         set_constants(one, trial, trial.constants)
-        if not np.isfinite(trial.base[0]):
+        if not np.isfinite(trial.base[0] + loss_at(one, columns, trial)):
             continue
         guess = trial.coef.copy()
         fit_coefficients(one, columns, trial)
@@ -177,7 +185,7 @@ def _laid_out(one: Block, start: Estimate, draws: Floats) -> tuple[Floats, Float
     return np.broadcast_to(draws[:, :first], (len(draws), one.m)), constants
 
 
-def _losses(one: Block, start: Estimate, rows: Floats, draws: Floats) -> Floats:
+def _losses(one: Block, start: Estimate, rows: Ints, draws: Floats) -> Floats:
     """Return −loglik on these rows at each draw, or +inf."""
     change, constants = _laid_out(one, start, draws)
     constants = constants[:, :, rows] if constants.shape[2] > 1 else constants

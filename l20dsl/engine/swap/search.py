@@ -39,7 +39,7 @@ class Swap:
         self, working: WorkingSet, clock: Clock, seed: int, refitter: Refitter | None = None
     ) -> None:
         self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
-        self.refitter = refitter or Refitter(working, Penalty(self.problem.ridge))
+        self.refitter = refitter or Refitter(working, Penalty())
         self.origin = self.refitter.origin
         self.proposer = Proposer(self.refitter, seed)
         self.effort = Effort(self.proposer)
