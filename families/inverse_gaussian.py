@@ -18,5 +18,7 @@ inverse_gaussian = Family(
     domain="theta < 0",
     constants={"shape": positive},
     mean="1/sqrt(-2*theta)",
+    cdf="1 - ndtr(sqrt(shape/y)*(1 - y*sqrt(-2*theta)))"
+    " + exp(2*shape*sqrt(-2*theta))*ndtr(-sqrt(shape/y)*(1 + y*sqrt(-2*theta)))",
     sampler=_draw,
 ).with_link("log")

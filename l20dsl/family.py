@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from l20dsl import distribution
 from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.kernel import CompiledKernel
-from l20dsl.distribution.layout import Points, box, constant_settings, lay_out
+from l20dsl.distribution.layout import Points, box, completed_for_mean, constant_settings, lay_out
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
 from l20dsl.language import combining, givens, records
@@ -265,7 +265,8 @@ class Family:
 
     def mean(self, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return E[y | η]: probabilities for classes, and the mean direction on the circle."""
-        declaration, at = self._lay_out(constants, eta)
+        given = completed_for_mean(self.declaration, {**self.fixed, **(constants or {})})
+        declaration, at = self._lay_out(given, eta)
         means = distribution.mean(declaration, at.eta, at.constants)
         return at.vectors(means, squeeze=declaration.shape is not Shape.ANY_LENGTH)
 

@@ -85,7 +85,11 @@ def root_likelihood(declaration: Declaration) -> Likelihood:
         return Likelihood(parts.lifted(loss) + varying, free, bounds)
     stated = formulas(root)
     logpdf = stable(parts.substituted(compose(root, spelled(stated.logpdf))))
-    logpdf = with_rising_factorials(tidy(logpdf), stated.y)
+    logpdf = tidy(logpdf)
+    # A ratio of gamma functions cancels far out in y, and otherwise at a large parameter.
+    if not root.supports[0].bounded:
+        logpdf = with_rising_factorials(logpdf, (*parts.eta, *parts.constants))
+    logpdf = with_rising_factorials(logpdf, stated.y)
     base, loss = (-logpdf).as_independent(*parts.eta, as_Add=True)
     signs = Signs(root)
     margins = dict.fromkeys(bare_margin(argument, signs) for argument in must_be_positive(loss))
