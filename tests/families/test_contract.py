@@ -58,6 +58,7 @@ class Case:
             self.constants[:, 0] = -1, 0.3, 1.2
         values = zip(self.declaration.constant_names, self.constants[:, 0], strict=True)
         self.family = family.given(**dict(values))
+        self.totals = {"total": 6} if self.declaration.supports[0].kind == "tallies" else None
         self.scalar = self.declaration.elementwise
         self.any_length = self.declaration.shape is Shape.ANY_LENGTH
         self.m = LENGTH if self.any_length else self.declaration.width
@@ -166,6 +167,7 @@ def test_density_has_unit_mass(case):
             supports = case.declaration.supports * (2 if case.any_length else 1)
             axes = [np.arange(max(s.lo, -300), min(s.hi, 300) + 1) for s in supports]
             y = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
+            y = y[y.sum(axis=1) == 6] if case.totals else y
             mass = density(y if len(axes) > 1 else y[:, 0]).sum()
         else:
             mass = integrate.tanhsinh(density, support.lo, support.hi, minlevel=6).integral
@@ -272,12 +274,12 @@ def test_draws_have_the_right_moments(case):
     n, kernel = 10_000, case.family.kernel
     for eta in case.etas(2):
         etas = np.tile(eta, (n, 1))
-        draws = case.family.sample(case.shaped(etas), seed=6).reshape(n, -1)
+        draws = case.family.sample(case.shaped(etas), seed=6, constants=case.totals).reshape(n, -1)
         terms = kernel.prepare(draws.T[None], case.constants[None])[0][0]
         _, score, curvature = kernel.evaluate(etas.T, terms)
         diagonal = curvature[0] + (curvature[1::2] * curvature[2::2]).sum(axis=0)
         mean = np.ravel(case.family.mean(case.shaped(eta)))
-        shifts, kind = draws - mean, case.declaration.supports[0].kind
+        shifts, kind = draws / (6 if case.totals else 1) - mean, case.declaration.supports[0].kind
         if kind in ("circle", "sphere"):  # only the part across the mean direction has mean 0
             shifts = np.sin(shifts) if kind == "circle" else draws - np.outer(draws @ mean, mean)
         centred = np.hstack([score.T, (score**2 - diagonal).T, shifts])
@@ -313,7 +315,7 @@ def test_true_rows_are_recovered(case):
         mean, signed = case.family.mean(eta), case.declaration.supports[0].lo < 0
         Y = mean + rng.normal(size=n) if signed else mean * rng.gamma(2, 0.5, eta.shape)
     else:
-        Y = case.family.sample(eta, seed=rng)
+        Y = case.family.sample(eta, seed=rng, constants=case.totals)
     required = {name: case.family.fixed[name] for name in case.free.declaration.required}
     fit = l20.fit(X, Y, case.free.given(**required) if required else case.free, k=len(rows))
     assert list(fit.support) == rows

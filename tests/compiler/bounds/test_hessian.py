@@ -12,7 +12,7 @@ from l20dsl.compiler.bounds.enclosure import Undefined, at_theta
 from l20dsl.compiler.bounds.hessian import hessian_bound
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import arithmetic, lower, upper
-from l20dsl.language.vocabulary import FUNCTIONS
+from l20dsl.language.functions import FUNCTIONS
 
 
 def quasi(phi, T="y", **parts):
@@ -128,12 +128,11 @@ def real_value(expression, point):
     return value if value.is_Number and value.is_finite else None
 
 
-@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"total", "product", "atan2"}))
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"total", "product", "atan2", "where"}))
 def test_each_function_is_enclosed(name):
     orders = {"besseli": ["0", "1", "-3", "1/3", "-3/2"], "polygamma": ["0", "1", "2"]}
-    firsts = (
-        [f"{first}, " for first in orders.get(name, ["5/2"])] if 1 not in FUNCTIONS[name] else [""]
-    )
+    arity = min(FUNCTIONS[name].arity)
+    firsts = [f"{first}, " * (arity - 1) for first in orders.get(name, ["5/2"])]
     enclosed = 0
     for first in firsts:
         declaration = quasi(f"{name}({first}theta)").declaration
