@@ -95,7 +95,8 @@ class Compiled:
 
     @functools.cached_property
     def _private(self) -> Any:
-        options = _options(self._fastmath) | _PRIVATE_OPTIONS | {"forceinline": self._inline}
+        options = _options(self._fastmath) | _PRIVATE_OPTIONS
+        options["forceinline"] = self._inline
         return _cached(numba.njit(nogil=True, **options)(self.function), self.function)
 
 

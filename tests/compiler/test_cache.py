@@ -11,6 +11,7 @@ import pytest
 import l20dsl as l20
 from l20dsl import cache
 from l20dsl.compiler.registry import kernel_for
+from l20dsl.distribution import checked_kernel
 from l20dsl.engine import linear
 from l20dsl.language.declaring import declare
 
@@ -18,12 +19,15 @@ SCRIPT = """
 import sys
 import numpy as np
 from l20dsl import reals
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.distribution import checked_kernel
+from l20dsl.distribution import checked_kernel
 from l20dsl.engine import linear
 from l20dsl.language.declaring import declare
 
 declaration = declare("square", support=reals, T="y", phi="theta**2")
-kernel = kernel_for(declaration, on_first_compile=lambda: print("checked"))
+kernel = checked_kernel(declaration)
+if "l20dsl.distribution.check" in sys.modules:
+    print("checked")
 terms, base = kernel.prepare(np.ones((1, 1, 1)), np.empty((1, 0, 1)))
 print((kernel.evaluate([[3.0]], terms[0])[0] + base).item())
 print(*sorted({"sympy", "mpmath", "scipy.special"} & set(sys.modules)))
@@ -155,17 +159,10 @@ def test_machine_code_depends_on_what_its_module_imports(edit):
 
 
 def test_a_failed_check_is_not_recorded(folder):
-    declaration, calls = declare("odd", support=l20.reals, T="y", phi="17*theta**2"), []
-
-    def refuse():
-        raise l20.DeclarationError("wrong")
-
-    kernel = kernel_for(declaration)
-    with pytest.raises(l20.DeclarationError):
-        kernel_for(declaration, on_first_compile=refuse)
+    wrong = declare("wrong", support=l20.binary, h="1", T="y", phi="17*theta**2")
     for _ in range(2):
-        assert kernel_for(declaration, on_first_compile=lambda: calls.append(1)) is kernel
-    assert calls == [1]
+        with pytest.raises(l20.DeclarationError, match="log-normaliser"):
+            checked_kernel(wrong)
 
 
 def test_threads_share_one_kernel_and_a_name_is_not_a_key():

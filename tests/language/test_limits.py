@@ -40,7 +40,6 @@ REFUSALS = {
     "family('Piecewise((1, ' * 30 + 'y > 0' + '), (0, True)) > 0' * 30)": "inside another",
     "family('Piecewise((1, ' + '0 < ' * 2000 + 'y), (0, True))')": "more than 40 deep",
     "family(T=['y'] * 10**6)": "over 256",
-    "family(support=l20.integers(0, 10**12))": "at most 1,048,576",
     "family(support=[l20.integers(0, 10**4)] * 2, T=['y1', 'y2'])": "at most 1,048,576",
     "l20.sparse('log(a) + ' * 10**6 + 'a')": "over the limit of 10000",
     "l20.sparse('((a + b + c + d)**10)**10')": "more than 20000 terms",

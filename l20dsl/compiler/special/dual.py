@@ -37,8 +37,8 @@ def _overload(operation: Any, both: Any, left: Any, right: Any) -> None:
     """Give an operator its meaning where both operands, or only the left or right, are dual."""
 
     def choose(a: Any, b: Any) -> Any:
-        duals = tuple(getattr(kind, "instance_class", None) is Parts for kind in (a, b))
-        return {(True, True): both, (True, False): left, (False, True): right}.get(duals)
+        first, second = (getattr(kind, "instance_class", None) is Parts for kind in (a, b))
+        return {(True, True): both, (True, False): left, (False, True): right}.get((first, second))
 
     extending.overload(operation, {"error_model": "numpy"}, strict=False)(choose)
 

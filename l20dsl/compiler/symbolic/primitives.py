@@ -176,7 +176,7 @@ def _made(name: str, *places: int) -> Any:
     if not places:
         facts["bend"] = record.bend
         facts |= {1: {"is_positive": True}, -1: {"is_negative": True}}.get(record.sign, {})
-    return type(parent)(name + "".join(f"_d{place + 1}" for place in places), (parent,), facts)
+    return sp.FunctionClass(name + "".join(f"_d{place + 1}" for place in places), (parent,), facts)
 
 
 class _Library:

@@ -82,7 +82,7 @@ def sympy_class(name: str) -> Any:
     """Return the class of the calls of a function, or None if sympy writes it by other means."""
     if FUNCTIONS[name].sympy is not None:
         return getattr(sp, name, None)
-    return {"total": total, "product": product}.get(name) or type(Named)(name, (Named,), {})
+    return {"total": total, "product": product}.get(name) or sp.FunctionClass(name, (Named,), {})
 
 
 def _called(name: str, *arguments: sp.Basic) -> sp.Expr:
