@@ -38,15 +38,13 @@ def by_column(values: Any, X: Table, option: str) -> dict[int, Any]:
     A dict or a pandas series goes by its labels. One that is merely numbered goes by position, as
     does a series for an X that has no names.
     """
-    if isinstance(values, Mapping) or (hasattr(values, "items") and X.names):
-        pairs = list(values.items())
-        keys = (str(key) if str(key) in X else key for key, _ in pairs)
-        found = {_position(key, X, option): v for key, (_, v) in zip(keys, pairs, strict=True)}
+    pairs = list(values.items()) if hasattr(values, "items") else []
+    named = X.names and any(isinstance(key, str) or str(key) in X for key, _ in pairs)
+    if named or isinstance(values, Mapping):
+        found = {_position(str(key) if str(key) in X else key, X, option): v for key, v in pairs}
         if len(found) < len(pairs):
             raise DataError(f"{option} names a column twice")
-        numbered = not isinstance(values, Mapping) and not any(str(key) in X for key, _ in pairs)
-        if not numbered:
-            return found
+        return found
     entries = _entries(values)
     if len(entries) != X.width:
         what = "labels" if option == "groups" else "entries"

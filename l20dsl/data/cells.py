@@ -128,7 +128,8 @@ class Column:
         values, codes = self.distinct
         if self.written is not None and {*map(spell, values)} != {*self.labels[0]}:
             values, codes = self.labels
-        elif self.written is not None and not any(value % 1 for value in values):
+        elif (self.written or self.missing.any()) and all(map(_is_whole, values)):
+            # They are floats only because they were text, or to hold a NaN.
             values = list(map(int, values))
         if infinite := [i for i, v in enumerate(values) if type(v) is float and np.isinf(v)]:
             raise DataError(f"{self.show(codes == infinite[0])} is not finite")
@@ -172,6 +173,10 @@ def level_name(value: Any) -> str:
     if isinstance(value, dt.timedelta | np.timedelta64):
         return str(np.timedelta64(value).astype("m8[us]").item())
     return spell(value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer()
 
 
 def _as_number(value: Any) -> float | None:

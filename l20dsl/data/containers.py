@@ -67,10 +67,12 @@ def _column(data: Any, place: Place, from_pandas: bool = False) -> Column:
         data = data if isinstance(data, arrow.ChunkedArray) else arrow.chunked_array([data])
         if not arrow.types.is_dictionary(data.type):
             return Column(data.to_numpy(), place)
-        levels = _levels(data.combine_chunks().dictionary.to_pylist())
+        coded = data.combine_chunks()
+        words = coded.dictionary.to_pandas().tolist()
+        values = np.fromiter([*words, None], object)[coded.indices.cast("int64").fill_null(-1)]
+        levels = _levels(words)
         # Any other dictionary is in the order in which its values happened to come.
         meant = data.type.ordered or from_pandas
-        values = data.cast(data.type.value_type).to_numpy()
         return Column(values, place, levels if meant else in_order(levels), data.type.ordered)
     values = _array(data, place)
     if values.ndim == 2 and values.shape[1] == 1:

@@ -18,6 +18,8 @@ from l20dsl.family import Family
 
 def per_row(values: Any, label: str, n: int) -> Table:
     """Return the table of an option that has a value, or a row of them, for each of n rows."""
+    if label == "clusters" and isinstance(values, list):  # a tuple is one label, and not a row
+        values = np.fromiter(values, object)
     table = as_table(values, label)
     if table.n != n:
         shape = (table.n,) if table.vector else (table.n, table.width)

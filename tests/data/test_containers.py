@@ -252,6 +252,46 @@ def test_an_incidental_order_of_categories_is_sorted(frame):
     )
 
 
+def test_intervals_keep_their_order_in_arrow(frame):
+    data = frame[["y"]].assign(band=pd.cut(frame.b, [0, 0.5, 2, 10, 100]))
+    model = l20.Model(families.gaussian(l20.dense("band")).observe("y"))
+    assert model.columns(pa.table(data)) == model.columns(data)
+
+
+@pytest.mark.parametrize(
+    "bands", [["<25", "25-29", ">29"], ["0", "1", "2-4", "5+"], ["<$10", "$10-$20"], ["<2", ">=2"]]
+)
+def test_bands_are_levels_but_a_detection_limit_is_not(frame, bands):
+    model = l20.Model(families.gaussian(l20.dense("k")).observe("y"))
+    assert len(model.columns({"k": bands * 5})) == len(bands) - 1
+    with pytest.raises(l20.DataError, match="'<0.5' is not a number"):
+        model.columns({"k": ["<0.5", "<0.5", "0.7", "1.2", "3"]})
+
+
+@pytest.mark.parametrize("term", ["ns(k, df=5)", "bs(k, df=5)", "cc(k, df=5, upper_bound=1)"])
+def test_a_spline_keeps_its_df_despite_ties_and_bounds(frame, term):
+    model = l20.Model(families.gaussian(l20.dense(term)).observe("y"))
+    assert len(model.columns({"k": frame.a.clip(lower=0)})) == 5
+
+
+def test_clusters_may_be_any_labels(frame):
+    numbers = np.arange(N) // 3
+    labels = [numbers, -numbers / 2, [f"w{i}" for i in numbers], [divmod(i, 4) for i in numbers]]
+    fits = [l20.fit(frame.a, frame.y, families.gaussian, k=1, clusters=each) for each in labels]
+    assert len({fit.stderr.item() for fit in fits}) == 1
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda f: f, pa.table, polars, lambda f: f.assign(grade=f.grade.cat.codes * 5 - 1)]
+)
+def test_ordered_levels_come_in_their_own_order(frame, convert):
+    model = l20.Model(families.ordinal(l20.dense("y")).observe("grade"))
+    ranks = l20.fit(frame.y, frame.grade.cat.codes, families.ordinal, k=1)
+    assert model.fit(convert(frame)).loglik == pytest.approx(ranks.loglik)
+    with pytest.raises(l20.DataError, match="no stated order"):
+        model.fit(frame.assign(grade=frame.grade.cat.as_unordered()))
+
+
 def test_a_name_that_differs_only_in_case_is_matched_if_it_is_unique(frame):
     model = l20.Model(families.gaussian(l20.sparse(l20.rest.without("b"))).observe("y"))
     data = frame[["a", "b", "y"]].rename(columns=str.upper)
