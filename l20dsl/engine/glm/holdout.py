@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.designs.interface import Design
 from l20dsl.engine.glm.dispersion import copula, standardised_residuals
+from l20dsl.engine.glm.joint import constants_at
 from l20dsl.engine.glm.pointwise import evaluate_block
-from l20dsl.engine.problem import Block, Problem, Solution
+from l20dsl.engine.linear import product
+from l20dsl.engine.problem import Block, Estimate, Problem, Solution
+
+_MARGIN = 10.0  # of −loglik, which a right model's observation passes about once in 10⁵
+_ROUNDS = 4  # of setting wild observations aside, each of which can expose more
 
 
 def row_losses(block: Block, eta: Floats) -> Floats:
@@ -26,39 +32,75 @@ def row_losses(block: Block, eta: Floats) -> Floats:
     return np.where(block.weights > 0, loss + base, 0.0)
 
 
-def held_out_blocks(
-    problem: Problem, solutions: Sequence[Solution], held_out: Problem
-) -> Iterator[list[tuple[Block, Floats]]]:
-    """Yield for each solution the blocks of `held_out` at its constants, each with its η."""
-    fitted, other = problem.predictors, held_out.predictors
-    supports = [problem.columns(solution.support) for solution in solutions]
+def held_out_predictors(
+    problem: Problem, solutions: Sequence[Solution], design: Design, rows: Ints
+) -> list[Floats]:
+    """Return each solution's η, (d, len(rows)), on these rows of a design, without offsets."""
+    fitted, supports = problem.predictors, [problem.columns(s.support) for s in solutions]
     columns = np.unique(np.concatenate(supports))
-    values = np.ones((len(columns) + 1, other.n))
-    other.design.gather(columns, other.rows, values[:-1])
+    values = np.ones((len(columns) + 1, len(rows)))
+    design.gather(columns, rows, values[:-1])
     values[:-1] -= fitted.centre[columns, None]
     values[:-1] /= fitted.scale[columns, None]
-    for solution, used in zip(solutions, supports, strict=True):
-        A = values[[-1] * problem.intercept + columns.searchsorted(used).tolist()]
-        blocks = []
-        for trained, block, estimate in zip(
-            problem.blocks, held_out.blocks, solution.estimates, strict=True
-        ):
-            constants, places = block.constants.copy(), [c.place for c in block.unknown]
-            constants[:, places] = estimate.fitted_constants(trained)[:, places, :1]
-            correlation = estimate.correlation if block.correlated else None
-            blocks.append(
-                (
-                    replace(block, constants=constants, correlation=correlation),
-                    block.etas(estimate.coef, A),
-                )
-            )
-        yield blocks
-
-
-def held_out_losses(problem: Problem, solutions: Sequence[Solution], held_out: Problem) -> Floats:
-    """Return each solution's mean −loglik on the same problem posed on other rows."""
-    totals = [
-        sum(block.sums(row_losses(block, eta)).sum() for block, eta in blocks)
-        for blocks in held_out_blocks(problem, solutions, held_out)
+    return [
+        product(stacked(s), values[[-1] * problem.intercept + columns.searchsorted(used).tolist()])
+        for s, used in zip(solutions, supports, strict=True)
     ]
-    return np.array(totals) / held_out.predictors.total
+
+
+def stacked(solution: Solution) -> Floats:
+    """Return all the blocks' coefficients, (d, s)."""
+    return np.concatenate([row for estimate in solution.estimates for row in estimate.coef])
+
+
+class HeldOut:
+    """A block of held-out rows, which scores the predictions of fits that did not see them.
+
+    Unknown constants are estimated from the predictions' own errors. Those of the training rows
+    would punish every good fit for its confidence. No observation costs more than the `ceiling`,
+    a margin above the empty fit's worst, so that one extrapolation cannot decide alone.
+    """
+
+    def __init__(self, block: Block, empty: Estimate, eta: Floats) -> None:
+        """`empty` is the empty fit on the same responses, and `eta` the empty fits' predictions."""
+        constants, places = block.constants.copy(), [c.place for c in block.unknown]
+        constants[:, places] = empty.constants[:, places, :1]
+        self.block = replace(block, constants=constants)
+        self._start = replace(Estimate.at_zero(self.block, 0, 0.0), edge=empty.edge)
+        self._empty = self._calibrated(eta := self._with_offset(eta), np.False_)
+        losses = row_losses(self._empty, eta)
+        counted = np.isfinite(losses) & (block.weights > 0)
+        self.ceiling = _MARGIN + losses.max(axis=1, keepdims=True, where=counted, initial=-np.inf)
+        self.ceiling[~counted.any(axis=1)] = np.inf
+
+    def score(self, eta: Floats) -> tuple[Block, Floats]:
+        """Return the block at the constants that suit η, (q·m, n), and its losses there, (q, n).
+
+        Losses above the ceiling are not yet cut off, but have had no say in the constants.
+        """
+        block, eta, left_out = self._empty, self._with_offset(eta), None
+        losses = row_losses(block, eta)
+        for _ in range(_ROUNDS if block.unknown else 0):
+            wild = ~(losses <= self.ceiling) & (block.weights > 0)
+            if np.array_equal(wild, left_out):  # type: ignore[arg-type]
+                break
+            block, left_out = self._calibrated(eta, wild), wild
+            losses = row_losses(block, eta)
+        return block, losses
+
+    def _with_offset(self, eta: Floats) -> Floats:
+        block, eta = self.block, eta.reshape(self.block.q, self.block.m, -1)
+        return eta + block.offset if block.offset.shape[2] else eta
+
+    def _calibrated(self, eta: Floats, wild: Bools | np.bool_) -> Block:
+        block = tame = self.block
+        if not block.unknown:
+            return block
+        if wild.any():
+            weights = block.weights * ~(wild.any(axis=0) if block.correlated else wild)
+            if not weights.any(axis=1).all():
+                return self._empty
+            tame, eta = replace(block, weights=weights), np.where(wild[:, None], 0.0, eta)
+        estimate = constants_at(tame, self._start, eta)
+        correlation = estimate.correlation if block.correlated else None
+        return replace(block, constants=estimate.fitted_constants(tame), correlation=correlation)

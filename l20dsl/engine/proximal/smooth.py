@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.glm.holdout import stacked
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import inner
@@ -57,7 +58,7 @@ class SmoothPart:
     def start(self) -> Point:
         """Evaluate at the solution's own coefficients."""
         coef, own = np.zeros(self.enters.shape), self.working.rows(self.solution.support)
-        coef[:, own] = np.concatenate([row for e in self.solution.estimates for row in e.coef])
+        coef[:, own] = stacked(self.solution)
         return self.at(self.clip(coef))
 
     def at(self, coef: Floats) -> Point:

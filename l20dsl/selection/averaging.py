@@ -1,0 +1,64 @@
+"""One fit whose linear predictor is the mean of several folds' fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.glm.holdout import row_losses, stacked
+from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
+from l20dsl.engine.working_set import WorkingSet
+
+
+class Coefficients(NamedTuple):
+    """A fit in X's own units, which is the same in every fold."""
+
+    support: Subset
+    rows: Floats  # (columns, d), in the order of `Problem.columns`
+    intercept: Floats  # (d,)
+
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution) -> Coefficients:
+        columns = problem.columns(solution.support)
+        raw = problem.predictors.in_own_units(columns, stacked(solution), np.arange(len(columns)))
+        return cls(solution.support, *raw)
+
+
+def averaged(
+    working: WorkingSet, fits: Sequence[Coefficients], weights: Floats, calibrated: Sequence[Block]
+) -> Solution:
+    """Return the weighted mean of the fits on the working set's problem.
+
+    `calibrated` has, for each block, the values of its unknown constants.
+    """
+    problem, support = working.problem, tuple(sorted({g for fit in fits for g in fit.support}))
+    A, columns, weights = working.matrix(support), problem.columns(support), weights / weights.sum()
+    rows, order = np.zeros((len(columns), len(fits[0].intercept))), columns.argsort()
+    for fit, weight in zip(fits, weights, strict=True):
+        rows[order[columns.searchsorted(problem.columns(fit.support), sorter=order)]] += (
+            weight * fit.rows
+        )
+    coef = rows.T * np.nan_to_num(problem.predictors.scale[columns], posinf=0.0)
+    if problem.intercept:
+        level = (
+            weights @ [fit.intercept for fit in fits] + problem.predictors.centre[columns] @ rows
+        )
+        coef = np.column_stack((level, coef))
+    estimates, top = [], 0
+    for block, other in zip(problem.blocks, calibrated, strict=True):
+        constants, places = block.constants.copy(), [c.place for c in block.unknown]
+        constants[:, places] = other.constants[:, places, :1]
+        block = replace(block, constants=constants, correlation=other.correlation)
+        estimate = Estimate.at_zero(block, len(A), 0.0)
+        estimate.coef.flat = coef[top : (top := top + block.q * block.m)]
+        estimate.coef *= block.entering(len(A))
+        estimate.loss = block.sums(row_losses(block, block.etas(estimate.coef, A))) - estimate.base
+        if other.correlation is not None:
+            estimate.correlation = other.correlation
+        estimates.append(estimate)
+    loglik = sum(float(estimate.logliks.sum()) for estimate in estimates)
+    return Solution(support, tuple(estimates), loglik, -loglik, -loglik)

@@ -1,0 +1,127 @@
+"""Cross-validation of the size and the ridge. A fold is a set of weights, so X is never split."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Floats
+from l20dsl.engine.blocks import as_block
+from l20dsl.engine.glm.holdout import HeldOut, held_out_predictors
+from l20dsl.engine.problem import Answer, Block, Solution
+from l20dsl.results.cross_validation import CrossValidation
+from l20dsl.selection import ridges
+from l20dsl.selection.averaging import Coefficients, averaged
+from l20dsl.selection.folds import splits
+from l20dsl.selection.options import Options
+from l20dsl.selection.parallel import in_parallel
+from l20dsl.selection.regression import Regression
+from l20dsl.selection.runs import F, Wrap, as_path, solve
+
+_AVERAGED = 3
+
+
+class _Fold(NamedTuple):
+    """A fold's fit at each step of each setting, and its η, (d, held-out rows)."""
+
+    fits: list[Coefficients]
+    etas: list[Floats]
+
+
+def run_cross_validation(
+    regression: Regression,
+    options: Options,
+    folds: Any,
+    k_max: int | None,
+    n_jobs: int | None,
+    wrap: Wrap[F],
+    ridge: Any = None,
+) -> CrossValidation[F]:
+    """Score a path at each ridge on held-out rows, selecting afresh in each fold."""
+    tried = ridges.read_ridges(regression.ridge if ridge is None else ridge)
+    parts = splits(regression, folds, options.seed)
+    _, solved = solve(regression, options, partial(ridges.plan, tried, k_max))
+    paths = [as_path(s.reporter, options, s.answers, s.setting.penalties, wrap) for s in solved]
+    tasks = [(regression, options, [s.setting for s in solved], *split) for split in parts]
+    work = math.prod(regression.design.shape) * sum(map(len, paths))
+    fitted = in_parallel(_fit_fold, tasks, n_jobs, "folds", work)
+
+    etas = [np.hstack(step) for step in zip(*(fold.etas for fold in fitted), strict=True)]
+    scorer = _Scorer(
+        regression, [test for _, test in parts], solved[0].answers[0].solution, etas[0]
+    )
+    scores = np.transpose([scorer.means(eta) for eta in etas])
+    best = np.argsort(scorer.sizes @ scores, kind="stable")[:_AVERAGED]
+
+    fits = [fold.fits[step] for fold in fitted for step in best]
+    calibrated = scorer.calibrated(np.mean([etas[step] for step in best], axis=0))
+    reporter = solved[0].reporter
+    solution = averaged(reporter.working, fits, np.ones(len(fits)), calibrated)
+    rule = f"the average of {len(parts)} folds' fits at the best {len(best)} settings"
+    notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
+    average = wrap(
+        reporter.fits(Answer(solution, notes=notes, shrunken=True), options.solver, rule)
+    )
+
+    each = np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
+    results = [
+        CrossValidation(path, own, scorer.sizes, s.setting.ridge, average)
+        for path, own, s in zip(paths, each, solved, strict=True)
+    ]
+    first, *others = sorted(results, key=lambda cv: cv.mean.min())
+    return replace(first, _others=tuple(others))
+
+
+def _fit_fold(
+    regression: Regression,
+    options: Options,
+    settings: Sequence[ridges.Setting],
+    train: Floats,
+    test: Floats,
+) -> _Fold:
+    fold, _ = regression.split(train, test)
+    reporter, solved = solve(fold, options, partial(ridges.repeat, settings))
+    problem, solutions = reporter.working.problem, [a.solution for s in solved for a in s.answers]
+    rows = np.flatnonzero(test * regression.sampling.mass)
+    etas = held_out_predictors(problem, solutions, fold.design, rows)
+    return _Fold([Coefficients.of(problem, solution) for solution in solutions], etas)
+
+
+class _Scorer:
+    """The held-out rows of all the folds, end to end. `sizes` has each fold's summed weights."""
+
+    def __init__(
+        self, regression: Regression, tests: Sequence[Floats], empty: Solution, eta: Floats
+    ) -> None:
+        masses = [test * regression.sampling.mass for test in tests]
+        rows = np.concatenate([np.flatnonzero(mass) for mass in masses])
+        self._mass = np.concatenate([mass[mass > 0] for mass in masses])
+        repeats = self._mass / regression.sampling.weights[rows]
+        self._fold = np.repeat(range(len(tests)), [np.count_nonzero(mass) for mass in masses])
+        self.sizes = np.bincount(self._fold, self._mass)
+        fixed, self._parts, top = regression.intercept + len(regression.kept), [], 0
+        for responses, estimate in zip(regression.observed, empty.estimates, strict=True):
+            block = as_block(responses.at(rows), self._mass, repeats, fixed)
+            own = slice(top, top := top + block.q * block.m)
+            confined = bool(responses.family.declaration.domain)
+            self._parts.append((HeldOut(block, estimate, eta[own]), own, confined))
+
+    def means(self, eta: Floats) -> Floats:
+        """Return each fold's mean loss at these predictions, which is +inf outside a domain."""
+        total = np.zeros(len(self._mass))
+        for held_out, own, confined in self._parts:
+            block, losses = held_out.score(eta[own])
+            outside = confined & (losses == np.inf)
+            total += (
+                np.where(outside, np.inf, np.fmin(losses, held_out.ceiling)) * block.weights
+            ).sum(axis=0)
+        return np.bincount(self._fold, total) / self.sizes
+
+    def calibrated(self, eta: Floats) -> list[Block]:
+        """Return the blocks at the constants that suit these predictions' errors."""
+        return [held_out.score(eta[own])[0] for held_out, own, _ in self._parts]
