@@ -40,8 +40,9 @@ def run(options: argparse.Namespace) -> str:
         responses, ids = [fit], options.id
         table = read_data(options, {*ids, *fit.names, *fit.responses}, ids)
     columns: dict[str, Sequence[Any]] = {name: _as_written(table, name) for name in ids}
+    events = any(own.layout.event for own in responses)
     for own in responses:
-        for name, column in _predictions(own, table, options):
+        for name, column in _predictions(own, table, options, own.layout.event or not events):
             columns[f"{name} (predicted)" if name in columns else name] = column
     text = as_json(columns) if options.json else as_csv(columns)
     if not options.output:
@@ -56,25 +57,33 @@ def _as_written(table: Table, name: str) -> list[str]:
 
 
 def _predictions(
-    fit: Fit, table: Table, options: argparse.Namespace
+    fit: Fit, table: Table, options: argparse.Namespace, timed: bool
 ) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Yield the columns of one fit. Class probabilities follow the likeliest class."""
+    """Yield the columns of one fit. Class probabilities follow the likeliest class.
+
+    Only one that is `timed` gets survival curves.
+    """
 
     def columns(values: Any) -> list[list[float]]:
         return values.reshape(table.n, -1).T.tolist()
 
-    values = fit.predict(table, kind=options.kind)
-    names: Sequence[str] = fit.outputs if options.kind == "eta" else fit.layout.columns
-    if fit.classes is not None and values.shape[1:] == fit.classes.shape:
-        labels = [spell(label) for label in fit.classes.tolist()]
-        names = [f"{fit.responses[0]}[{label}]" for label in labels]
-        if options.kind == "mean":
-            yield fit.responses[0], [labels[i] for i in values.argmax(axis=1)]
-    yield from zip(names, columns(values), strict=True)
+    values, layout = fit.predict(table, kind=options.kind), fit.layout
+    if layout.classes is not None or (layout.levels and options.kind == "mean"):
+        each = values.reshape(table.n, len(fit.responses), -1).swapaxes(0, 1)
+        for name, levels, own in zip(
+            fit.responses, layout.levels or [layout.classes], each, strict=True
+        ):
+            labels = [spell(label) for label in levels.tolist()]
+            if options.kind == "mean":
+                yield name, [labels[i] for i in own.argmax(axis=1)]
+            yield from zip((f"{name}[{label}]" for label in labels), columns(own), strict=False)
+    else:
+        names = fit.outputs if options.kind == "eta" else layout.columns
+        yield from zip(names, columns(values), strict=True)
     if options.intervals is not None:
         limits = fit.predict_interval(table, options.intervals)
         for side, limit in zip(("lower", "upper"), limits, strict=True):
             yield from zip((f"{y} {side}" for y in fit.layout.columns), columns(limit), strict=True)
-    if options.survival:
-        names = [f"P({y} > {t:g})" for t in options.survival for y in fit.responses]
-        yield from zip(names, columns(fit.survival(table, options.survival)), strict=True)
+    if options.survival and timed:
+        events = [f"P({y} > {t:g})" for t in options.survival for y in fit.responses]
+        yield from zip(events, columns(fit.survival(table, options.survival)), strict=True)

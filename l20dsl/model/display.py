@@ -53,9 +53,14 @@ def as_text(model: Specification) -> str:
     lines = []
     for observation in model.observations:
         declaration = observation.family.declaration
-        details = _definition(declaration.root)
-        if declaration.width > declaration.root.width:
-            details.append(f"eta = ({declaration.link_text})")
+        root, details = declaration.root, _definition(declaration.root)
+        if declaration.ordered:
+            details = [f"P(y <= level j) = F(cut j - eta), by the {declaration.link_text} link"]
+        elif declaration.base:
+            details = [f"from {root.name}, in which", *(f"    {line}" for line in details)]
+        if declaration.width > root.width:
+            modelled = declaration.link_text.removeprefix(f"{root.link_text}, ")
+            details.append(f"eta ends with {modelled}")
         details += [f"the responses share one {name}" for name in declaration.shared]
         if observation.events:
             details.append(f"right-censored where {', '.join(observation.events)} = 0")

@@ -169,3 +169,25 @@ def test_a_model_prints_to_any_pipe():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert b"at most k" in done.stdout
+
+
+def test_ordered_words_take_their_order_from_an_option(run, data):
+    ranks = np.digitize(data.y, [-1, 1])
+    data.assign(y=np.array(["low", "mid", "high"])[ranks]).to_csv("data.csv", index=False)
+    words = ("fit", "data.csv", "--response", "y", "--family", "ordinal", "--sparse", "x")
+    assert "--factor" in run(*words).error
+    assert run(*words, "--link", "probit", "--factor", "y=low,mid,high", "--save", "fit.json").out
+    expected = l20.fit(data.x, ranks, families.ordinal.with_link("probit")).predict(data.x)
+    assert_allclose(
+        run("predict", "fit.json", "data.csv", "--json").json["y[high]"], expected[:, 2]
+    )
+
+
+@pytest.mark.parametrize("name", families.__all__)
+def test_a_specification_names_each_family_of_the_catalogue(name, tmp_path):
+    family = getattr(families, name)
+    model = l20.Model(family(X).observe(["u", "v"]))
+    model.save(tmp_path / "model.toml")
+    assert l20.Model.load(tmp_path / "model.toml") == model
+    assert name in repr(model)
+    assert model._repr_latex_()

@@ -264,7 +264,7 @@ def test_intervals_keep_their_order_in_arrow(frame):
 def test_bands_are_levels_but_a_detection_limit_is_not(frame, bands):
     model = l20.Model(families.gaussian(l20.dense("k")).observe("y"))
     assert len(model.columns({"k": bands * 5})) == len(bands) - 1
-    with pytest.raises(l20.DataError, match="'<0.5' is not a number"):
+    with pytest.raises(l20.DataError, match=r"'<0\.5' is not a number"):
         model.columns({"k": ["<0.5", "<0.5", "0.7", "1.2", "3"]})
 
 
