@@ -82,7 +82,7 @@ def test_booleans_and_memmaps(tmp_path):
 def test_a_missing_cell_is_named(form, p, row, value):
     problem = draw("gaussian", p=p)
     problem.X[row, 21] = value
-    with pytest.raises(l20.DataError, match=rf"X\[{row}, 21\] = {value}"):
+    with pytest.raises(l20.DataError, match=rf"X\[{row}, 21\] (= inf|is missing)"):
         l20.fit(
             FORMS[form](problem.X),
             problem.Y,

@@ -71,7 +71,7 @@ def minimise(
     status: Ints,
     losses: Floats,
 ) -> None:
-    """`newton.minimise` for one response, within `limits` (2, s). `inside` and `free` are (m, s)."""
+    """`newton.minimise` for one response, within `limits` (2, s). Scratch arrays are (m, s)."""
     m, s = free.shape
     y, own = response(block, 0), coef[0]
     for a in range(m):

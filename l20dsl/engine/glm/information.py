@@ -31,7 +31,7 @@ class Information(NamedTuple):
     along: Callable[[Floats], tuple[Floats, Floats]] | None = None  # for coupled rows: see `_along`
 
     def scores(self, A: Floats) -> Floats:
-        """Return each observation's score in the coefficients on A and the constants, (m·s + u, n)."""
+        """Return the rows' scores in the coefficients on A and the constants, (m·s + u, n)."""
         if self.along:
             return self.along(A)[0]
         m = self.curvature.shape[1]

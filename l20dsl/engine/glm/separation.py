@@ -72,7 +72,7 @@ def limiting(one: Block, columns: Columns, own: Estimate) -> tuple[Estimate, Flo
 
 
 def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, V: Floats) -> None:
-    """Minimise the loss and the ridge over the limiting coefficients plus V·c, by Newton's method."""
+    """Minimise the loss and the ridge over the limiting coefficients plus V·c."""
     A, weights = columns.A, one.weights[0]
     ridge = np.tile(own.ridge[0] * (np.arange(len(A)) >= columns.intercept), one.m)
 

@@ -18,6 +18,7 @@ from l20dsl.engine.swap.proposals import Proposer
 
 BUDGET = 4e8  # what a stage may spend without finding anything: about a tenth of a second
 SUBSTITUTE = 0.7  # the share of a group's worth that another must recover, to be a near substitute
+FEWEST_CANDIDATES = 8  # for one addition by the real loss
 _CALL = 5e5  # Python's part of one refit, which also sets the scale of what nobody notices
 _CORRELATED = 0.8  # the R² at which columns stand in for one another
 _KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
@@ -66,7 +67,9 @@ class Effort:
         They may cost a pass over X, and more as the columns are more collinear.
         """
         full = 2 <= k == len(current.support) < len(self._working.groups)
-        if not full or self.state[RECOVERED] <= SUBSTITUTE:
+        if not (
+            full and (self.state[RECOVERED] > SUBSTITUTE or self.state[COLLINEARITY] > _CORRELATED)
+        ):
             return 0
         predictors, inflation = self._problem.predictors, self._inflation
         work = min(max(4 * predictors.n * predictors.p, 2 * _CALL) * inflation**2, BUDGET / 2)
@@ -99,7 +102,7 @@ class Effort:
         near an edge or separation, or where a few observations carry an active column.
         """
         proposer, refitter = self._proposer, self._proposer.refitter
-        if proposer.exact or 2 * self.refit_work(solution) * 8 > self.budget:
+        if proposer.exact or self.budget < 2 * FEWEST_CANDIDATES * self.refit_work(solution):
             return False
         if refitter.penalty.bounds is not None:
             return True

@@ -1,4 +1,4 @@
-"""Iterated local search for the best k groups of the quadratic model: grow, prune, swap, perturb."""
+"""Iterated local search for the quadratic model's best k groups: grow, prune, swap, perturb."""
 
 from __future__ import annotations
 

@@ -93,7 +93,10 @@ class Swap:
         if not self.effort.distrusts(current):
             return current
         state = self.effort.state
-        found = Stepwise(self.proposer, self.effort, self.clock).improve(current, k)
+        descend = partial(self._descend, k=k)
+        found = Stepwise(self.proposer, self.effort, self.clock, descend, self._seed).improve(
+            current, k
+        )
         self.effort.state = state
         return found
 

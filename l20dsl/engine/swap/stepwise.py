@@ -7,7 +7,8 @@ So candidates are screened by the ranks of the residuals, and judged only by ref
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,8 +16,8 @@ from scipy.special import ndtri
 from l20dsl.dtypes import Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.problem import Solution
-from l20dsl.engine.swap.effort import Effort
-from l20dsl.engine.swap.local_search import OVERSHOOT
+from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
+from l20dsl.engine.swap.local_search import OVERSHOOT, WEAKEST
 from l20dsl.engine.swap.proposals import Proposer
 from l20dsl.engine.swap.screening import prospects
 
@@ -28,22 +29,31 @@ _NEGLIGIBLE = 1e-6  # a gain in log-likelihood
 class Stepwise:
     """One search, which ends when its moves all fail, or have spent the budget since one won."""
 
-    def __init__(self, proposer: Proposer, effort: Effort, clock: Clock) -> None:
+    def __init__(
+        self,
+        proposer: Proposer,
+        effort: Effort,
+        clock: Clock,
+        descend: Callable[[Solution], Solution],
+        seed: int,
+    ) -> None:
+        """`descend` takes a fit to a local optimum of the model's search, at the size wanted."""
         self._proposer, self._refitter, self._effort = proposer, proposer.refitter, effort
-        self._clock, self._refits, self._width = clock, 0.0, 0
+        self._clock, self._descend, self._rng = clock, descend, np.random.default_rng(seed)
+        self._refits, self._width = 0.0, 0  # how many are left; the candidates for an addition
         self._gains: dict[int, float] = {}  # what each group has lately added to some fit
-        self._restarted = False
-        self._error = 0.0  # the model's largest, in the latest addition
+        self._error = 0.0  # the model's largest so far
 
     def improve(self, current: Solution, k: int) -> Solution:
         """Return the best fit found on at most k groups, which is no worse than `current`."""
-        allowance = self._effort.budget / self._effort.refit_work(current)
-        self._width = int(
-            np.clip(allowance / (2 * (k + OVERSHOOT)), 8, _MOST_CANDIDATES * self._effort.scale + 8)
-        )
-        afresh, self._refits = True, allowance
+        effort, allowance = self._effort, self._effort.budget / self._effort.refit_work(current)
+        widest = min(allowance / (2 * (k + OVERSHOOT)), _MOST_CANDIDATES * effort.scale)
+        self._refits, self._width = allowance, max(int(widest), FEWEST_CANDIDATES)
+        restarts = self._restarts(current, k, effort.correlated)
+        if self._is_accurate(current, k):
+            return current
         while True:
-            for trial in self._moves(current, k, afresh):
+            for trial in chain(self._overshoot(current, k), self._swaps(current), restarts):
                 if trial.merit < current.merit - _NEGLIGIBLE:
                     current, self._refits = trial, allowance
                     break
@@ -51,30 +61,43 @@ class Stepwise:
                     return current
             else:
                 return current
-            afresh = afresh and not self._restarted
 
-    def _moves(self, current: Solution, k: int, afresh: bool) -> Iterator[Solution]:
-        """Yield the results of growing past k and pruning; of each swap; and of a fresh start."""
-        first, self._restarted = not self._gains, False
-        for trial in self._overshoot(current, k):
-            yield trial
-            if first and self._error < _TOLERATED and self._refitter.penalty.bounds is None:
-                return
-        for reduced in self._drops(current):
-            yield self._add(reduced)
-        if afresh:
-            self._restarted = True
-            yield from self._overshoot(self._refitter.origin, k)
+    def _is_accurate(self, current: Solution, k: int) -> bool:
+        """Test the model against refits: on the cheapest drop, and on candidates to add."""
+        if len(current.support) < k or self._refitter.penalty.bounds is not None:
+            return False
+        weakest = self._effort.state[WEAKEST]
+        self._compare(self._drops(current)[0].merit - current.merit, weakest)
+        if self._error < _TOLERATED:
+            self._add(current)
+        return self._error < _TOLERATED
+
+    def _compare(self, real: float, expected: float) -> None:
+        self._error = max(self._error, abs(real - expected) / (max(real, expected) + 1))
+
+    def _restarts(self, current: Solution, k: int, correlated: bool) -> Iterator[Solution]:
+        """Yield fits grown from nothing and then, among correlated columns, from random groups."""
+        yield from self._overshoot(self._refitter.origin, k)
+        groups = self._proposer.working.groups
+        for entering in self._rng.permutation(groups)[: self._width * correlated].tolist():
+            staying = self._rng.permutation(current.support)[: self._rng.integers(max(k - 1, 1))]
+            start = self._refitter.fit(tuple(sorted({*staying.tolist(), entering})), current)
+            self._refits -= 2 * k
+            yield self._descend(start) if start.merit < math.inf else start
 
     def _overshoot(self, current: Solution, k: int) -> Iterator[Solution]:
+        """Yield the fits on the way to a few more than k groups, each pruned back to k."""
         for _ in range(k + OVERSHOOT - len(current.support)):
             before = current
             pruned = current = self._add(current)
             while len(pruned.support) > k:
                 pruned = self._drops(pruned)[0]
-            yield self._refitter.finish(pruned) if pruned is not current else pruned
+            yield pruned
             if current is before:
                 return
+
+    def _swaps(self, current: Solution) -> Iterator[Solution]:
+        yield from map(self._add, self._drops(current))
 
     def _drops(self, current: Solution) -> list[Solution]:
         """Return the fits without each group, best first."""
@@ -86,25 +109,24 @@ class Stepwise:
         """Return the best fit with one more group, or `current` if no candidate improves on it."""
         if current.merit == math.inf or current.saturated:
             return current
-        working, few = self._proposer.working, self._width // 8
+        working, few = self._proposer.working, self._width // FEWEST_CANDIDATES
         ranked = self._screened(current)[: self._width - 2 * few].tolist()
         lately = sorted(self._gains, key=self._gains.__getitem__, reverse=True)[: 2 * few]
         working.hold((*ranked, *lately))
         expected = self._proposer.gains(current)
         likely = sorted(expected, key=expected.__getitem__, reverse=True)[:few]
-        best, error = current, 0.0
+        best = current
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
             trial = self._refitter.fit(tuple(sorted((*current.support, group))), current, -math.inf)
             gain, self._refits = max(current.merit - trial.merit, 0.0), self._refits - 1
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
-            error = max(error, abs(gain - expected[group]) / (max(gain, expected[group]) + 2))
+            self._compare(gain, expected[group])
             if trial.merit < best.merit - _NEGLIGIBLE and len(
                 working.independent(trial.support)
             ) == len(trial.support):
                 best = trial
             if self._clock.expired():
                 break
-        self._error = error
         return best if best.profiled else self._refitter.fit(best.support, best)
 
     def _screened(self, current: Solution) -> Ints:
