@@ -18,14 +18,16 @@ from l20dsl.dtypes import Bools, Floats
 _TOLERANCE = 1e-6
 _ROUGH = 1e-3  # the tolerance where only one rule speaks, or for a mean or a cdf
 _UNSURE = 0.02  # a rule with a larger error proves nothing
+_MOST_NODES_FOR_A_MEAN = 50_000
 _MODERATE = 1e9
 _CAUTION = 10  # on a rule's estimate of its error
 
 
 def check_total(trial: Trial) -> None:
     """The density sums or integrates to 1."""
-    if (probes := _affordable(trial)) is None:
+    if (nodes := cubature.count_nodes(trial)) > cubature.MAX_NODES:
         return
+    probes = trial.inner(8 if nodes < 10_000 else 3 if nodes < 100_000 else 1)
     level, (total, error) = probes.level(), _totals(probes)
     total, slack = level + total, _TOLERANCE + 1e-12 * np.abs(np.nan_to_num(level))
     if is_line(trial.declaration):
@@ -50,7 +52,7 @@ def _second_opinion(
     """
     ends = probes.limits(probes.supports[0])
     total, moderate = (
-        level + np.logaddexp(probes.over("total", *span)[0], _at_atoms(probes))
+        level + _with_atoms(probes, probes.over("total", *span)[0])
         for span in (ends, np.clip(ends, -_MODERATE, _MODERATE))
     )
     if not (total > -np.inf).any():
@@ -62,25 +64,26 @@ def _second_opinion(
 
 def check_mean(trial: Trial) -> None:
     """A declared mean is E[y], where a rule is sure of that."""
-    declaration = trial.declaration
-    if declaration.mean is None or (probes := _affordable(trial, most_nodes=50_000)) is None:
+    declaration, support = trial.declaration, trial.supports[0]
+    if declaration.mean is None or cubature.count_nodes(trial) > _MOST_NODES_FOR_A_MEAN:
         return
-    declared = FamilyFunction(declaration, "mean")(probes.theta, probes.constants)
-    values, errors = zip(*(by_cubature(probes.rows([i])) for i in range(probes.n)), strict=True)
-    found, kinds = np.column_stack(values), np.array([[s.kind] for s in probes.supports])
-    if kinds[0, 0] in ("sphere", "tallies"):
-        found, declared = (x / probes.supports[0].size(x) for x in (found, declared))
-    gap = np.abs(np.where(kinds == "circle", 2 * np.sin((declared - found) / 2), declared - found))
-    total, error = _totals(probes)
-    whole = np.abs(probes.level() + total) + error < _TOLERANCE  # so no mode or atom was left out
-    sure = whole & (np.array(errors) < _TOLERANCE) & (np.abs(found) < 1e9)
-    wrong = (sure & (gap > _ROUGH * (np.abs(found) + 0.1))).any(axis=0)
-    if wrong.sum() >= 2 and not declaration.supports[0].atoms:
-        i = wrong.argmax()
-        raise trial.error(
-            f"mean: at {trial.where(probes.theta[:, i])} it is {show(declared[:, i])}, "
-            f"but E[y] is {show(found[:, i])}"
-        )
+    probes, faults = trial.inner(4), []
+    angular = np.array([s.kind == "circle" for s in probes.supports])
+    for row in probes.each():
+        declared = FamilyFunction(declaration, "mean")(row.theta, row.constants)[:, 0]
+        found, rule = by_cubature(row)
+        held = np.exp(row.level()[0] + np.hstack([rule.log_total, *_at_atoms(row)]))
+        if support.atoms:
+            found = found * held[0] + np.dot(support.atoms, held[1:])
+        elif support.kind in ("sphere", "tallies"):
+            found, declared = found / support.size(found), declared / support.size(declared)
+        gap = np.abs(np.where(angular, 2 * np.sin((declared - found) / 2), declared - found))
+        allowed = _ROUGH * (np.abs(found) + 0.1) + _TOLERANCE * (np.abs(rule.y) @ rule.shares)
+        if abs(held.sum() - 1) + rule.error < _TOLERANCE and (gap > allowed).any():
+            place = row.where(row.theta[:, 0])
+            faults.append(f"mean: at {place} it is {show(declared)}, but E[y] is {show(found)}")
+    if len(faults) >= 2:
+        raise trial.error(faults[0])
 
 
 def check_cdf(trial: Trial) -> None:
@@ -88,8 +91,8 @@ def check_cdf(trial: Trial) -> None:
     declaration = trial.declaration
     if declaration.cdf is None or declaration.supports[0].atoms:
         return
-    probes, discrete = trial.inner(4), declaration.supports[0].discrete
-    for row in (probes.rows([i]) for i in range(probes.n)):
+    discrete = declaration.supports[0].discrete
+    for row in trial.inner(3).each():
         rule = cubature.integrate(row, row.weight)
         if not abs(row.level()[0] + rule.log_total) + rule.error < _ROUGH:
             continue
@@ -105,28 +108,19 @@ def check_cdf(trial: Trial) -> None:
             )
 
 
-def _affordable(trial: Trial, most_nodes: int = cubature.MAX_NODES) -> Trial | None:
-    """Return fewer probes as the rule grows, and none if it is too large."""
-    nodes = cubature.count_nodes(trial)
-    return (
-        trial.inner(8 if nodes < 10_000 else 3 if nodes < 100_000 else 1)
-        if nodes <= most_nodes
-        else None
-    )
-
-
 def _totals(probes: Trial) -> tuple[Floats, Floats]:
     """Return the log of each probe's total weight by the product rule, and its error."""
-    rules = [
-        cubature.integrate(row, row.weight) for row in (probes.rows([i]) for i in range(probes.n))
-    ]
+    rules = (cubature.integrate(row, row.weight) for row in probes.each())
     totals, errors = np.array([(rule.log_total, rule.error) for rule in rules]).T
-    return np.logaddexp(totals, _at_atoms(probes)), errors
+    return _with_atoms(probes, totals), errors
 
 
-def _at_atoms(probes: Trial) -> Floats:
-    weights = [probes.weight(np.full((1, probes.n), x)) for x in probes.supports[0].atoms]
-    return np.logaddexp.reduce([np.full(probes.n, -np.inf), *weights])
+def _at_atoms(probes: Trial) -> list[Floats]:
+    return [probes.weight(np.full((1, probes.n), x)) for x in probes.supports[0].atoms]
+
+
+def _with_atoms(probes: Trial, log_total: Floats) -> Floats:
+    return np.logaddexp.reduce([log_total, *_at_atoms(probes)])
 
 
 def _mismatch(probes: Trial, totals: Floats) -> str:

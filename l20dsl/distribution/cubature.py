@@ -22,7 +22,7 @@ MAX_NODES = 2**20
 """The most points of a rule, and so the most values of a finite support that are listed."""
 
 # By the number of long axes: the nodes of each while its window is sought, and in the end.
-_NODES = {0: (0, 0), 1: (257, 4097), 2: (33, 193), 3: (17, 65)}
+_NODES = {0: (0, 0), 1: (257, 1025), 2: (33, 193), 3: (17, 65)}
 _SHORT = 64  # an axis of so few values is listed whole
 _CELLS_AT_ONCE = 1 << 16
 _PASSES = 8

@@ -39,19 +39,22 @@ def mean(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
     return result
 
 
-def by_cubature(row: Member) -> tuple[Floats, float]:
-    """Return the mean of a root's one row, (columns,), and the error of the rule.
+def by_cubature(row: Member) -> tuple[Floats, cubature.Cubature]:
+    """Return the mean of a root's one row, (columns,), and the rule for its weight.
 
     The mass of y·p(y) can lie far beyond that of p(y). So the rule is fitted to w·p, where
-    w = 1 + ‖y‖∞, and E[y] = E_w[y/w] / E_w[1/w].
+    w = √(1 + ‖y‖²), and E[y] = E_w[y/w] / E_w[1/w].
     """
-    rule = cubature.integrate(row, lambda y: row.weight(y) + np.log1p(np.abs(y).max(axis=0)))
-    shares = rule.shares / (1 + np.abs(rule.y).max(axis=0))
+    rule = cubature.integrate(
+        row, lambda y: row.weight(y) + np.log(np.hypot.reduce(y, initial=1.0))
+    )
+    shares = rule.shares / np.hypot.reduce(rule.y, initial=1.0)
     result = rule.y @ shares / shares.sum()
     for j, support in enumerate(row.supports):
         if support.kind == "circle":
             result[j] = np.arctan2(np.sin(rule.y[j]) @ shares, np.cos(rule.y[j]) @ shares)
-    return result, rule.error
+    total = rule.log_total + np.log(shares.sum())
+    return result, rule._replace(shares=shares / shares.sum(), log_total=total)
 
 
 def _in_closed_form(root: Member) -> Floats | None:
@@ -84,8 +87,8 @@ def _numerically(member: Member) -> Floats:
     if listed := cubature.listed(root):
         y, batches = listed
         return np.hstack([y @ shares.T for shares in batches])
-    rules = (by_cubature(root.rows([i])) for i in range(root.n))
-    return np.column_stack([np.where(error < _DOUBT, value, np.nan) for value, error in rules])
+    rules = map(by_cubature, root.each())
+    return np.column_stack([np.where(rule.error < _DOUBT, x, np.nan) for x, rule in rules])
 
 
 def _on_line(member: Member) -> Floats:

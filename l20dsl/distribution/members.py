@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -96,6 +97,10 @@ class Member:
         """Return some of the rows."""
         constants = self.constants[:, chosen] if self.constants.shape[1] > 1 else self.constants
         return replace(self, eta=self.eta[:, chosen], constants=constants)
+
+    def each(self) -> Iterator[Self]:
+        """Yield the rows one by one."""
+        return (self.rows([i]) for i in range(self.n))
 
     def limits(self, support: Support) -> tuple[Floats, Floats]:
         """Return the ends of `support` in each row."""

@@ -122,12 +122,13 @@ def _by_observation(
     constants: Constants,
 ) -> Floats:
     """Apply a distance, and add it up over each row's responses."""
-    declaration, kernel = family.declaration, family.kernel
     try:
         pair = np.broadcast_arrays(eta_a, eta_b)
     except ValueError:
         shapes = f"{np.shape(eta_a)} and {np.shape(eta_b)}"
         raise DataError(f"eta_a and eta_b do not broadcast: {shapes}") from None
+    family = family.sized(width=pair[0].shape[-1] if pair[0].ndim else 1)
+    declaration, kernel = family.declaration, family.kernel
     a, b = (lay_out(declaration, {**family.fixed, **(constants or {})}, eta) for eta in pair)
     # A shift of no effect, as in a softmax, would only add terms that cancel.
     flat = kernel.null_space(len(a.eta))

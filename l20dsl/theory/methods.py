@@ -34,7 +34,7 @@ def _penalised(draw: Draw, family: Family) -> Fit:
     """
     from scipy.special import chdtri
 
-    d, declaration = len(draw.intercept), family.declaration
+    d, declaration = len(draw.intercept), draw.family.declaration
     m = d if declaration.shape is Shape.ANY_LENGTH else declaration.width
     free = d - d // m * len(draw.family.kernel.null_space(m))
     return fit(draw.X, draw.Y, family, penalty=chdtri(free, 1 / draw.X.size) / 2, solver="pg")

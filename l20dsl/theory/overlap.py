@@ -10,7 +10,7 @@ from l20dsl import distribution
 from l20dsl.distribution import cubature
 from l20dsl.distribution.line import atoms, cells, is_line
 from l20dsl.distribution.members import Member, require_density
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.errors import DeclarationError
 
 _MOST_NODES = 2e7  # over all the rows, which is a few seconds' work
@@ -29,7 +29,7 @@ def log_affinity(a: Member, b: Member) -> Floats:
         if ours is not None and len(rows):
             f, g = a.root.rows(rows), b.root.rows(rows)
             both = np.maximum(ours[0], theirs[0]), np.minimum(ours[1], theirs[1])
-            totals = f.over("total", *ours)[0] + g.over("total", *theirs)[0]
+            totals = _log_total(a, rows, ours, p) + _log_total(b, rows, theirs, q)
             shared[rows] *= np.exp(f.over("affinity", *both, other=g)[0] - totals / 2)
         total += shared
     with np.errstate(divide="ignore"):
@@ -48,10 +48,16 @@ def relative_entropy(a: Member, b: Member) -> Floats:
                 f, g = a.root.rows(rows), b.root.rows(rows)
                 own, mean = f.over("log_ratio", *span, other=g)
                 ratio[rows] += np.where(
-                    np.isnan(mean), np.inf, mean - own + g.over("total", *span)[0]
+                    np.isnan(mean), np.inf, mean - own + _log_total(b, rows, span, q)
                 )
             total += np.where(p > 0, p * ratio, 0.0)
     return np.maximum(total, 0)
+
+
+def _log_total(member: Member, rows: Ints, span: tuple[Floats, Floats], mass: Floats) -> Floats:
+    """Return the log of the root's weight over a cell, which a root's own mass there tells."""
+    root = member.root.rows(rows)
+    return np.log(mass[rows]) - root.level() if member.is_root else root.over("total", *span)[0]
 
 
 def _comparable(a: Member, b: Member) -> bool:
@@ -85,7 +91,7 @@ def _multivariate(
 ) -> Floats:
     """Use a product rule where that takes seconds or there is no sampler, and otherwise draws."""
     a, b, rng = a.root, b.root, np.random.default_rng(0)
-    nodes, rows = cubature.count_nodes(a), ((a.rows([i]), b.rows([i])) for i in range(a.n))
+    nodes, rows = cubature.count_nodes(a), zip(a.each(), b.each(), strict=True)
     drawable = a.declaration.sampler is not None and b.declaration.sampler is not None
     with np.errstate(all="ignore"):
         if nodes <= cubature.MAX_NODES and (nodes * a.n <= _MOST_NODES or not drawable):

@@ -46,7 +46,7 @@ def hellinger_risk(
     taken from the fit. `offset` and `constants` are as in `Fit.predict`.
     """
     part = fit.parts[0]
-    family, ours = family or part.law, part.law.declaration
+    family, ours = (family or part.law).sized(width=part.layout.width), part.law.declaration
     own = {name: x for name, x in (constants or {}).items() if name in ours.constant_names}
     rows, theirs = fit._at(X, offset, own or None), family.declaration
     (q, m, n), truth = rows.eta.shape, np.asarray(eta, np.float64)

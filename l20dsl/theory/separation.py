@@ -122,6 +122,7 @@ def _distances(predictors: Predictors, projections: list[Projection], supports: 
 def _projections(family: Family, eta: Floats) -> list[Projection]:
     """Return the projection of each response, from the true η, n × d."""
     family.declaration.require_exponential("degree of separation")
+    family = family.sized(width=eta.shape[1])
     family.check()
     declaration, n = family.declaration, len(eta)
     at = lay_out(declaration, family.fixed, eta)

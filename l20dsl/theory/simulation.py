@@ -73,6 +73,8 @@ def simulate(
     constants = dict(constants or {})
     if family.declaration.ordered and not family.declaration.cuts:
         family = family.with_levels(len(constants) + 1 if constants else _LEVELS)
+    if family.sized(columns=3) is not family:  # one response, whose length sets its formulas
+        family, q = family.sized(columns=whole_number("q", 3 if q is None else q, 1)), 1
     if family.declaration.correlated:
         family = Family._of(replace(family.declaration, correlated=False), {})
     declaration, rng = family.declaration, np.random.default_rng(seed)

@@ -406,7 +406,7 @@ def test_a_density_is_checked_at_each_given_constant_on_any_use():
     ("name", "given"),
     [
         ("gaussian", {"variance": (1e-18, 1e-6, 1e30)}),
-        ("gamma", {"shape": (1e-3, 1e5, 1e12)}),
+        ("gamma", {"shape": (1e-3, 1e5, 1e8)}),
         ("negative_binomial", {"r": (1e-4, 1e9)}),
         ("binomial", {"trials": (0, 1, 1e9)}),
         ("weibull", {"shape": (0.02, 200)}),

@@ -10,10 +10,16 @@ import l20dsl as l20
 from l20dsl import families, theory
 from l20dsl.language.declaration import Shape
 
-WITH_DENSITY = [name for name in families.__all__ if getattr(families, name).declaration.h]
-CONSTANTS = {"trials": 7, "shape": 2.5, "variance": 0.7, "r": 3.0}
+DECLARED = {name: getattr(families, name).declaration for name in families.__all__}
+WITH_DENSITY = [
+    name
+    for name, d in DECLARED.items()
+    if d.has_density and not (d.ordered or d.correlated or d.supports[0].kind == "tallies")
+]
+CONSTANTS = {"trials": 7, "shape": 2.5, "variance": 0.7, "r": 3.0, "power": 1.5, "df": 30}
 # Families that are not scalar, or whose domain leaves out the default pair.
 PAIRS = {
+    "ising": ([0.3, -0.5, 1.0], [-0.4, 0.2, 0.1]),
     "bivariate_bernoulli": ([0.3, -0.5, 1.0], [-0.4, 0.2, 0.1]),
     "multinomial": ([0.3, -0.5, 1.0], [2.4, 3.2, 2.1]),
     "dirichlet": ([0.3, 0.9, 0.5], [1.0, 0.4, 0.7]),
@@ -40,6 +46,9 @@ def nodes(family, m):
         return np.column_stack((a, (1 - a) * b, (1 - a) * (1 - b))), np.outer(w, w).ravel() * (
             1 - a
         )
+    if support.kind == "sphere":
+        turns = np.linspace(0, 2 * np.pi, 100, endpoint=False)
+        return np.c_[np.cos(turns), np.sin(turns)], 2 * np.pi / 100
     if support.discrete:
         lo, hi = support.limits(CONSTANTS)
         values = np.arange(lo, min(hi, 70) + 1)
@@ -48,17 +57,25 @@ def nodes(family, m):
         u, w = tanh_sinh(0.02)
         return support.lo + (support.hi - support.lo) * u, (support.hi - support.lo) * w
     x = np.arange(-30, 30, 0.02)
+    if support.atoms:
+        return np.r_[0, np.exp(x[x < 6])], np.r_[1, 0.02 * np.exp(x[x < 6])]
     return (np.exp(x), 0.02 * np.exp(x)) if support.lo == 0 else (x, 0.02)
 
 
 @pytest.mark.parametrize("name", WITH_DENSITY)
 def test_closed_forms_match_sums_and_integrals(name):
     family = getattr(families, name)
-    family = family.given(**{key: CONSTANTS[key] for key in family.declaration.constant_names})
+    family = family.given(
+        **{
+            key: CONSTANTS.get(key, min(1.3, span.middle))
+            for key, span in family.declaration.constants
+        }
+    )
     scalar = family.declaration.shape is Shape.SCALAR
     a, b = PAIRS.get(name, (0.2, 0.9) if scalar else ([0.2, 0.8], [0.9, 0.5]))
     y, weights = nodes(family, np.size(a))
     f, g = family.logpdf(y, a), family.logpdf(y, b)
+    f, g = np.maximum(f, -1e300), np.maximum(g, -1e300)
     assert np.sum(weights * np.exp(f)) == pytest.approx(1)
     affinity, divergence = np.exp((f + g) / 2), np.exp(f) * (f - g)
     assert theory.hellinger2(family, a, b) == pytest.approx(1 - np.sum(weights * affinity))

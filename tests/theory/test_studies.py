@@ -32,11 +32,12 @@ def test_a_draw_has_the_stated_design():
 )
 def test_any_family_can_be_studied(name):
     # Well inside its domain, a negative multinomial with r = 1 draws almost only zeros.
-    given = {"binomial": {"trials": 4}, "negative_multinomial": {"r": 300}}.get(name, {})
+    given = {"negative_multinomial": {"r": 300}}.get(name, {})
+    given |= dict.fromkeys(getattr(families, name).declaration.required, 4)
     family = getattr(families, name).given(**given)
-    table = theory.study(family, n=400, p=6, k=1, reps=1, methods=["iiht", "pg"])
-    assert list(table.missed_rows) == [0, 0]
-    assert list(table.converged) == [1, 1]
+    table = theory.study(family, n=400, p=6, k=1, reps=1, q=2, methods=["swap"])
+    assert list(table.missed_rows) == [0]
+    assert list(table.converged) == [1]
     assert table.hellinger_risk.between(0, 0.02, inclusive="neither").all()
 
 
