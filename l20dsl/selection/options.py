@@ -47,6 +47,7 @@ class Options:
     seed: int = 0
     refit: bool = False
     fdr: float | None = None
+    effort: float = 1.0
 
     def __post_init__(self) -> None:
         if self.solver not in SOLVERS:
@@ -67,6 +68,9 @@ class Options:
             _check_range(
                 "time_limit", self.time_limit, 1e-300, math.inf, "a positive number of seconds"
             )
+        _check_range("effort", self.effort, 0, math.inf, "a finite number, 0 or more")
+        if self.effort != 1 and self.solver in PROXIMAL:
+            raise ValueError(f'effort scales the swap search, which solver="{self.solver}" lacks')
         if self.refit not in (True, False):
             raise ValueError(f"refit must be True or False, not {self.refit!r}")
         if self.refit and self.solver not in SHRINKING:
