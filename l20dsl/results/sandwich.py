@@ -19,14 +19,14 @@ import numpy as np
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.glm import newton
-from l20dsl.engine.glm.coefficients import WEAK_RIDGE, Columns, descend
+from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.information import Information, information
+from l20dsl.engine.glm.separation import limiting
 from l20dsl.engine.problem import Block, Estimate
 from l20dsl.language.declaration import Declaration
 from l20dsl.results.leverage import corrected_scores, coupled_scores
 
 _SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding
-_VANISHED = 0.02  # of the curvature that the weak prior leaves, in a direction that diverges
 _ENDED = 1e-2  # the information on a constant that has run to the end of its range
 NEGLIGIBLE = 1e-4  # of a direction's largest entry
 
@@ -104,19 +104,16 @@ class Fitted:
 
     def _own(self, r: int) -> _Own:
         block, A = self.block.part(slice(r, r + 1)), self.columns.A
-        estimate, reference = self.estimate.part(slice(r, r + 1)), None
+        estimate, diverging = self.estimate.part(slice(r, r + 1)), np.empty((block.m * len(A), 0))
         if estimate.status[0] == newton.SEPARATED:
-            reference = self._hessian(block, information(block, estimate, 0, A, observed=False))
-            estimate = estimate.copy()
-            estimate.ridge[:] = self.ridge
-            descend(block, self.columns, estimate)
+            estimate, diverging = limiting(block, self.columns, estimate)
 
         at = fisher = information(block, estimate, 0, A, observed=False)
         if not block.kernel.observed:
             at = information(block, estimate, 0, A, observed=True)
         fisher = self._with_expected_cross_term(block, estimate, fisher)
-        observed = self._inverse(block, estimate, at, reference)
-        expected = observed if fisher is at else self._inverse(block, estimate, fisher, reference)
+        observed = self._inverse(block, estimate, at, diverging)
+        expected = observed if fisher is at else self._inverse(block, estimate, fisher, diverging)
 
         if block.coupled:
             return _Own(observed, expected, *coupled_scores(A, at, self.sampling), np.nan)
@@ -151,29 +148,30 @@ class Fitted:
             return self.sampling.repeats * present
         return 1.0 * (np.bincount(clusters, present) > 0)
 
-    def _hessian(self, block: Block, at: Information) -> Floats:
-        A, intercept, _ = self.columns
-        H, ridge = at.summed(block.weights[0], A), self.ridge * (np.arange(len(A)) >= intercept)
-        np.einsum("ii->i", H)[: block.m * len(A)] += np.tile(ridge, block.m)
-        return np.where(np.isfinite(H), H, 0)
-
     def _inverse(
-        self, block: Block, estimate: Estimate, at: Information, reference: Floats | None
+        self, block: Block, estimate: Estimate, at: Information, diverging: Floats
     ) -> _Inverse:
         """Invert a Hessian on the estimates that are free, orthogonally to the family's null space.
 
-        For a separated response it is the limiting fit's. A direction then diverges if it has lost
-        nearly all of the curvature that it has in `reference`, where the prior holds the fit.
+        The `diverging` directions have no curvature, so giving them some changes no other.
         """
-        H, s = self._hessian(block, at), len(self.columns.A)
-        size = block.m * s
+        (A, intercept, _), V = (
+            self.columns,
+            np.zeros((len(diverging) + len(block.unknown), diverging.shape[1])),
+        )
+        s, size = len(A), len(diverging)
+        V[:size] = diverging
+        H = at.summed(block.weights[0], A) + block.totals[0] * V @ V.T
+        H[~np.isfinite(H)] = 0
+        np.einsum("ii->i", H)[:size] += self.ridge * np.tile(np.arange(s) >= intercept, block.m)
         ended = np.append(
             on_limits(estimate.coef, self.columns.limits) & block.entering(s),
             H.diagonal()[size:] <= _ENDED * estimate.edge[0],
         )
         shared = np.array([False] * size + [constant.shared for constant in block.unknown], bool)
         enters = np.append(block.entering(s), np.ones(len(block.unknown), bool))
-        axes, flat = _axes(H, enters & ~shared & ~ended, reference)
+        axes, flat = _axes(H, enters & ~shared & ~ended)
+        axes, flat = np.hstack((axes, V)), np.append(flat, np.ones(V.shape[1], bool))
         largest = np.abs(axes[:, flat]).max(axis=0, initial=0)
 
         if len(block.null_space):
@@ -210,22 +208,15 @@ def on_limits(coef: Floats, limits: Floats | None) -> Bools:
     return (coef <= limits[0]) | (coef >= limits[1])
 
 
-def _axes(H: Floats, free: Bools, reference: Floats | None) -> tuple[Floats, Bools]:
+def _axes(H: Floats, free: Bools) -> tuple[Floats, Bools]:
     """Return directions among the free estimates, (P, free), and which of them are flat.
 
     The others are conjugate, with a curvature of 1, so their outer products sum to H's inverse.
     """
-    own = np.ix_(free, free)
-    if reference is None:
-        diagonal = H.diagonal()[free]
-        unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-        sizes, axes = np.linalg.eigh(H[own] * unit * unit[:, None])
-        axes, least = axes * unit[:, None], _SINGULAR * sizes.max(initial=1) * len(sizes) ** 0.5
-    else:
-        sizes, axes = np.linalg.eigh(reference[own])
-        unit = axes / np.sqrt(np.abs(sizes) + WEAK_RIDGE)
-        sizes, axes = np.linalg.eigh(unit.T @ H[own] @ unit)
-        axes, least = unit @ axes, _VANISHED
-    directions, flat = np.zeros((len(H), len(sizes))), sizes <= least
-    directions[free] = axes / np.sqrt(np.where(flat, 1, sizes))
+    diagonal = H.diagonal()[free]
+    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    sizes, axes = np.linalg.eigh(H[free][:, free] * unit * unit[:, None])
+    flat = sizes <= _SINGULAR * sizes.max(initial=1) * len(sizes) ** 0.5
+    directions = np.zeros((len(H), len(sizes)))
+    directions[free] = axes * unit[:, None] / np.sqrt(np.where(flat, 1, sizes))
     return directions, flat
