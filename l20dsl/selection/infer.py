@@ -22,7 +22,7 @@ from l20dsl.selection.runs import F, Wrap, solve
 def run_infer(regression: Regression, options: Options, share: float, wrap: Wrap[F]) -> F:
     """Select on `share` of the observations or clusters, and fit that support on the others.
 
-    The second fit has no ridge or shrinkage, whose bias the intervals could not allow for.
+    The second fit has no ridge, bounds or shrinkage, whose bias the intervals could not allow for.
     """
     check_share("share", share)
     options.require_size()
@@ -30,7 +30,9 @@ def run_infer(regression: Regression, options: Options, share: float, wrap: Wrap
     first, second = regression.split(selecting, 1 - selecting)
     _, chosen = solve(first, options, solvers.answer)
     unhurried = Options(seed=options.seed)
-    reporter, answer = solve(replace(second, ridge=0.0), unhurried, partial(_refit, chosen))
+    reporter, answer = solve(
+        replace(second, ridge=0.0, bounds=None), unhurried, partial(_refit, chosen)
+    )
     units = "observations" if regression.sampling.clusters is None else "clusters"
     rule = f"{options.rule}, on {share:.0%} of the {units}; fitted on the others"
     fits = reporter.fits(answer, options.solver, rule, searched=False)
