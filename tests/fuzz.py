@@ -24,8 +24,8 @@ import tomli_w
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.language.functions import FUNCTIONS
 from l20dsl.language.terms import expressions
-from l20dsl.language.vocabulary import FUNCTIONS
 
 CPU_SECONDS, MEMORY = 10, 3 << 30
 FORMAT1 = Path(__file__).parent / "results" / "storage" / "format1"
@@ -56,7 +56,7 @@ def arithmetic(rng, names, functions, depth=4):
     if choice < 0.6:
         return f"({part()} {rng.choice([*'++--**//', '**', '**', '<', '>=', '=='])} {part()})"
     name = rng.choice(sorted(functions))
-    return f"{name}({', '.join(part() for _ in range(rng.choice(FUNCTIONS[name])))})"
+    return f"{name}({', '.join(part() for _ in range(rng.choice(FUNCTIONS[name].arity)))})"
 
 
 def terms(rng, depth=3):
@@ -64,7 +64,7 @@ def terms(rng, depth=3):
         operator = rng.choice([*"+++-:*/", " %in% "])
         power = rng.choice(["", "", "", "**2", "^9"])
         return f"({terms(rng, depth - 1)}{operator}{terms(rng, depth - 1)}){power}"
-    x = arithmetic(rng, [*"abcg", "`fat (%)`"], expressions.FUNCTIONS, rng.choice([0, 0, 0, 2]))
+    x = arithmetic(rng, [*"abcg", "`fat (%)`"], expressions.ELEMENTWISE, rng.choice([0, 0, 0, 2]))
     n, m = rng.choices(NUMBERS, k=2)
     spline = rng.choice(["bs", "cr", "ns", "cc"])
     option = rng.choice(["df", "df", "degree", "lower_bound", "upper_bound"])

@@ -34,6 +34,11 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in row if name.strip()]
 
 
+def ridge(text: str) -> float | str:
+    """Read a number, or "auto"."""
+    return text if text == "auto" else float(text)
+
+
 def times(text: str) -> list[float]:
     """Split a list of numbers at its commas."""
     return [float(number) for number in text.split(",")]
@@ -173,7 +178,11 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         default=None,
         help="undo the shrinkage of l21, linf1, scad or mcp",
     )
-    add("--ridge", type=float, help="a quadratic penalty on the standardised coefficients")
+    add(
+        "--ridge",
+        type=ridge,
+        help="a quadratic penalty on standardised coefficients, or with --cv auto",
+    )
     add("--lower", type=float, metavar="BOUND", help="the least coefficient, such as 0")
     add("--upper", type=float, metavar="BOUND", help="the greatest coefficient")
     add("--time-limit", type=float, metavar="SECONDS", help="return the best fit so far by then")

@@ -95,6 +95,8 @@ def _check(options: argparse.Namespace) -> None:
         raise UsageError("--cv chooses the size, so give --k-max and not --k or --penalty")
     if options.cv is not None and options.infer is not None:
         raise UsageError("--infer chooses the size by --alpha, --fdr, --k or --penalty, not --cv")
+    if options.cv is None and options.ridge == "auto":
+        raise UsageError("--ridge auto goes with --cv")
     if options.naive and options.intervals is None:
         raise UsageError("--naive goes with --intervals")
     if options.exponentiate and options.json:

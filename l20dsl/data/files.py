@@ -29,7 +29,7 @@ from l20dsl.data.sheets import (
     find_header,
     names_found,
 )
-from l20dsl.data.tables import Source, Table, folded
+from l20dsl.data.tables import Container, Table, folded
 from l20dsl.dtypes import Bools
 from l20dsl.errors import DataError
 from l20dsl.language.terms.factors import spell
@@ -146,7 +146,7 @@ def _delimited(
     return below_header(head.header, Sheet(cells, decimal))
 
 
-def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) -> Source:
+def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) -> Container:
     """Return the rows below the header that are not empty, with the columns in `words` as text."""
     import pandas as pd
 

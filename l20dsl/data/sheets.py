@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from l20dsl.data.cells import Column, Place
 from l20dsl.data.numerals import GAPS, TRUTHS, is_numeral, own_mark, proven_marks, read_marked
-from l20dsl.data.tables import Source, Table, folded
+from l20dsl.data.tables import Container, Table, folded
 from l20dsl.dtypes import Bools, Ints
 from l20dsl.errors import DataError
 
@@ -36,7 +36,7 @@ class Uncalculated(NamedTuple):
         )
 
 
-class Sheet(Source):
+class Sheet(Container):
     """A file's columns, in which text is read as numbers wherever all of it can be.
 
     Each column's decimal mark is `decimal`, or the one that its own cells prove, or the one that
@@ -45,7 +45,11 @@ class Sheet(Source):
     """
 
     def __init__(
-        self, cells: Source, decimal: str | None, proven: Collection[str] = (), types: bool = False
+        self,
+        cells: Container,
+        decimal: str | None,
+        proven: Collection[str] = (),
+        types: bool = False,
     ) -> None:
         self._cells, self._decimal, self._proven, self._types = cells, decimal, proven, types
         self.shape = cells.shape
@@ -129,7 +133,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     return 0
 
 
-def below_header(header: Sequence[str], cells: Source) -> Table:
+def below_header(header: Sequence[str], cells: Container) -> Table:
     """Return the table of these cells, without the columns that have neither name nor value."""
     names = [*header, *[""] * cells.shape[1]][: cells.shape[1]]
     table, shown = Table(cells, "data", tuple(names)), list[int]()

@@ -24,7 +24,7 @@ from l20dsl.errors import DataError
 Names = tuple[str, ...]
 
 
-class Source(ABC):
+class Container(ABC):
     """A container of columns, read in place."""
 
     shape: tuple[int, int]
@@ -54,7 +54,7 @@ class Table:
     `label` is what messages call it, and `names` is empty if its columns have none.
     """
 
-    source: Source
+    source: Container
     label: str
     names: Names = ()
     vector: bool = False  # whether it came with one dimension

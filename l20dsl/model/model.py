@@ -12,11 +12,13 @@ from l20dsl.language.model import Specification
 from l20dsl.model import display, simulation
 from l20dsl.model.posing import ROW_COUNTER, pose, table_for
 from l20dsl.model.specification import load_model, save_model
+from l20dsl.results.cross_validation import CrossValidation
 from l20dsl.results.model_fit import ModelFit
-from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.results.path import Path, Stability
+from l20dsl.selection.cross_validation import run_cross_validation
 from l20dsl.selection.infer import run_infer
 from l20dsl.selection.options import Options
-from l20dsl.selection.resampling import run_cross_validation, run_stability
+from l20dsl.selection.resampling import run_stability
 from l20dsl.selection.runs import run_fit, run_path
 
 
@@ -62,12 +64,13 @@ class Model(Specification):
         folds: Any = 5,
         k_max: int | None = None,
         n_jobs: int | None = None,
+        ridge: Any = 0.0,
         **options: Any,
     ) -> CrossValidation[ModelFit]:
         """Score a path on held-out rows, as `l20.cross_validate` does."""
         search = Options.taken_from(options)
         regression, wrap = pose(self, data, **options)
-        return run_cross_validation(regression, search, folds, k_max, n_jobs, wrap)
+        return run_cross_validation(regression, search, folds, k_max, n_jobs, wrap, ridge)
 
     def stability(
         self, data: Any, *, subsamples: int = 100, n_jobs: int | None = None, **options: Any

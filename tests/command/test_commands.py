@@ -134,4 +134,4 @@ def test_the_module_runs_and_the_package_imports_no_table_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
     assert done.returncode == 2
     assert "l20dsl.command.main" in imported
-    assert not imported & {"pandas", "formulaic", "narwhals", "duckdb", "sympy"}
+    assert not imported & {"pandas", "formulaic", "narwhals", "pyarrow", "sympy"}

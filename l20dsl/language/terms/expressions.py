@@ -12,26 +12,11 @@ import numpy as np
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language import parser
-from l20dsl.language.vocabulary import ARITHMETIC, MAX_LENGTH
+from l20dsl.language.functions import FUNCTIONS
+from l20dsl.language.vocabulary import ARITHMETIC, COMPARISONS, MAX_LENGTH
 
-_SAME_NAME = "exp expm1 log log1p log2 log10 sqrt cbrt sin cos tan tanh sign floor"
-FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in _SAME_NAME.split()},
-    "Abs": np.abs,
-    "Min": np.minimum,
-    "Max": np.maximum,
-    "ceiling": np.ceil,
-}
+ELEMENTWISE = sorted(FUNCTIONS.keys() - {"total", "product"})
 """The functions that an expression may apply to columns."""
-
-_COMPARISONS: Mapping[type, Callable[..., Any]] = {
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-}
 NAME = r"[^\W\d][\w.]*"
 _ATOM = re.compile(
     rf"""`(?P<ticked>(?:[^`]|``)+)`
@@ -162,9 +147,9 @@ class Expression:
                 case ast.BinOp(left, op, right):
                     function, arguments = ARITHMETIC[type(op)], [left, right]
                 case ast.Compare(left, [comparison], [right]):
-                    function, arguments = _COMPARISONS[type(comparison)], [left, right]
+                    function, arguments = COMPARISONS[type(comparison)], [left, right]
                 case ast.Call(ast.Name(name), arguments):
-                    function = FUNCTIONS[name]
+                    function = FUNCTIONS[name].on_arrays
             return np.asarray(function(*map(of, arguments)), np.float64)
 
         with np.errstate(all="ignore"):
@@ -185,9 +170,8 @@ class Expression:
             case ast.Name(mask) if mask not in self._columns:
                 raise masked.error(f"{mask} is not a number; put odd names in `backticks`")
             case ast.Call(ast.Name(name), arguments):
-                if name not in FUNCTIONS or (name == "log" and len(arguments) > 1):
-                    known = ", ".join(FUNCTIONS).lower()
-                    raise masked.error(f"this call of {name} is not covered; use {known}")
+                if name not in ELEMENTWISE:
+                    raise masked.error(f"{name} is not covered, since it is not taken row by row")
                 children = list(arguments)
             case _:
                 children = [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr)]
