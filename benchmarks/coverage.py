@@ -18,7 +18,7 @@ from l20dsl import families
 
 N = 400
 SLOPES = np.array([0.3, -0.2, 0.0])
-CONSTANTS = {"variance": 2.0, "shape": 3.0, "r": 3.0, "scale": 1.0, "df": 5.0, "power": 1.5}
+CONSTANTS = {"trials": 10, "shape": 3.0, "r": 3.0, "df": 5.0, "power": 1.5, "dispersion": 0.3}
 INTERCEPTS = {
     "com_poisson": [1.0, 0.5],
     "dirichlet": [3.0, 4.0, 5.0],
@@ -35,23 +35,40 @@ def truth_of(intercept, slopes=SLOPES):
     return np.vstack([intercept, np.outer(slopes, np.ones(np.size(intercept)))])
 
 
-def catalogue(name, rng):
+def catalogue(name, rng, n=N):
     """The family is right, and all its constants but the required ones are estimated."""
     family = getattr(families, name)
-    declaration, X = family.declaration, columns(rng)
-    family = family.given(**{c: CONSTANTS.get(c, 10) for c in declaration.required})
-    constants = {
-        c: CONSTANTS.get(c, 0.3 if within.hi == 1 else 2.0)
-        for c, within in declaration.constants
-        if c not in family.fixed
-    }
+    declaration, X = family.declaration, columns(rng, n)
+    family = family.given(**{c: CONSTANTS[c] for c in declaration.required})
+    constants = {c: CONSTANTS.get(c, 2.0) for c in declaration.constant_names}
+    constants = {c: value for c, value in constants.items() if c not in family.fixed}
     width = 3 if declaration.shape.name == "ANY_LENGTH" else declaration.width
     truth = truth_of(INTERCEPTS.get(name, [0.5] * width), SLOPES / width)
-    if name == "multinomial":
+    if name in ("multinomial", "multinomial_counts"):
         truth = truth * [1, 0, -1]
     eta = truth[0] + X @ truth[1:]
-    y = family.sample(eta[:, 0] if width == 1 else eta, rng, constants=constants)
+    total = {"total": 20} if declaration.supports[0].kind == "tallies" else {}
+    y = family.sample(eta[:, 0] if width == 1 else eta, rng, constants=constants | total)
     return l20.fit(X, y, family, k=3), truth, constants
+
+
+def ordinal(rng, n=N):
+    X = columns(rng, n)
+    y = np.digitize(X @ SLOPES + rng.logistic(size=n), [-1, 1])
+    return l20.fit(X, y, families.ordinal, k=3), truth_of(np.nan), {"cut1": -1, "cut2": 1}
+
+
+def cox(rng, n=N):
+    X = columns(rng, n)
+    times, ends = rng.exponential(np.exp(-X @ SLOPES)), rng.exponential(2, n)
+    fit = l20.fit(X, np.minimum(times, ends), families.cox, k=3, event=times < ends)
+    return fit, truth_of(np.nan), {}
+
+
+def multivariate_gaussian(rng, n=N):
+    X = columns(rng, n)
+    Y = (X @ SLOPES + rng.normal(size=n))[:, None] + rng.normal(size=(n, 2))
+    return l20.fit(X, Y, families.multivariate_gaussian, k=3), truth_of([0, 0]), {"variance": 2}
 
 
 BOX_COX = l20.Family(
@@ -127,7 +144,10 @@ def gaussian_clusters(rng):
     return l20.fit(X, y, families.gaussian, k=3, clusters=cluster), truth_of(0.0), {"variance": 2}
 
 
-DEPARTURES = (
+OTHERS = (
+    ordinal,
+    cox,
+    multivariate_gaussian,
     estimated_link,
     wrong_variance,
     small_sample,
@@ -136,11 +156,8 @@ DEPARTURES = (
     clusters,
     gaussian_clusters,
 )
-CASES = {
-    name: partial(catalogue, name)
-    for name in families.__all__
-    if getattr(families, name).declaration.has_density
-} | {case.__name__: case for case in DEPARTURES}
+CASES = {name: partial(catalogue, name) for name in families.__all__}
+CASES |= {case.__name__: case for case in OTHERS}
 
 
 def coverage(case, draws, seed=0):
@@ -153,7 +170,8 @@ def coverage(case, draws, seed=0):
         hits.append((table["lower"].to_numpy() <= target) & (target <= table["upper"].to_numpy()))
     shares = 100 * np.mean(hits, axis=0)
     named = zip(table["term"][truth.size :], shares[truth.size :], strict=True)
-    return shares[: truth.size], {name: share for name, share in named if name in constants}
+    coefficients = shares[: truth.size][~np.isnan(truth.ravel())]
+    return coefficients, {name: share for name, share in named if name in constants}
 
 
 def main():

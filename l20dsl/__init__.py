@@ -28,9 +28,10 @@ from l20dsl.language.terms.predictors import dense, offset, rest, sparse
 from l20dsl.model.loading import load
 from l20dsl.model.model import Model
 from l20dsl.results.comparison import compare
+from l20dsl.results.cross_validation import CrossValidation
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
-from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.results.path import Path, Stability
 from l20dsl.selection.arrays import cross_validate, fit, infer, path, stability
 
 __all__ = [

@@ -16,10 +16,11 @@ from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.extras import needs_extra
 from l20dsl.family import Family
+from l20dsl.results.cross_validation import CrossValidation
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.part import Part
-from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.results.path import Path, Stability
 from l20dsl.selection.regression import as_design
 from l20dsl.theory.studies import MEASURES, SETTINGS
 

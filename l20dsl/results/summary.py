@@ -69,7 +69,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def listed(names: Sequence[str], between: str) -> str:
     """Join the first few names. With none, the formula of an intercept is left."""
-    return between.join([*names[:_MOST_LISTED], *["…"] * (len(names) > _MOST_LISTED)]) or "1"
+    return between.join([*names[:_MOST_LISTED], *["..."] * (len(names) > _MOST_LISTED)]) or "1"
 
 
 def loglik_label(parts: Sequence[Part]) -> str:

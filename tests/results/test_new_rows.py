@@ -115,3 +115,14 @@ def test_a_coefficient_on_its_bound_has_no_error():
     held = l20.fit(X[:, :1], y, families.gaussian, k=1, offset=-0.5 * X[:, 1])
     assert fit.parameters == held.parameters
     assert_allclose(fit.stderr[:, 0], [held.stderr.item(), np.nan], rtol=1e-5)
+
+
+def test_tallies_are_drawn_with_their_totals():
+    totals = np.random.default_rng(3).integers(5, 50, 400)
+    Y = families.multinomial_counts.sample(
+        np.outer(X[:, 0] - 3, [1, 0, -1]), 0, constants={"total": totals}
+    )
+    table = TABLE.assign(u=Y[:, 0], v=Y[:, 1], w=Y[:, 2])
+    fit = l20.Model(families.multinomial_counts(l20.dense("a")).observe(["u", "v", "w"])).fit(table)
+    assert_array_equal(sum(fit.sample(table, seed=0).values()), totals)
+    assert stats.kstest(fit["u"].residuals(table)[:, 0], "norm").pvalue > 0.01

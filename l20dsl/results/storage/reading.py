@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.data.missing import POLICIES
 from l20dsl.data.responses import Layout
 from l20dsl.data.terms.codings import Coding
 from l20dsl.data.terms.columns import Recipes
 from l20dsl.dtypes import Floats
 from l20dsl.family import Family
 from l20dsl.language.declaration import Shape
+from l20dsl.language.model import POLICIES
 from l20dsl.language.terms.factors import Factor
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.part import Inference, Part, Uncertainty

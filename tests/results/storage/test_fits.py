@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -67,35 +68,14 @@ def assert_survives(fit, new, file, draws=True):
     assert file.read_text() == text
 
 
-GIVEN = {"trials": "size", "power": 1.5, "shape": 2, "variance": 1, "r": 3}
-INTERCEPTS = {
-    "com_poisson": [1, 1],
-    "dirichlet": [1, 1, 1],
-    "multinomial": [0, 0, 0],
-    "negative_multinomial": [-1.5, -1.5, -1.5],
-}
-
-
+@pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 @pytest.mark.parametrize("name", families.__all__)
 def test_a_fit_of_any_family_survives_saving(name, tmp_path):
-    family, rng = getattr(families, name), np.random.default_rng(0)
-    declaration = family.declaration
-    data = {"a": rng.uniform(-1, 1, 80), "g": rng.choice(["p", "q"], 80), "size": np.full(80, 9)}
-    intercept = INTERCEPTS.get(name, [0.2] * declaration.width)
-    joint = name in ("dirichlet", "negative_multinomial")
-    columns = ["u", "v", "w"][: 3 if joint else len(declaration.supports)]
-
-    def model(constants):
-        fixed = family.given(**{constant: GIVEN[constant] for constant in constants})
-        return l20.Model(fixed(l20.sparse("a + g")).observe(columns))
-
-    coef = {", ".join(columns): {"(intercept)": intercept, "a": [0.2] * len(intercept)}}
-    if not declaration.has_density:  # a quasi-likelihood gives no draws
-        fit = model(declaration.required).fit(data | {"u": rng.exponential(size=80)}, k=1)
-    else:
-        drawn = model(declaration.constant_names).simulate(data, coef, seed=rng)
-        fit = model(declaration.required).fit(data | drawn, k=1)
-    assert_survives(fit, data, tmp_path / "fit.json", draws=declaration.has_density)
+    cases = runpy.run_path(str(tables.ROOT / "benchmarks" / "coverage.py"))["CASES"]
+    fit = cases[name](np.random.default_rng(0), 80)[0]
+    declaration = fit.family.declaration
+    draws = declaration.has_density and declaration.supports[0].kind != "tallies"
+    assert_survives(fit, np.eye(3), tmp_path / "fit.json", draws)
 
 
 @pytest.mark.parametrize(
