@@ -20,7 +20,7 @@ from l20dsl.compiler.kernel import CompiledKernel
 from l20dsl.distribution.layout import Points, box, completed_for_mean, constant_settings, lay_out
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
-from l20dsl.language import combining, givens, records
+from l20dsl.language import catalogue, combining, givens, records
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.declaring import declare
 from l20dsl.language.model import Conditional
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 Constants = Mapping[str, ArrayLike] | None
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Family:
     """A likelihood: the density h(y)·exp(θ·T(y) − φ(θ)), any `logpdf`, or a `loss`.
 
@@ -311,7 +311,17 @@ class Family:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Family:
         """Rebuild a family from `to_dict`. One from the catalogue gets its sampler back."""
-        return cls._of(*records.from_record(data))
+        family = Family._of(*records.from_record(data))
+        listed = catalogue.find(family.name)
+        return listed if listed == family else family
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Family):
+            return NotImplemented
+        return (self.declaration, self._given) == (other.declaration, other._given)
+
+    def __hash__(self) -> int:
+        return hash((self.declaration, self._given))
 
     def __repr__(self) -> str:
         declaration, root = self.declaration, self.declaration.root
@@ -348,7 +358,7 @@ class Family:
 
     def _lay_out(
         self,
-        constants: Constants,
+        constants: Mapping[str, object] | None,
         eta: ArrayLike,
         y: ArrayLike | None = None,
         natural: bool = False,

@@ -13,7 +13,7 @@ from l20dsl.compiler.rounding import Rounding
 from l20dsl.compiler.symbolic import properties
 from l20dsl.compiler.symbolic.algebra import size
 from l20dsl.compiler.symbolic.components import per_component
-from l20dsl.compiler.symbolic.differentiation import Differentiated, differentiated, with_barrier
+from l20dsl.compiler.symbolic.differentiation import SecondOrder, differentiated, with_barrier
 from l20dsl.compiler.symbolic.likelihood import likelihood
 from l20dsl.compiler.symbolic.links import has_affine_link, root
 from l20dsl.compiler.symbolic.primitives import held
@@ -81,7 +81,7 @@ def _slots(translator: Translator, terms: Sequence[sp.Expr]) -> dict[sp.Expr, Sl
     return labelled | {_WEIGHT: Slot("terms", len(single), len(several), label="barrier__weight")}
 
 
-def _hoisted(forms: Sequence[Differentiated], translator: Translator) -> list[sp.Expr]:
+def _hoisted(forms: Sequence[SecondOrder], translator: Translator) -> list[sp.Expr]:
     """Choose the terms: the largest parts that are free of η, less those that follow cheaply."""
     parts = translator.parts
     variables, data = (*parts.eta, _WEIGHT), (*parts.y, *parts.constants)
@@ -117,7 +117,7 @@ def _hoisted(forms: Sequence[Differentiated], translator: Translator) -> list[sp
 
 
 def _evaluation(
-    translator: Translator, derived: Differentiated, terms: Mapping[sp.Expr, Slot]
+    translator: Translator, derived: SecondOrder, terms: Mapping[sp.Expr, Slot]
 ) -> Evaluation:
     eta = translator.parts.eta
     variables = (*eta, _WEIGHT)
@@ -142,9 +142,7 @@ def _evaluation(
     return Evaluation(evaluate, len(derived.curvature) // 2, checked)
 
 
-def _guarded_loss(
-    translator: Translator, to: Lowering, derived: Differentiated, cancels: bool
-) -> int:
+def _guarded_loss(translator: Translator, to: Lowering, derived: SecondOrder, cancels: bool) -> int:
     """Return the loss: +inf outside the limits or past overflow, and NaN where it has cancelled."""
 
     def over_components(values: Sequence[int]) -> int:

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.supports import Support, binary, counts, integers, interval, reals
+from l20dsl.language.vocabulary import MAX_NUMBER
 
-Bound = float | str
-"""A number, ±inf where there is no bound, or the name of a constant."""
+Place = float | str
+"""A bound or a point: a number, ±inf where there is no bound, or the name of a constant."""
 
 _PROBABILITY = interval(0, 1)
 
@@ -36,7 +37,7 @@ class Combinator:
         """Return the values that may be observed, given those of the base family."""
         return _with_atoms(base, self.atoms(base.atoms))
 
-    def atoms(self, base: tuple[Bound, ...]) -> tuple[Bound, ...]:
+    def atoms(self, base: tuple[Place, ...]) -> tuple[Place, ...]:
         """Return the points with a probability of their own, given those of the base family."""
         return base
 
@@ -64,8 +65,8 @@ class Modelling(Combinator):
 class Bounded(Combinator):
     """A combinator that acts past a lower bound, an upper bound or both."""
 
-    lo: Bound
-    hi: Bound
+    lo: Place
+    hi: Place
 
     @classmethod
     def between(cls, lo: object, hi: object) -> Bounded:
@@ -92,7 +93,7 @@ class Bounded(Combinator):
     def added(self) -> dict[str, Support]:
         return {end: reals for end in (self.lo, self.hi) if isinstance(end, str)}
 
-    def atoms(self, base: tuple[Bound, ...]) -> tuple[Bound, ...]:
+    def atoms(self, base: tuple[Place, ...]) -> tuple[Place, ...]:
         kept = interval(self.lo, self.hi)
         return tuple(x for x in base if isinstance(x, str) or kept.lo <= x <= kept.hi)
 
@@ -143,7 +144,7 @@ class Censored(Bounded):
         closed = base.closed[0] and lo != -math.inf, base.closed[1] and hi != math.inf
         return super().support(replace(base, ends=(lo, hi), closed=closed))
 
-    def atoms(self, base: tuple[Bound, ...]) -> tuple[Bound, ...]:
+    def atoms(self, base: tuple[Place, ...]) -> tuple[Place, ...]:
         return (*super().atoms(base), *self.arguments.values())
 
 
@@ -163,7 +164,7 @@ class Inflated(Combinator):
     def added(self) -> dict[str, Support]:
         return dict.fromkeys(self.constants, _PROBABILITY)
 
-    def atoms(self, base: tuple[Bound, ...]) -> tuple[Bound, ...]:
+    def atoms(self, base: tuple[Place, ...]) -> tuple[Place, ...]:
         return (*base, *self.points)
 
     def __str__(self) -> str:
@@ -181,7 +182,7 @@ class Hurdle(Combinator):
     def added(self) -> dict[str, Support]:
         return {self.constant: _PROBABILITY}
 
-    def atoms(self, base: tuple[Bound, ...]) -> tuple[Bound, ...]:
+    def atoms(self, base: tuple[Place, ...]) -> tuple[Place, ...]:
         return (*base, 0.0)
 
 
@@ -220,18 +221,19 @@ class Ordered(Combinator):
 
 def number(value: object, method: str) -> float:
     """Return an argument of a combinator as a float, which may be infinite."""
-    if isinstance(value, Real) and (abs(value) <= 1e100 or abs(value) == math.inf):
-        return float(value) + 0.0
+    size: Any = abs(value) if isinstance(value, Real) else math.nan
+    if size <= MAX_NUMBER or size == math.inf:
+        return float(value) + 0.0  # type: ignore[arg-type]
     raise DeclarationError(f"{method}: expected a number, not {value!r:.60}")
 
 
-def _with_atoms(base: Support, points: tuple[Bound, ...]) -> Support:
+def _with_atoms(base: Support, points: tuple[Place, ...]) -> Support:
     """Set the points that hold mass. Among whole numbers, those inside the ends do so already."""
     bare = replace(base, atoms=())
     plain = base.discrete and not base.constants
     kept = {x for x in points if not (isinstance(x, str) or (plain and bare.contains(x)))}
-    return replace(base, atoms=tuple(sorted(kept)))  # type: ignore[arg-type]
+    return replace(base, atoms=tuple(sorted(kept)))
 
 
-def _short(value: Bound) -> str:
+def _short(value: Place) -> str:
     return repr(value).removesuffix(".0")

@@ -15,12 +15,12 @@ from typing import Any
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import (
-    Bound,
     Bounded,
     Combinator,
     Event,
     Modelling,
     Ordered,
+    Place,
 )
 from l20dsl.language.ranges import linked
 from l20dsl.language.supports import Support, binary
@@ -141,7 +141,7 @@ class Declaration:
         return step.within(self.base.body) if isinstance(step, Bounded) else self.base.body
 
     @property
-    def atoms(self) -> tuple[Bound, ...]:
+    def atoms(self) -> tuple[Place, ...]:
         """The points with a probability of their own, such as limits and inflated points."""
         if self.base is None or self.combinator is None:
             return self.supports[0].atoms

@@ -31,7 +31,7 @@ def test_the_key_depends_on_the_mathematics_alone():
 
 def test_constants_that_must_be_given():
     assert families.binomial.declaration.required == ("trials",)
-    assert families.tweedie.declaration.required == ("power",)
+    assert declare("f", **POISSON | {"h": None, "constants": {"c": l20.reals}}).required == ("c",)
     assert families.gamma.declaration.required == ()
     assert declare("f", **POISSON | {"support": l20.integers(0, "cap")}).required == ("cap",)
 

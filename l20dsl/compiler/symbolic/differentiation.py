@@ -34,7 +34,7 @@ _MOST_ENTRIES_APART = 6
 
 
 @dataclass(frozen=True)
-class Differentiated:
+class SecondOrder:
     """What a kernel evaluates, inside the `limits`.
 
     `curvature` is the Fisher information of an exponential family, and the Hessian of any other
@@ -61,7 +61,7 @@ def gradient_of(declaration: Declaration, value: sp.Expr, x: Sequence[sp.Symbol]
 
 
 @lru_cache(maxsize=256)
-def differentiated(declaration: Declaration) -> Differentiated:
+def differentiated(declaration: Declaration) -> SecondOrder:
     """Differentiate a declaration's loss, or refuse one that Newton's method cannot minimise."""
     eta, derived = formulas(declaration).eta, likelihood(declaration)
     gradient = gradient_of(declaration, derived.loss, eta)
@@ -74,10 +74,10 @@ def differentiated(declaration: Declaration) -> Differentiated:
     _require_curvature(declaration, curvature)
     guard = _zeros_win(declaration)
     slopes, *bends = (tuple(map(guard, vector)) for vector in (gradient, *curvature))
-    return Differentiated(guard(derived.loss), slopes, tuple(bends), derived.limits)
+    return SecondOrder(guard(derived.loss), slopes, tuple(bends), derived.limits)
 
 
-def with_barrier(declaration: Declaration, weight: sp.Symbol) -> Differentiated:
+def with_barrier(declaration: Declaration, weight: sp.Symbol) -> SecondOrder:
     """Add −weight·Σ log g over the limits g > 0, with curvature weight·∇g∇gᵀ/g²."""
     plain, eta = differentiated(declaration), formulas(declaration).eta
     loss, gradient = plain.loss, plain.gradient
@@ -100,7 +100,7 @@ def with_barrier(declaration: Declaration, weight: sp.Symbol) -> Differentiated:
         else:
             diagonal = tuple(d + weight * s**2 for d, s in zip(diagonal, slopes, strict=True))
     strict = tuple(Limit(limit.margin) for limit in plain.limits)
-    return Differentiated(loss, gradient, (diagonal, *pairs), strict)
+    return SecondOrder(loss, gradient, (diagonal, *pairs), strict)
 
 
 def _require_curvature(declaration: Declaration, curvature: tuple[Vector, ...]) -> None:

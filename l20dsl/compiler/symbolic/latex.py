@@ -64,7 +64,7 @@ def latex(declaration: Declaration, fixed: Mapping[str, Given]) -> str:
         lines.append(rf"\lambda(y) &= \lambda_0(y) \cdot {write(*parts.theta)}")
     elif root.has_density:
         lines.append(rf"\log p(y) &= {write(parts.logpdf)}")
-    else:
+    elif parts.logpdf is not None:
         lines.append(f"{text('loss')} &= {write(-parts.logpdf)}")
     lines[-1] += "".join(rf",\quad {write(relation)}" for relation in parts.domain)
     if parts.theta_of_eta is not None:

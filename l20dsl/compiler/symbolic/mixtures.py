@@ -22,7 +22,7 @@ from l20dsl.language.combinators import Censored, Event, Hurdle, Inflated, Trunc
 from l20dsl.language.declaration import Declaration
 
 
-class Part(NamedTuple):
+class Piece(NamedTuple):
     """exp(`weight`) times the root on `span`, or times 1 if there is no span.
 
     Its mass is all at `point`, or if that is None it lies where the root has it.
@@ -50,7 +50,7 @@ class Mixture:
 
     tails: Tails
     y: sp.Symbol
-    parts: tuple[Part, ...]
+    parts: tuple[Piece, ...]
     atoms: tuple[Atom, ...] = ()
     event: sp.Symbol | None = None
 
@@ -90,7 +90,7 @@ class Mixture:
 
     def inflated(self, masses: dict[sp.Expr, sp.Expr]) -> Mixture:
         """Give each point a probability, and share what is left as before."""
-        added = (Part(stable_log(mass), point=point) for point, mass in masses.items())
+        added = (Piece(stable_log(mass), point=point) for point, mass in masses.items())
         parts = (*_scaled(self.parts, stable_log(1 - sum(masses.values()))), *added)
         atoms = (Atom(p.equal(self.y, point), point) for point in masses)
         return replace(self, parts=parts, atoms=(*self.atoms, *atoms))
@@ -101,7 +101,7 @@ class Mixture:
             return self
         return self.given(Range(hi=point, open=(False, True)), Range(point, open=(True, False)))
 
-    def _within(self, span: Range) -> list[Part]:
+    def _within(self, span: Range) -> list[Piece]:
         parts = []
         for part in self.parts:
             if part.point is not None:
@@ -119,11 +119,11 @@ class Mixture:
                 there.append(_only_if(Range(point, point).holds(part.point), part))
             elif part.span and self.tails.discrete and not atom.censored and point.is_Integer:
                 there.append(
-                    _only_if(part.span.holds(point), Part(part.weight, Range(point, point)))
+                    _only_if(part.span.holds(point), Piece(part.weight, Range(point, point)))
                 )
         return self._total([part for part in there if part.weight != -sp.oo], atom.condition)
 
-    def _total(self, parts: Sequence[Part], needed: sp.Expr = sp.S.One) -> sp.Expr:
+    def _total(self, parts: Sequence[Piece], needed: sp.Expr = sp.S.One) -> sp.Expr:
         """Return the log of the parts' mass, in as small an expression as can be accurate."""
         if not parts:
             return -sp.oo
@@ -141,8 +141,8 @@ def mixture(declaration: Declaration, tails: Tails) -> Mixture:
     """Apply a declaration's combinators to its root."""
     (y,), value = formulas(declaration).y, formulas(declaration).value_of
     points = [exact(point, declaration) for point in declaration.root.supports[0].atoms]
-    atoms = (Part(tails.at(point), point=point) for point in points)
-    result = Mixture(tails, y, (Part(sp.S.Zero, tails.whole), *atoms))
+    atoms = (Piece(tails.at(point), point=point) for point in points)
+    result = Mixture(tails, y, (Piece(sp.S.Zero, tails.whole), *atoms))
     for step in declaration.combinators:
         match step:
             case Truncated(lo, hi):
@@ -163,9 +163,9 @@ def _or_impossible(log: sp.Expr) -> sp.Expr:
     return p.choose(p.greater(log, NO_MASS / 2), log, -sp.oo) if log.has(NO_MASS) else log
 
 
-def _scaled(parts: Iterable[Part], log_factor: sp.Expr) -> tuple[Part, ...]:
+def _scaled(parts: Iterable[Piece], log_factor: sp.Expr) -> tuple[Piece, ...]:
     return tuple(part._replace(weight=part.weight + log_factor) for part in parts)
 
 
-def _only_if(condition: sp.Expr, part: Part) -> Part:
+def _only_if(condition: sp.Expr, part: Piece) -> Piece:
     return part._replace(weight=part.weight + provided(condition, lambda: sp.S.Zero))

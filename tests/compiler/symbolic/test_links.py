@@ -22,7 +22,7 @@ ETA = np.array([[0.01, 0.7, 3.0]])
         ("gamma", [3], "inverse", 3 / ETA, False),
         ("inverse_gaussian", [2], "identity", 2 * ETA, False),
         ("negative_binomial", [2], "sqrt", ETA**2, False),
-        ("tweedie", [1.3], "log", np.exp(ETA), False),
+        ("tweedie", [1.3, 2], "log", np.exp(ETA) / 2, False),
         ("binomial", [9], "probit", 9 * special.ndtr(ETA), False),
         ("binomial", [9], "cloglog", -9 * np.expm1(-np.exp(ETA)), False),
         ("zero_truncated_poisson", [], "log", np.exp(ETA), True),
