@@ -25,6 +25,7 @@ from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.model import PER_ROW, Observation, Specification
 from l20dsl.language.terms.predictors import column_names, dense
+from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
 from l20dsl.selection.regression import Regression, assemble, has_intercept, sampled
 from l20dsl.selection.runs import Wrap
@@ -154,18 +155,18 @@ def _groups(matrix: ModelMatrix, merged: Any) -> list[Any] | None:
 
 
 def _wrap(
-    model: Specification, matrix: ModelMatrix, table: Table, outcomes: Outcomes, fits: Any
+    model: Specification, matrix: ModelMatrix, table: Table, outcomes: Outcomes, fit: Fit
 ) -> ModelFit:
     notes = {f"P({name})": f"of {one!r}, not {zero!r}" for name, (zero, one) in outcomes.items()}
     swept = model.sparse is not None and model.sparse.rest is not None
-    counters = [name for name in fits[0].selection.chosen if swept and _counts_rows(table, name)]
+    counters = [name for name in fit.selection.chosen if swept and _counts_rows(table, name)]
     if counters := [name for name in counters if name not in model.variables]:
         notes[ROW_COUNTER] = (
             f'"{counters[0]}" was selected, but it only counts the rows; unless their order is a '
             f"predictor, leave it out with l20.rest.without({counters[0]!r})"
         )
     termless = matrix.kept == (_FILLER,)
-    return ModelFit.of(fits, model, matrix.recipes, dict(outcomes), notes, termless=termless)
+    return ModelFit.of(fit, model, matrix.recipes, dict(outcomes), notes, termless=termless)
 
 
 def _counts_rows(table: Table, name: str) -> bool:

@@ -40,7 +40,7 @@ class ModelFit(Fit):
     @classmethod
     def of(
         cls,
-        fits: tuple[Fit],
+        fit: Fit,
         model: Specification,
         recipes: Recipes,
         outcomes: Outcomes,
@@ -48,7 +48,6 @@ class ModelFit(Fit):
         termless: bool,
     ) -> ModelFit:
         """Return a fit as a model's, with more notes. A `termless` one has no columns to name."""
-        (fit,) = fits
         parts = tuple(replace(part, names=(), p=0) if termless else part for part in fit.parts)
         selection = replace(fit.selection, notes=fit.selection.notes | notes)
         used = recipes.only([name for part in parts for name in part.terms])

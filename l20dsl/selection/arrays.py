@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from operator import itemgetter
 from typing import Any
 
 from l20dsl.family import Family
@@ -14,8 +13,6 @@ from l20dsl.selection.options import DEFAULT_ALPHA, Options
 from l20dsl.selection.regression import Observed, Regression, regression
 from l20dsl.selection.resampling import run_cross_validation, run_stability
 from l20dsl.selection.runs import run_fit, run_path
-
-_only = itemgetter(0)
 
 
 def fit(
@@ -94,7 +91,7 @@ def fit(
         ridge=ridge,
         bounds=bounds,
     )
-    return run_fit(data, options, _only)
+    return run_fit(data, options, _as_it_is)
 
 
 def path(X: Any, Y: Any, family: Family, *, k_max: int | None = None, **options: Any) -> Path[Fit]:
@@ -104,7 +101,7 @@ def path(X: Any, Y: Any, family: Family, *, k_max: int | None = None, **options:
     "pg" and "l21" instead lower their penalty, from the least that selects nothing, until a fit
     has more than k_max rows; for "l21" the default is five times as many.
     """
-    return run_path(*_read(X, Y, family, options), k_max, _only)
+    return run_path(*_read(X, Y, family, options), k_max, _as_it_is)
 
 
 def cross_validate(
@@ -123,7 +120,7 @@ def cross_validate(
     folds are shuffled by `seed`, and stratified for classes. `n_jobs` goes to joblib; without it,
     large folds run on threads.
     """
-    return run_cross_validation(*_read(X, Y, family, options), folds, k_max, n_jobs, _only)
+    return run_cross_validation(*_read(X, Y, family, options), folds, k_max, n_jobs, _as_it_is)
 
 
 def stability(
@@ -144,7 +141,11 @@ def infer(X: Any, Y: Any, family: Family, *, share: float = 0.5, **options: Any)
 
     The options are those of `fit`, and `seed` sets the split.
     """
-    return run_infer(*_read(X, Y, family, options), share, _only)
+    return run_infer(*_read(X, Y, family, options), share, _as_it_is)
+
+
+def _as_it_is(result: Fit) -> Fit:
+    return result
 
 
 def _read(X: Any, Y: Any, family: Family, options: dict[str, Any]) -> tuple[Regression, Options]:

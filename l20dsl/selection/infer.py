@@ -35,9 +35,9 @@ def run_infer(regression: Regression, options: Options, share: float, wrap: Wrap
     )
     units = "observations" if regression.sampling.clusters is None else "clusters"
     rule = f"{options.rule}, on {share:.0%} of the {units}; fitted on the others"
-    fits = reporter.fits(answer, options.solver, rule, searched=False)
-    warn(fits)
-    return wrap(fits)
+    fit = reporter.fit(answer, options.solver, rule, searched=False)
+    warn([fit])
+    return wrap(fit)
 
 
 def _selecting(regression: Regression, share: float, rng: np.random.Generator) -> Floats:

@@ -53,7 +53,7 @@ class Reporter:
         refitter = Refitter(self.working, self.regression.penalty)
         return Swap(self.working, self.clock, self.seed, refitter)
 
-    def fits(self, answer: Answer, solver: str, rule: str, searched: bool = True) -> tuple[Fit]:
+    def fit(self, answer: Answer, solver: str, rule: str, searched: bool = True) -> Fit:
         """Return the fit. Unless `searched`, these observations did not choose its terms."""
         problem, solution, regression = self.working.problem, answer.solution, self.regression
         self.working.hold(solution.support)
@@ -88,7 +88,9 @@ class Reporter:
         )
         working = self.working.detached()
         parts = (self._part(b, answer, working) for b in range(len(problem.blocks)))
-        return (Fit(tuple(parts), selection),)
+        return Fit(tuple(parts), selection)
+
+    fits = fit
 
     def _part(self, b: int, answer: Answer, working: WorkingSet) -> Part:
         problem, regression, layout = working.problem, self.regression, self.layouts[b]

@@ -22,7 +22,7 @@ from l20dsl.selection.report import Reporter, warn
 
 F = TypeVar("F")
 T = TypeVar("T")
-Wrap = Callable[[tuple[Fit, ...]], F]  # makes the result from a fit for each observed family
+Wrap = Callable[[Fit], F]  # makes a fit a model's, where there is one
 
 _SHORTEST_PATH = 10
 _CONVEX_SURPLUS = 5  # the ℓ2,1 fit predicts best with several times the rows that matter
@@ -48,9 +48,9 @@ def run_fit(regression: Regression, options: Options, wrap: Wrap[F]) -> F:
         _check_counts(regression)
     reporter, answer = solve(regression, options, solvers.answer)
     searched = options.k != 0 and (options.k or 0) < len(regression.groups)
-    fits = reporter.fits(answer, options.solver, options.rule, searched)
-    warn(fits)
-    return wrap(fits)
+    fit = reporter.fit(answer, options.solver, options.rule, searched)
+    warn([fit])
+    return wrap(fit)
 
 
 def run_path(regression: Regression, options: Options, k_max: int | None, wrap: Wrap[F]) -> Path[F]:
@@ -66,9 +66,9 @@ def as_path(
     rules = [f"step {k} of a path" for k in range(len(answers))]
     if penalties:
         rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
-    steps = [reporter.fits(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
-    warn(fit for fits in steps for fit in fits)
-    parameters = [sum(fit.parameters for fit in fits) for fits in steps]
+    steps = [reporter.fit(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
+    warn(steps)
+    parameters = [fit.parameters for fit in steps]
     scores = criteria(reporter, [answer.solution for answer in answers], parameters)
     return Path(tuple(map(wrap, steps)), scores, penalties)
 
