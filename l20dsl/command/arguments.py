@@ -185,6 +185,11 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     )
     add("--lower", type=float, metavar="BOUND", help="the least coefficient, such as 0")
     add("--upper", type=float, metavar="BOUND", help="the greatest coefficient")
+    add(
+        "--effort",
+        type=float,
+        help="scales the search of swap; 0 is one plain descent (default: 1)",
+    )
     add("--time-limit", type=float, metavar="SECONDS", help="return the best fit so far by then")
     add("--seed", type=int, help="for folds and random restarts (default: 0)")
 

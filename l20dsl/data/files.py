@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -231,19 +231,14 @@ def _sheets(path: Path, name: str | None) -> Iterator[list[list[Any]]]:
         visible = (sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible")
         for title in [name] if name else visible:
             values[title].reset_dimensions()  # programs other than Excel often state them wrongly
-            rows, unsaved = [], False
+            rows, unsaved = [], set[str]()
             for row in values[title].iter_rows():
                 rows.append([_value(cell) for cell in row])
-                unsaved = unsaved or any(map(_may_be_uncalculated, row))
-            if unsaved:
-                formulas[title].reset_dimensions()
-                pairs = zip(
-                    rows, values[title].iter_rows(), formulas[title].iter_rows(), strict=True
-                )
-                for own, saved, typed in pairs:
-                    for j, cell in enumerate(typed):
-                        if cell.data_type == "f" and _may_be_uncalculated(saved[j]):
-                            own[j] = Uncalculated(cell.coordinate)
+                unsaved.update(cell.coordinate for cell in row if _may_be_uncalculated(cell))
+            formulas[title].reset_dimensions()
+            for cell in chain.from_iterable(formulas[title].iter_rows()) if unsaved else ():
+                if cell.data_type == "f" and cell.coordinate in unsaved:
+                    rows[cell.row - 1][cell.column - 1] = Uncalculated(cell.coordinate)
             yield [row for row in rows if any(value is not None for value in row)]
 
 

@@ -256,6 +256,7 @@ def test_rows_of_errors_and_uncalculated_formulas_do_not_vanish(fit, book, row, 
 
 def test_an_uncalculated_column_matters_only_if_it_is_read(fit, book):
     book.active["E1"], book.active["E2"] = "twice", "=2*B2"
+    book.active.move_range("A1:E9", rows=2, cols=1)
     book.save("data.xlsx")
-    assert "cell E2" in fit(None, "--missing", "fill", file="data.xlsx").error
+    assert "cell F4" in fit(None, "--missing", "fill", file="data.xlsx").error
     assert fit(None, "--drop", "twice", file="data.xlsx").json == fit(CLEAN).json
