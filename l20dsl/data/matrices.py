@@ -49,30 +49,3 @@ def observed_means(X: Any, weights: Floats, missing: tuple[Ints, Ints]) -> Float
     seen = np.bincount(columns, weights[rows] > 0, p) < np.count_nonzero(weights)
     totals = weights.sum() - np.bincount(columns, weights[rows], p)
     return np.divide(sums, totals, out=np.zeros(p), where=seen & np.isfinite(sums))
-
-
-Names = tuple[str, ...]
-
-
-def column_names(X: Any) -> Any:
-    from l20dsl.data.containers import as_table
-
-    return as_table(X, "X").names or None
-
-
-def as_array(X: Any, what: str) -> Any:
-    from l20dsl.data.containers import as_table
-
-    return np.empty(as_table(X, what).n)
-
-
-def select_columns(X: Any, names: Any, what: str = "X") -> Any:
-    from l20dsl.data.containers import as_table
-
-    return as_table(X, what).select(names)
-
-
-def as_design(X: Any, names: Any) -> Any:
-    from l20dsl.selection.regression import as_design
-
-    return as_design(X)

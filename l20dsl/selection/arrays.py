@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from l20dsl.data.responses import Observed
 from l20dsl.family import Family
+from l20dsl.results.cross_validation import CrossValidation
 from l20dsl.results.fit import Fit
-from l20dsl.results.path import CrossValidation, Path, Stability
+from l20dsl.results.path import Path, Stability
+from l20dsl.selection.cross_validation import run_cross_validation
 from l20dsl.selection.infer import run_infer
 from l20dsl.selection.options import DEFAULT_ALPHA, Options
-from l20dsl.selection.regression import Observed, Regression, regression
-from l20dsl.selection.resampling import run_cross_validation, run_stability
+from l20dsl.selection.regression import Regression, regression
+from l20dsl.selection.resampling import run_stability
 from l20dsl.selection.runs import run_fit, run_path
 
 
@@ -40,6 +43,7 @@ def fit(
     time_limit: float | None = None,
     seed: int = 0,
     refit: bool = False,
+    effort: float = 1.0,
 ) -> Fit:
     """Choose the few columns of X that serve all of Y's responses, and fit them.
 
@@ -75,8 +79,9 @@ def fit(
         time_limit: seconds after which the best fit so far is returned; compiling is not counted.
         seed: for the random restarts on collinear data.
         refit: for "l21", "linf1", "scad" and "mcp", whether to refit without shrinkage.
+        effort: scales the search of "swap". 0 is one plain descent.
     """
-    options = Options(k, penalty, solver, alpha, time_limit, seed, refit, fdr)
+    options = Options(k, penalty, solver, alpha, time_limit, seed, refit, fdr, effort)
     observed = [Observed(family, Y, offset, constants, event=event)]
     data = regression(
         X,
@@ -112,15 +117,17 @@ def cross_validate(
     folds: Any = 5,
     k_max: int | None = None,
     n_jobs: int | None = None,
+    ridge: Any = 0.0,
     **options: Any,
 ) -> CrossValidation[Fit]:
     """Score a `path` on held-out rows, selecting afresh in each fold.
 
     `folds` is a count, a scikit-learn splitter, or (train, test) pairs of row indices. Counted
     folds are shuffled by `seed`, and stratified for classes. `n_jobs` goes to joblib; without it,
-    large folds run on threads.
+    large folds run on threads. `ridge` may be a sequence, or "auto", and is then tuned with k.
     """
-    return run_cross_validation(*_read(X, Y, family, options), folds, k_max, n_jobs, _as_it_is)
+    data, search = _read(X, Y, family, options)
+    return run_cross_validation(data, search, folds, k_max, n_jobs, _as_it_is, ridge)
 
 
 def stability(
