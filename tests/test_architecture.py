@@ -1,79 +1,77 @@
 """Imports point one way through the stages, and a warm fit loads nothing heavy."""
 
 import ast
+import graphlib
 import inspect
 import subprocess
 import sys
+from collections import defaultdict
 
-import pytest
 from tables import ROOT
 
 import l20dsl
 from l20dsl import families
 
-STAGES = [
-    "errors",
-    "dtypes",
-    "extras",
-    "progress",
-    "language",
-    "compiler",
-    "engine",
-    "distribution",
-    "family",
-    "families",
-    "data",
-    "results",
-    "selection",
-    "model",
-    "theory",
-    "sklearn",
-    "plot",
-    "command",
-    "__main__",
-]
-# Methods that read best on an earlier stage's class import a later stage when they are called.
-CONVENIENCES = {
-    ("family", "families"),  # Family.from_dict
-    ("family", "model"),  # Family.__call__
-    ("results", "storage"),  # Fit.save
-    ("model", "storage"),  # ModelFit.save
+STAGES = """
+errors dtypes extras cache jit pointers progress language compiler distribution family data engine
+results selection model __init__ theory plot sklearn command __main__
+""".split()  # noqa: SIM905
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text(encoding="utf-8")
+    )
+    for path in sorted((ROOT / "l20dsl").rglob("*.py"))
 }
-SOURCES = [p for p in sorted((ROOT / "l20dsl").rglob("*.py")) if p != ROOT / "l20dsl/__init__.py"]
 
 
-def imports(path):
-    """Yield each imported module's name, and whether the import runs when the file loads."""
-    tree = ast.parse(path.read_text(encoding="utf-8"))
+def imported(tree):
+    """Every module that a file imports, at the top or in a function, for use or for typing."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from ((prefix + alias.name, node in tree.body) for alias in node.names)
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in TREES else node.module for name in names)
 
 
-def stage_of(path):
-    return path.relative_to(ROOT / "l20dsl").parts[0].removesuffix(".py")
+IMPORTS = {module: set(imported(tree)) for module, tree in TREES.items()}
+OWN = {module: {n for n in names if n.startswith("l20dsl")} for module, names in IMPORTS.items()}
 
 
-@pytest.mark.xfail(reason="results and models still import one another")
+def stage(module):
+    return STAGES.index([*module.split("."), "__init__"][1])
+
+
 def test_imports_point_one_way():
-    backwards = [
-        f"{path.name} imports {name}"
-        for path in SOURCES
-        for name, eager in imports(path)
-        if name.startswith("l20dsl.")
-        and STAGES.index(target := name.split(".")[1]) > STAGES.index(stage_of(path))
-        and (eager or (stage_of(path), target) not in CONVENIENCES)
-    ]
-    assert backwards == []
+    assert [(a, b) for a, names in OWN.items() for b in names if stage(b) > stage(a)] == []
 
 
-@pytest.mark.parametrize(
-    "path", [p for p in SOURCES if stage_of(p) == "engine"], ids=lambda p: p.name
-)
-def test_the_engine_knows_no_sympy_and_no_family(path):
+def test_no_files_import_one_another_in_a_circle():
+    order = list(
+        graphlib.TopologicalSorter(OWN).static_order()
+    )  # raises a CycleError with the files
+    assert set(order) == set(TREES)
+
+
+def test_the_engine_knows_no_sympy_and_no_family():
     forbidden = ("sympy", "l20dsl.compiler.symbolic", "l20dsl.language", "l20dsl.famil")
-    assert [name for name, _ in imports(path) if name.startswith(forbidden)] == []
+    engine = {a: names for a, names in IMPORTS.items() if a.startswith("l20dsl.engine")}
+    assert [(a, b) for a, names in engine.items() for b in names if b.startswith(forbidden)] == []
+
+
+def test_only_one_module_uses_numbas_private_api():
+    users = {a for a, names in IMPORTS.items() for b in names if b.startswith("numba.core")}
+    assert users == {"l20dsl.jit"}
+
+
+def test_no_class_name_has_two_meanings():
+    homes = defaultdict(list)
+    for module, tree in TREES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def test_a_warm_fit_imports_nothing_heavy():

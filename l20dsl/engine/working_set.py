@@ -14,7 +14,7 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.linear import independent
 from l20dsl.engine.problem import Penalty, Problem, Subset
 
-_SMALL, _SMALL_FOR_ONE_MODEL = 1 << 16, 1 << 18  # cells of an X that is gathered whole at once
+FEW_CELLS = 1 << 16  # of an X that is gathered whole; four times that if one model serves all fits
 _ROOM = 1 << 21  # cells that may always be held, whatever X's size
 
 
@@ -32,7 +32,7 @@ class WorkingSet:
         self.problem, self.version, predictors = problem, 0, problem.predictors
         self.widest = 1 if problem.groups.single else int(problem.groups.sizes.max())
         if groups is None:
-            cells = _SMALL_FOR_ONE_MODEL if problem.is_quadratic(Penalty()) else _SMALL
+            cells = FEW_CELLS * (4 if problem.is_quadratic(Penalty()) else 1)
             groups = np.arange(len(problem.groups) if predictors.n * predictors.p <= cells else 0)
         self.values = self._buffer = (source or problem).matrix(tuple(groups.tolist()))
         self.position: dict[int, int] = {}

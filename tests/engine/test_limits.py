@@ -60,3 +60,14 @@ def test_ctrl_c_stops_a_long_fit(call):
             process.wait(1)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[0] == "stopped\n"
+
+
+def test_a_thread_that_outlives_the_main_one_can_still_fit():
+    script = """
+import threading, numpy as np, l20dsl as l20
+X = np.random.default_rng(0).normal(size=(2000, 500))
+fit = lambda: print(l20.fit(X, X[:, 1] + X[::-1, 2], l20.families.gaussian, k=1).support)
+threading.Timer(0.3, fit).start()
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == "[1]\n"

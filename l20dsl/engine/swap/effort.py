@@ -15,6 +15,7 @@ import numpy as np
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.local_search import COLLINEARITY, EXPLAINED, RECOVERED, STATE
 from l20dsl.engine.swap.proposals import Proposer
+from l20dsl.engine.working_set import FEW_CELLS
 
 BUDGET = 4e8  # what a stage may spend without finding anything: about a tenth of a second
 SUBSTITUTE = 0.7  # the share of a group's worth that another must recover, to be a near substitute
@@ -41,8 +42,9 @@ class Effort:
 
     @property
     def small(self) -> bool:
-        """Whether there are few groups, all at hand, so that care costs little."""
-        return len(self._problem.groups) <= _FEW_GROUPS and self._working.whole
+        """Whether X has few groups or few cells, all at hand, so that care costs little."""
+        few = len(self._problem.groups) <= _FEW_GROUPS or self._working.values.size <= FEW_CELLS
+        return few and self._working.whole
 
     @property
     def correlated(self) -> bool:
@@ -108,7 +110,8 @@ class Effort:
             return True
         if self.state[RECOVERED] <= SUBSTITUTE / 2:
             return False
-        if self.small or self.collinear or refitter.origin.support or solution.held:
+        few = len(self._problem.groups) <= _FEW_GROUPS
+        if few or self.collinear or refitter.origin.support or solution.held:
             return True
         squares = np.square(self._working.matrix(solution.support)[self._problem.fixed :])
         weights, n = proposer.expansion(solution).weights, self._problem.predictors.n

@@ -1,8 +1,8 @@
 """The quadratic model on a working set.
 
 For an active set S and each layer's Gram matrix G, the sweep operator leaves the regression of
-every column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the exact
-effect of any addition, drop or swap can be read off.
+every column on S, (G_SS)⁻¹·G_S·, and what is left of each column's variance and gradient. Then the
+exact effect of any addition, drop or swap can be read off.
 
 A group is known by the position of its first column in the working set.
 """

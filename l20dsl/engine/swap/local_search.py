@@ -37,7 +37,7 @@ class ElitePool(NamedTuple):
 
 
 # After a descent: the least cost of dropping a group; the largest share of a group's cost that a
-# substitute recovers; the largest R² of a column on the active ones, beyond chance, and the mean R².
+# substitute recovers; the largest R² of a column on the active ones, beyond chance; the mean R².
 # Then the number of perturbations since one succeeded.
 WEAKEST, RECOVERED, COLLINEARITY, EXPLAINED, FAILURES, STATE = range(6)
 
@@ -209,10 +209,10 @@ def search(
     perturbations: int,
     patience: int,
 ) -> None:
-    """Go from the groups `start` to k groups and descend; or, with `perturbations`, from the pool's best.
+    """Go from the groups `start` to k groups and descend; or else perturb the pool's best.
 
-    Perturbing stops after `patience` failures in a row. Supports that are found join the
-    pool. After a descent, lines[GAIN] holds the gain from adding each group.
+    Perturbing stops after `patience` failures in a row. Supports that are found join the pool.
+    After a descent, lines[GAIN] holds the gain from adding each group.
     """
     for _ in range(max(perturbations, 1)):
         if perturbations and pool.state[FAILURES] >= patience:

@@ -117,7 +117,7 @@ class Swap:
         )
         effort.explained = rated.explained
         if effort.collinear:
-            # Perturbations need the whole range of columns: all of them, or else an even sample too.
+            # Perturbations need the whole range of columns: all of them, or an even sample too.
             room = working.room(k)
             rated.reach[:: 1 + 2 * len(rated.reach) // room] = np.inf
             return working.admit(rated.reach, 0.0, room, at.support, k)
