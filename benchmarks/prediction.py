@@ -86,7 +86,7 @@ def ours(parts: Split, family: l20.Family) -> Iterator[tuple]:
     tuned = l20.cross_validate(X, Y, family, ridge="auto")
     fits = {
         "default": l20.fit(X, Y, family),
-        "cv": tuned.by_ridge[0].best(),  # the same as without a ridge
+        "cv": l20.cross_validate(X, Y, family).best(),
         "auto": tuned.best(),
         "average": tuned.average(),
     }

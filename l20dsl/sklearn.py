@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +16,11 @@ from l20dsl.extras import needs_extra
 from l20dsl.family import Family
 from l20dsl.language.supports import binary, classes
 from l20dsl.model.specification import find_family
+from l20dsl.results.cross_validation import CrossValidation
+from l20dsl.results.fit import Fit
+from l20dsl.selection.cross_validation import run_cross_validation
 from l20dsl.selection.options import DEFAULT_ALPHA, Options
-from l20dsl.selection.regression import Observed, regression
+from l20dsl.selection.regression import Observed, Regression, regression
 from l20dsl.selection.runs import run_fit
 
 with needs_extra("sklearn", "scikit-learn"):
@@ -25,7 +30,7 @@ with needs_extra("sklearn", "scikit-learn"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-__all__ = ["L20Classifier", "L20Regressor"]
+__all__ = ["L20Classifier", "L20ClassifierCV", "L20Regressor", "L20RegressorCV"]
 
 _SPARSE = ("csc", "csr", "coo")
 
@@ -42,10 +47,12 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         keep: Any = (),
         groups: Any = None,
         ridge: float = 0.0,
+        bounds: Any = None,
         false_rate: float = DEFAULT_ALPHA,
         fdr: float | None = None,
         weighting: str = "weights",
         missing: str = "error",
+        effort: float = 1.0,
         time_limit: float | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -57,10 +64,12 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         self.keep = keep
         self.groups = groups
         self.ridge = ridge
+        self.bounds = bounds
         self.false_rate = false_rate
         self.fdr = fdr
         self.weighting = weighting
         self.missing = missing
+        self.effort = effort
         self.time_limit = time_limit
         self.random_state = random_state
 
@@ -89,7 +98,8 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        data = regression(
+        pose = partial(
+            regression,
             X,
             [observed],
             names=tuple(getattr(self, "feature_names_in_", ())) or None,
@@ -98,15 +108,25 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
             missing=self.missing,
             keep=self.keep,
             groups=self.groups,
-            ridge=self.ridge,
+            bounds=self.bounds,
             **{self.weighting: sample_weight},
         )
-        options = Options(
-            self.k, self.penalty, self.solver, self.false_rate, self.time_limit, seed, fdr=self.fdr
-        )
-        (self.fit_,) = run_fit(data, options, tuple)
+        self.fit_ = self._search(pose, seed)
         self.coef_, self.intercept_ = self.fit_.coef.T, self.fit_.intercept
         return self
+
+    def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
+        options = Options(
+            self.k,
+            self.penalty,
+            self.solver,
+            self.false_rate,
+            self.time_limit,
+            seed,
+            fdr=self.fdr,
+            effort=self.effort,
+        )
+        return run_fit(pose(ridge=self.ridge), options, lambda fit: fit)
 
     def _predict(self, X: Any, kind: str) -> Floats:
         check_is_fitted(self)
@@ -186,3 +206,67 @@ class L20Classifier(ClassifierMixin, _L20Estimator):
         """Return the most probable class."""
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
+
+
+class _CrossValidated(_L20Estimator):
+    def __init__(
+        self,
+        family: Family | str | None = None,
+        *,
+        cv: Any = 5,
+        k_max: int | None = None,
+        ridge: Any = "auto",
+        average: bool = False,
+        solver: str = "swap",
+        fit_intercept: bool = True,
+        keep: Any = (),
+        groups: Any = None,
+        bounds: Any = None,
+        weighting: str = "weights",
+        missing: str = "error",
+        effort: float = 1.0,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.family = family
+        self.cv = cv
+        self.k_max = k_max
+        self.ridge = ridge
+        self.average = average
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.keep = keep
+        self.groups = groups
+        self.bounds = bounds
+        self.weighting = weighting
+        self.missing = missing
+        self.effort = effort
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
+        if self.average not in (True, False):
+            raise ValueError(f"average must be True or False, not {self.average!r}")
+        options = Options(
+            solver=self.solver, time_limit=self.time_limit, seed=seed, effort=self.effort
+        )
+        self.cv_: CrossValidation[Fit] = run_cross_validation(
+            pose(), options, self.cv, self.k_max, self.n_jobs, lambda fit: fit, self.ridge
+        )
+        fit = self.cv_.average() if self.average else self.cv_.best()
+        self.k_, self.ridge_ = fit.k, self.cv_.ridge
+        return fit
+
+
+class L20RegressorCV(_CrossValidated, L20Regressor):
+    """`L20Regressor`, with the number of features and the ridge chosen by cross-validation.
+
+    `cv` is the `folds` of `l20dsl.cross_validate`, whose result becomes `cv_`. The fit is its
+    `best()`, or with `average` its `average()`. `k_` and `ridge_` are what was chosen.
+    """
+
+
+class L20ClassifierCV(_CrossValidated, L20Classifier):
+    """`L20Classifier`, tuned by its held-out log loss. See `L20RegressorCV`."""

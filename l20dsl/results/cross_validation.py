@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class CrossValidation(Table, Generic[F]):
     scores: Floats
     sizes: Floats
     ridge: float
-    _average: F
+    _average: Any = None
     _others: tuple[CrossValidation[F], ...] = ()
 
     @property
@@ -71,7 +71,7 @@ class CrossValidation(Table, Generic[F]):
 
         It uses more predictors than `best`, and usually predicts better.
         """
-        return self._average
+        return cast(F, self._average)
 
     def columns(self) -> dict[str, Any]:
         """Return each fit's size, mean held-out loss, its error, and selection."""

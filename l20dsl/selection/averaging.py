@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm.holdout import row_losses, stacked
+from l20dsl.engine.glm.holdout import row_losses, stacked, with_estimates
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
 from l20dsl.engine.working_set import WorkingSet
 
@@ -29,30 +29,22 @@ class Coefficients(NamedTuple):
 
 
 def averaged(
-    working: WorkingSet, fits: Sequence[Coefficients], weights: Floats, calibrated: Sequence[Block]
+    working: WorkingSet, fits: Sequence[Coefficients], calibrated: Sequence[Block]
 ) -> Solution:
-    """Return the weighted mean of the fits on the working set's problem.
-
-    `calibrated` has, for each block, the values of its unknown constants.
-    """
+    """Return the fits' mean on a working set's problem, at the constants of `calibrated` blocks."""
     problem, support = working.problem, tuple(sorted({g for fit in fits for g in fit.support}))
-    A, columns, weights = working.matrix(support), problem.columns(support), weights / weights.sum()
-    rows, order = np.zeros((len(columns), len(fits[0].intercept))), columns.argsort()
-    for fit, weight in zip(fits, weights, strict=True):
-        rows[order[columns.searchsorted(problem.columns(fit.support), sorter=order)]] += (
-            weight * fit.rows
-        )
+    A, columns = working.matrix(support), problem.columns(support)
+    place = {column: i for i, column in enumerate(columns.tolist())}
+    rows = np.zeros((len(columns), len(fits[0].intercept)))
+    for fit in fits:
+        rows[[place[j] for j in problem.columns(fit.support).tolist()]] += fit.rows / len(fits)
     coef = rows.T * np.nan_to_num(problem.predictors.scale[columns], posinf=0.0)
     if problem.intercept:
-        level = (
-            weights @ [fit.intercept for fit in fits] + problem.predictors.centre[columns] @ rows
-        )
-        coef = np.column_stack((level, coef))
+        level = np.mean([fit.intercept for fit in fits], axis=0)
+        coef = np.column_stack((level + problem.predictors.centre[columns] @ rows, coef))
     estimates, top = [], 0
     for block, other in zip(problem.blocks, calibrated, strict=True):
-        constants, places = block.constants.copy(), [c.place for c in block.unknown]
-        constants[:, places] = other.constants[:, places, :1]
-        block = replace(block, constants=constants, correlation=other.correlation)
+        block = replace(with_estimates(block, other.constants), correlation=other.correlation)
         estimate = Estimate.at_zero(block, len(A), 0.0)
         estimate.coef.flat = coef[top : (top := top + block.q * block.m)]
         estimate.coef *= block.entering(len(A))

@@ -15,15 +15,18 @@ from l20dsl.engine.blocks import as_block
 from l20dsl.engine.glm.holdout import HeldOut, held_out_predictors
 from l20dsl.engine.problem import Answer, Block, Solution
 from l20dsl.results.cross_validation import CrossValidation
+from l20dsl.results.fit import Fit
 from l20dsl.selection import ridges
 from l20dsl.selection.averaging import Coefficients, averaged
 from l20dsl.selection.folds import splits
 from l20dsl.selection.options import Options
 from l20dsl.selection.parallel import in_parallel
 from l20dsl.selection.regression import Regression
+from l20dsl.selection.report import Reporter
 from l20dsl.selection.runs import F, Wrap, as_path, solve
 
-_AVERAGED = 3
+_AVERAGED = 8  # the most steps in an average; fewer predict worse on collinear tables
+_NEAR = 2.0  # standard errors from the lowest loss, past which a step stays out of it
 
 
 class _Fold(NamedTuple):
@@ -56,25 +59,33 @@ def run_cross_validation(
         regression, [test for _, test in parts], solved[0].answers[0].solution, etas[0]
     )
     scores = np.transpose([scorer.means(eta) for eta in etas])
-    best = np.argsort(scorer.sizes @ scores, kind="stable")[:_AVERAGED]
-
-    fits = [fold.fits[step] for fold in fitted for step in best]
-    calibrated = scorer.calibrated(np.mean([etas[step] for step in best], axis=0))
-    reporter = solved[0].reporter
-    solution = averaged(reporter.working, fits, np.ones(len(fits)), calibrated)
-    rule = f"the average of {len(parts)} folds' fits at the best {len(best)} settings"
-    notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
-    average = wrap(
-        reporter.fits(Answer(solution, notes=notes, shrunken=True), options.solver, rule)
-    )
-
     each = np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
     results = [
-        CrossValidation(path, own, scorer.sizes, s.setting.ridge, average)
+        CrossValidation(path, own, scorer.sizes, s.setting.ridge)
         for path, own, s in zip(paths, each, solved, strict=True)
     ]
-    first, *others = sorted(results, key=lambda cv: cv.mean.min())
+    means, errors = np.hstack([(cv.mean, cv.stderr) for cv in results])
+    best = means.argsort(kind="stable")[:_AVERAGED]
+    best = best[means[best] <= means[best[0]] + _NEAR * errors[best[0]]]
+    average = _average(
+        solved[0].reporter,
+        options,
+        [fold.fits[step] for fold in fitted for step in best],
+        scorer.calibrated(np.mean([etas[step] for step in best], axis=0)),
+    )
+    first, *others = sorted(
+        (replace(cv, _average=wrap(average)) for cv in results), key=lambda cv: cv.mean.min()
+    )
     return replace(first, _others=tuple(others))
+
+
+def _average(
+    reporter: Reporter, options: Options, fits: list[Coefficients], calibrated: list[Block]
+) -> Fit:
+    solution = averaged(reporter.working, fits, calibrated)
+    notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
+    rule = f"the average of the {len(fits)} best fits in cross-validation"
+    return reporter.fit(Answer(solution, notes=notes, shrunken=True), options.solver, rule)
 
 
 def _fit_fold(
@@ -115,11 +126,9 @@ class _Scorer:
         """Return each fold's mean loss at these predictions, which is +inf outside a domain."""
         total = np.zeros(len(self._mass))
         for held_out, own, confined in self._parts:
-            block, losses = held_out.score(eta[own])
-            outside = confined & (losses == np.inf)
-            total += (
-                np.where(outside, np.inf, np.fmin(losses, held_out.ceiling)) * block.weights
-            ).sum(axis=0)
+            block, losses, ceiling = held_out.score(eta[own])
+            bounded = np.where(confined & (losses == np.inf), np.inf, np.fmin(losses, ceiling))
+            total += (np.where(block.weights > 0, bounded, 0.0) * block.weights).sum(axis=0)
         return np.bincount(self._fold, total) / self.sizes
 
     def calibrated(self, eta: Floats) -> list[Block]:

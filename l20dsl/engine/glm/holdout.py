@@ -16,7 +16,8 @@ from l20dsl.engine.linear import product
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution
 
 _MARGIN = 10.0  # of −loglik, which a right model's observation passes about once in 10⁵
-_ROUNDS = 4  # of setting wild observations aside, each of which can expose more
+_EXTREME = 2.0  # standard deviations of the predictions, from their mean
+_ROUNDS = 5  # of setting wild observations aside, each of which can expose more
 
 
 def row_losses(block: Block, eta: Floats) -> Floats:
@@ -53,40 +54,51 @@ def stacked(solution: Solution) -> Floats:
     return np.concatenate([row for estimate in solution.estimates for row in estimate.coef])
 
 
+def with_estimates(block: Block, constants: Floats) -> Block:
+    """Return the block with its unknown constants taken from those of a fit on other rows."""
+    own, places = block.constants.copy(), [c.place for c in block.unknown]
+    own[:, places] = constants[:, places, :1]
+    return replace(block, constants=own)
+
+
 class HeldOut:
     """A block of held-out rows, which scores the predictions of fits that did not see them.
 
     Unknown constants are estimated from the predictions' own errors. Those of the training rows
-    would punish every good fit for its confidence. No observation costs more than the `ceiling`,
-    a margin above the empty fit's worst, so that one extrapolation cannot decide alone.
+    would punish every good fit for its confidence.
+
+    So that one extrapolation cannot decide alone, a loss has a ceiling, above which it is cut off
+    and has no say in the constants. It lies a margin above the empty fit's worst. A variance is
+    swamped by far less, so there an error in a row of extreme predictions counts as three standard
+    deviations at most.
     """
 
     def __init__(self, block: Block, empty: Estimate, eta: Floats) -> None:
         """`empty` is the empty fit on the same responses, and `eta` the empty fits' predictions."""
-        constants, places = block.constants.copy(), [c.place for c in block.unknown]
-        constants[:, places] = empty.constants[:, places, :1]
-        self.block = replace(block, constants=constants)
+        self.block = with_estimates(block, empty.constants)
         self._start = replace(Estimate.at_zero(self.block, 0, 0.0), edge=empty.edge)
         self._empty = self._calibrated(eta := self._with_offset(eta), np.False_)
         losses = row_losses(self._empty, eta)
         counted = np.isfinite(losses) & (block.weights > 0)
-        self.ceiling = _MARGIN + losses.max(axis=1, keepdims=True, where=counted, initial=-np.inf)
-        self.ceiling[~counted.any(axis=1)] = np.inf
+        self._ceiling = _MARGIN + losses.max(axis=1, keepdims=True, where=counted, initial=-np.inf)
+        self._ceiling[~counted.any(axis=1)] = np.inf
 
-    def score(self, eta: Floats) -> tuple[Block, Floats]:
-        """Return the block at the constants that suit η, (q·m, n), and its losses there, (q, n).
-
-        Losses above the ceiling are not yet cut off, but have had no say in the constants.
-        """
-        block, eta, left_out = self._empty, self._with_offset(eta), None
-        losses = row_losses(block, eta)
+    def score(self, eta: Floats) -> tuple[Block, Floats, Floats]:
+        """Return the block at the constants that suit η, (q·m, n), its losses and their ceiling."""
+        centred = eta - eta.mean(axis=1, keepdims=True)
+        extreme = (np.abs(centred) > _EXTREME * centred.std(axis=1, keepdims=True)).any(axis=0)
+        block, eta, ceiling = self._empty, self._with_offset(eta), self._ceiling
+        losses, left_out = row_losses(block, eta), np.empty(0, bool)
         for _ in range(_ROUNDS if block.unknown else 0):
-            wild = ~(losses <= self.ceiling) & (block.weights > 0)
-            if np.array_equal(wild, left_out):  # type: ignore[arg-type]
+            wild = ~(losses <= ceiling) & (block.weights > 0)
+            if np.array_equal(wild, left_out):
                 break
             block, left_out = self._calibrated(eta, wild), wild
             losses = row_losses(block, eta)
-        return block, losses
+            if block.scaled and not block.correlated:
+                exact = block.kernel.prepare(block.y, block.constants)[1]  # the loss at no error
+                ceiling = np.minimum(self._ceiling, np.where(extreme, exact + 3**2 / 2, np.inf))
+        return block, losses, ceiling
 
     def _with_offset(self, eta: Floats) -> Floats:
         block, eta = self.block, eta.reshape(self.block.q, self.block.m, -1)
