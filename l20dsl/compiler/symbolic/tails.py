@@ -17,6 +17,7 @@ from l20dsl.compiler.symbolic.signs import ends
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable_log
 from l20dsl.compiler.symbolic.summation import log_mass
+from l20dsl.language.combinators import Truncated
 from l20dsl.language.declaration import Declaration
 
 _Side = Callable[[sp.Expr], sp.Expr]
@@ -137,12 +138,24 @@ class Tails:
             return self.at(lo)
         if self.discrete and lo.is_finite and (lo - 1, hi) == self.whole[:2]:
             return log_complement(self.at(lo - 1))
-        if self._root.cdf is None or self._root.supports[0].atoms:
+        if self._root.cdf is None or self._root.supports[0].atoms or self._cdf_cancels:
             if needed != 1:
                 lo, hi = p.choose(needed, lo, 1), p.choose(needed, hi, 0)
             eta = formulas(self.declaration).eta
             return log_mass(self.smooth, self._y, lo, hi, self.discrete, eta)
         return provided(self.is_filled(span), lambda: self._from_cdf(lo, hi))
+
+    @property
+    def _cdf_cancels(self) -> bool:
+        """Whether counts are cut off above, and their density has a factor such as exp(−exp η).
+
+        A far mean piles the mass on the last count, whose log-probability is then a difference of
+        huge numbers. A sum leaves that factor outside, where it cancels by algebra.
+        """
+        steps = self.declaration.combinators
+        capped = any(isinstance(step, Truncated) and "hi" in step.arguments for step in steps)
+        level = self.smooth.as_independent(self._y, as_Add=True)[0]
+        return capped and self.discrete and level.has(sp.exp)
 
     def _from_cdf(self, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
         """Use one side alone where the range reaches an end, at which the formula may fail."""

@@ -161,6 +161,10 @@ def test_ordered_levels(link, law):
         assert_allclose(found, [0, *below, 1], rtol=1e-9)
 
 
+def test_a_huge_mean_piles_truncated_counts_on_the_last():
+    assert_kernel_has([np.log(9) - 100, 0], families.poisson.truncated(2, 9), [8, 9], [100.0], [])
+
+
 def test_a_hurdle_at_a_tiny_rate():
     want = np.log(0.7) + np.array([0, -60 - np.log(2)])
     assert_kernel_has(want, families.poisson.hurdle(), [1, 2], [-60.0], [0.3])
