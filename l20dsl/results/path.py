@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Any)  # a Fit, or a model's fit
 
 
-class Table:
+class Tabular:
     """A result that shows as a table."""
 
     def columns(self) -> dict[str, Any]:
@@ -48,13 +48,16 @@ class Table:
         return html_table(self._rows())
 
 
+Table = Tabular
+
+
 def chosen_by(fit: F, rule: str) -> F:
     """Return the fit, with this account of how its size was chosen."""
     return fit.with_selection(replace(fit.selection, rule=rule))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Table, Generic[F]):
+class Path(Tabular, Generic[F]):
     """`path[k]` is the best fit on at most k rows. For "l21", it is the fit at `penalties[k]`."""
 
     fits: tuple[F, ...]
@@ -99,63 +102,7 @@ class Path(Table, Generic[F]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Table, Generic[F]):
-    """Held-out losses along a path, and that path fitted on all the data.
-
-    `scores[f, k]` is fold f's mean of −loglik, so lower is better; it is +inf where a held-out row
-    falls outside the family's domain. `sizes` holds each fold's summed weights.
-    """
-
-    path: Path[F]
-    scores: Floats
-    sizes: Floats
-
-    @property
-    def mean(self) -> Floats:
-        """The mean held-out loss of an observation, for each fit of the path."""
-        return np.average(self.scores, axis=0, weights=self.sizes)
-
-    @property
-    def stderr(self) -> Floats:
-        """The standard error of `mean` across the folds."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            spread = np.average((self.scores - self.mean) ** 2, axis=0, weights=self.sizes)
-        return np.sqrt(
-            np.nan_to_num(spread, nan=np.inf, posinf=np.inf) / max(len(self.sizes) - 1, 1)
-        )
-
-    def choice(self, rule: str = "min") -> int:
-        """Return the step of lowest loss, or with "1se" the first within one error of it."""
-        if rule not in ("min", "1se"):
-            raise ValueError(f'rule must be "min" or "1se", not {rule!r}')
-        mean, lowest = self.mean, self.mean.argmin()
-        return int((mean <= mean[lowest] + (self.stderr[lowest] if rule == "1se" else 0)).argmax())
-
-    def best(self, rule: str = "min") -> F:
-        """Return the fit on all the data at the step that `choice` picks."""
-        index = self.choice(rule)
-        text = "lowest loss" if rule == "min" else "within one standard error of the lowest loss"
-        return chosen_by(self.path[index], f"{text} in {len(self.sizes)}-fold cross-validation")
-
-    def columns(self) -> dict[str, Any]:
-        """Return each fit's size, mean held-out loss, its error, and selection."""
-        path = self.path.columns()
-        shown: dict[str, Any] = {name: path[name] for name in ("penalty", "k") if name in path}
-        return {
-            **shown,
-            "loss": self.mean,
-            "stderr": self.stderr,
-            "selected": path["selected"],
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row for each fit, with its mean held-out loss, error and loss in each fold."""
-        folds = {f"fold{f}": row for f, row in enumerate(self.scores)}
-        return super().to_frame().assign(**folds)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Stability(Table):
+class Stability(Tabular):
     """How often each candidate row, or group, was selected over random halves of the data."""
 
     names: tuple[str, ...]

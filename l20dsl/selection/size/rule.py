@@ -29,7 +29,9 @@ class ErrorRate:
 
     def __init__(self, search: Swap, sampling: Sampling, options: Options) -> None:
         self._search, self._sampling, self._options = search, sampling, options
-        self._components = max(b.m - len(b.null_space) for b in search.problem.blocks)
+        self._components = max(
+            b.q if b.correlated else b.m - len(b.null_space) for b in search.problem.blocks
+        )
         self._squares, self._distinct = sampling.mass * sampling.weights, 0
         self._spectrum = lru_cache(2)(self._eigenvalues)
 
