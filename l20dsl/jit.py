@@ -46,6 +46,9 @@ def _with_fallback(work: Callable[[], _Result], failure: Exception | None = None
             return work()
         except Exception as error:
             failure = error
+    if isinstance(failure.__cause__, KeyboardInterrupt):
+        # Python reports a Ctrl-C that arrives while numba boxes a result as a SystemError.
+        raise failure.__cause__
     with _switching:
         was_plain, _plain = _plain, True
         try:

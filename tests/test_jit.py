@@ -1,5 +1,8 @@
 """A numba whose private API has changed costs time, and nothing else."""
 
+import re
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
@@ -102,3 +105,10 @@ def test_compilation_is_reported_if_numba_announces_it(monkeypatch):
             patch.undo()
             assert compiled(lambda x: x + 1)(1) == 2
     assert events == []
+
+
+def test_no_other_module_reaches_into_numba():
+    private = re.compile(r"numba\.core|from numba import .*\bcore\b|\bcontext\.\w+\(")
+    paths = Path(jit.__file__).parent.rglob("*.py")
+    users = [p for p in paths if "numba" in (text := p.read_text("utf-8")) and private.search(text)]
+    assert [path.name for path in users] == ["jit.py"]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from l20dsl.compiler.program import Program, Slot
+from l20dsl.language.vocabulary import NUMBERS
 
 Operations = Mapping[str, Callable[..., Any]]
 
-_NAMED = {"pi": math.pi, "E": math.e, "EulerGamma": np.euler_gamma}
-_NAMED |= {"precision": 2.0**-53, "underflow": 1e-292}
+_NAMED = NUMBERS | {"precision": 2.0**-53, "underflow": 1e-292}
 
 
 @cache

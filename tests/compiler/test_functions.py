@@ -69,6 +69,43 @@ def test_a_normal_tail_past_any_underflow():
         np.testing.assert_allclose(ours, [float(d) for d in mpmath.diffs(phi, -800, 2)], rtol=1e-9)
 
 
+def lower_gamma(a, x):
+    return mpmath.gammainc(a, 0, x, regularized=True)
+
+
+def upper_gamma(a, x):
+    return mpmath.gammainc(a, x, regularized=True)
+
+
+SPECIAL = {
+    "log(1 - Phi(theta))": (lambda t: mpmath.log(mpmath.ncdf(-t)), [-3, 900]),
+    "log(gammainc(5/2, exp(theta)))": (
+        lambda t: mpmath.log(lower_gamma(2.5, mpmath.exp(t))),
+        [-30, 1],
+    ),
+    "log(1 - gammainc(5/2, theta))": (lambda t: mpmath.log(upper_gamma(2.5, t)), [0.01, 3, 1e4]),
+    "gammaincc(theta, theta**2)": (lambda t: upper_gamma(t, t**2), [0.1, 1.5, 20.5]),
+    "log(1 - betainc(theta, 5/2, 1/(1 + exp(-theta))))": (
+        lambda t: mpmath.log(mpmath.betainc(2.5, t, 0, 1 / (1 + mpmath.exp(t)), regularized=True)),
+        [0.2, 4, 500],
+    ),
+    "log(besselk(theta, 2*theta))": (lambda t: mpmath.log(mpmath.besselk(t, 2 * t)), [0.01, 7.5]),
+    "log(besseli(-2, theta))": (lambda t: mpmath.log(mpmath.besseli(2, t)), [0.01, 900]),
+    "hyp1f1(-7/2, 3/2, theta)": (lambda t: mpmath.hyp1f1(-3.5, 1.5, t), [-9, 0, 1, 30]),
+    # Its series cancels, so mpmath takes over.
+    "hyp1f1(-61/2, 3/2, theta)": (lambda t: mpmath.hyp1f1(-30.5, 1.5, t), [9]),
+}
+
+
+@pytest.mark.parametrize("phi", SPECIAL)
+def test_special_functions_and_their_tails(phi):
+    (exact, points), cumulant = SPECIAL[phi], Cumulant(scalar(phi))
+    ours = [f([points], NONE).ravel() for f in (cumulant.phi, cumulant.grad, cumulant.hessian)]
+    with mpmath.workdps(40):
+        expected = [[float(d) for d in mpmath.diffs(exact, mpmath.mpf(t), 2)] for t in points]
+    np.testing.assert_allclose(np.transpose(ours), expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("phi", "domain", "points"),
     [

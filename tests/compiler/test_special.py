@@ -163,6 +163,15 @@ def test_besselk():
     )
 
 
+def test_wright_bessel():
+    def exact(a, b, t):
+        logs = (k * t - mpmath.loggamma(k + 1) - mpmath.loggamma(a * k + b) for k in range(150))
+        return mpmath.log(sum(map(mpmath.exp, logs)))
+
+    rows = np.array([[0.05, 0.3, -3], [0.4, 2.5, 5], [1, 0.01, 8], [30, 0.7, 130], [2, 4, -40]])
+    assert_dual("log_wright_bessel", rows, exact, 1e-11)
+
+
 def test_hyp1f1():
     rows = cases([-2.5, 0.5, 3], [1.5, 20], [-4000, -60, -2, 0.3, 9, 70, 900])
     rows = rows[(rows[:, 0] < rows[:, 1]) | (rows[:, 2] > -10)]

@@ -44,7 +44,7 @@ def stable(expression: sp.Expr) -> sp.Expr:
     if isinstance(expression, sp.log):
         return stable_log(expression.args[0])
     if isinstance(expression, sp.besseli):
-        order, x = map(stable, expression.args)
+        order, x = map(stable, _bessel_arguments(expression))
         series = p.log_hyp0f1(order + 1, x**2 / 4) - sp.loggamma(order + 1)
         return (x / 2) ** order * sp.exp(series)
     if isinstance(expression, sp.gamma) and expression.args[0].is_positive:
@@ -60,6 +60,14 @@ def stable(expression: sp.Expr) -> sp.Expr:
     if expression.is_Mul or expression.is_Pow or isinstance(expression, sp.exp):
         return _product(expression)
     return expression.func(*map(stable, expression.args))
+
+
+def _bessel_arguments(bessel: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """Return ν and x. The series needs ν > −1, and at a whole order I₋ᵥ is Iᵥ."""
+    order, x = bessel.args
+    if (order + 1).is_positive:
+        return order, x
+    return p.choose(p.equal(order, sp.floor(order)), sp.Abs(order), order), x
 
 
 def _factored(difference: sp.Expr) -> sp.Expr:
@@ -237,7 +245,7 @@ def _log_factor(base: sp.Expr, absolute: bool = False) -> sp.Expr:
         sinh = stable_log(x) + odd
         return {sp.cosh: even, sp.sinh: sinh, sp.tanh: sinh - even}[base.func]
     if isinstance(base, sp.besseli):
-        order, x = base.args
+        order, x = _bessel_arguments(base)
         series = p.log_hyp0f1(stable(order + 1), stable(x**2 / 4)) - sp.loggamma(stable(order + 1))
         return series + stable_log(sp.Pow(x / 2, order, evaluate=False)) if order != 0 else series
     for function, logarithm in (sp.exp, sp.Id), (sp.gamma, sp.loggamma), (p.ndtr, p.log_ndtr):
