@@ -99,12 +99,9 @@ def offset(_: Any, memory: Any, count: Any) -> Any:
     """Return a pointer `count` floats past another, or into a contiguous `array.ctypes`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = arguments[0]
-        if isinstance(memory, types.Array):
-            start = context.make_array(memory)(context, builder, start).data
-        return builder.gep(start, [arguments[1]])
+        return builder.gep(arguments[0], [arguments[1]])
 
-    return POINTER(memory if isinstance(memory, types.Array) else POINTER, types.int64), generate
+    return POINTER(POINTER, types.int64), generate
 
 
 @intrinsic

@@ -120,12 +120,12 @@ def assert_dual(name, rows, exact, floor):
 @pytest.mark.parametrize("upper", [False, True])
 def test_incomplete_gamma(upper):
     def exact(a, t):
-        ends = (mpmath.exp(t),) if t > 0 else (0, mpmath.exp(t))
+        ends = (mpmath.exp(t),) if t > np.log(float(a)) + 0.01 else (0, mpmath.exp(t))
         tail = mpmath.gammainc(a, *ends, regularized=True)
-        return mpmath.log(tail) if upper == (t > 0) else mpmath.log1p(-tail)
+        return mpmath.log(tail) if upper == (len(ends) == 1) else mpmath.log1p(-tail)
 
     rows = np.r_[
-        cases([1e-3, 2.7, 12.5], [-900, -3, 0.3, 2.5, 20]), cases([300.5], [5.5, 5.7, 5.75])
+        cases([1e-3, 2.7, 12.5], [-900, -3, 0.3, 2.5, 20]), cases([1100.5], [6.55, 7, 7.1])
     ]
     assert_dual("log_gammaincc" if upper else "log_gammainc", rows, exact, 1e-11)
 
@@ -145,6 +145,21 @@ def test_incomplete_beta_tends_to_the_poisson_distribution_function():
     r, k, mu = 1e15, np.array([0.0, 3, 9, 60]), 4.0
     ours = OPERATIONS["log_betainc"](2.0, 2.0, r, k + 1, np.log(r / mu))[0]
     np.testing.assert_allclose(ours, np.log1p(-stats.poisson.sf(k, mu)), rtol=1e-11)
+
+
+@pytest.mark.parametrize("a", [1001, 1e5, 1e10])
+def test_huge_parameters(a):
+    x = a + np.sqrt(a) * np.array([-3, -0.1, 0, 2, 8])
+    value, slope, _, _ = OPERATIONS["log_gammaincc"](1.0, 1.0, a, np.log(x))
+    rtol = 1e-13 * np.sqrt(a)  # what rounding log x does
+    np.testing.assert_allclose(np.exp(value), stats.gamma.sf(x, a), rtol)
+    with mpmath.workdps(40):
+        logs = (a * mpmath.log(at) - at - mpmath.loggamma(a) for at in x)
+        density = [float(mpmath.exp(log)) for log in logs]
+    np.testing.assert_allclose(-slope * np.exp(value), density, 10 * rtol)
+    share = x / (x + 2 * a)
+    ours = OPERATIONS["log_betainc"](2.0, 2.0, a, 2 * a, np.log(x / (2 * a)))[0]
+    np.testing.assert_allclose(np.exp(ours), stats.beta.cdf(share, a, 2 * a), rtol)
 
 
 def test_distribution_functions_at_their_edges():

@@ -12,7 +12,7 @@ from l20dsl.compiler.special import gamma
 from l20dsl.jit import compiled
 
 MOST_TERMS = 200_000
-"""A sum that needs more gives NaN. About 10·√a are needed where a parameter a is large."""
+"""A sum that needs more gives NaN."""
 
 _NEGLIGIBLE = 2.0**-56
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from l20dsl.compiler.special import dual
 from l20dsl.compiler.special.dual import MOST_TERMS, Dual, constant, variable
 from l20dsl.jit import compiled
@@ -19,6 +21,19 @@ _LOG_2PI = math.log(2 * math.pi)
 _LARGEST_LOG = 709.0
 # From here, the leading terms of log Γ are cancelled by hand.
 _LARGE = 10.0
+# From here a series near x = a takes hundreds of terms, and a fixed rule is quicker.
+_HUGE = 1000.0
+_DEPTH = 50.0
+
+
+def _gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rule on (0, 1), by Golub and Welsch's method: numpy.polynomial is slow to import."""
+    k = np.arange(1, count)
+    nodes, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4 * k * k - 1), -1))
+    return (1 + nodes) / 2, vectors[0] ** 2
+
+
+_NODES, _WEIGHTS = _gauss_legendre(36)
 
 
 @compiled
@@ -65,8 +80,22 @@ def _gamma_tail(a: Dual, t: Dual, upper: float) -> Dual:
         deviance = a * dual.chain(w, excess - w.value, excess, excess + 1.0)
         scale = 0.0 - deviance - 0.5 * (dual.log(a) + _LOG_2PI) - dual.stirling(a)
     beyond = x.value > a.value + 1.0
-    tail = scale + (_log_gamma_fraction(a, x) if beyond else _log_gamma_series(a, x))
+    if a.value > _HUGE and abs(w.value) < 0.5:
+        tail = scale + _log_gamma_integral(a, x, 1.0 if beyond else -1.0)
+    else:
+        tail = scale + (_log_gamma_fraction(a, x) if beyond else _log_gamma_series(a, x))
     return tail if beyond == (upper == 1.0) else dual.log1mexp(tail)
+
+
+@compiled
+def _log_gamma_integral(a: Dual, x: Dual, side: float) -> Dual:
+    """log(a·∫exp(a·s − x·(eˢ − 1))ds) over the s of one sign, which is nearly a normal tail."""
+    gap, total = a - x, constant(0.0)
+    reach = 2.0 * _DEPTH / (abs(gap.value) + math.sqrt(gap.value**2 + 2.0 * _DEPTH * x.value))
+    for k in range(len(_NODES)):
+        s = side * reach * _NODES[k]
+        total = total + _WEIGHTS[k] * dual.exp(s * gap - (math.expm1(s) - s) * x)
+    return dual.log(reach * total) + dual.log(a)
 
 
 @compiled
