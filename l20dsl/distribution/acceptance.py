@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from l20dsl import cache
 from l20dsl.compiler.kernel import CompiledKernel
+from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.language import catalogue
 from l20dsl.language.declaration import Declaration
@@ -15,7 +16,7 @@ from l20dsl.language.givens import Given
 
 def checked_kernel(
     declaration: Declaration, given: Mapping[str, Given] | None = None
-) -> CompiledKernel:
+) -> CompiledKernel | PartialLikelihood:
     """Return the family's kernel. It is checked unless the cache holds a pass at these constants.
 
     The catalogue holds at all constants, so giving them to one of its families costs no check.

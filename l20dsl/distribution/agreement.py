@@ -19,6 +19,7 @@ _TOLERANCE = 1e-6
 _ROUGH = 1e-3  # the tolerance where only one rule speaks, or for a mean or a cdf
 _UNSURE = 0.02  # a rule with a larger error proves nothing
 _MOST_NODES_FOR_A_MEAN = 50_000
+_SKEW = 0.83
 _MODERATE = 1e9
 _CAUTION = 10  # on a rule's estimate of its error
 
@@ -35,6 +36,10 @@ def check_total(trial: Trial) -> None:
             return
         total, wrong = _second_opinion(probes, level, total, slack)
     else:
+        if (np.abs(total) <= slack + error).all():
+            return
+        error += np.abs(level + _totals(probes, _SKEW)[0] - total)
+        # A mixture may have a mode that the rule has missed, so only too large a total is sure.
         weight = level_and_weight(trial.declaration)[1]
         excess = total if is_mixture(weight, formulas(trial.declaration).y) else np.abs(total)
         wrong = (excess > slack + _CAUTION * error) & (error < _UNSURE)
@@ -108,9 +113,9 @@ def check_cdf(trial: Trial) -> None:
             )
 
 
-def _totals(probes: Trial) -> tuple[Floats, Floats]:
+def _totals(probes: Trial, skew: float = 1.0) -> tuple[Floats, Floats]:
     """Return the log of each probe's total weight by the product rule, and its error."""
-    rules = (cubature.integrate(row, row.weight) for row in probes.each())
+    rules = (cubature.integrate(row, row.weight, skew) for row in probes.each())
     totals, errors = np.array([(rule.log_total, rule.error) for rule in rules]).T
     return _with_atoms(probes, totals), errors
 

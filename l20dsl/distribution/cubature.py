@@ -148,11 +148,14 @@ def typical(member: Member, count: int, rng: np.random.Generator) -> Floats:
     return _columns(member, np.array([rng.permutation(a.nodes(count, 0)[0]) for a in axes]))[0]
 
 
-def integrate(member: Member, log_weight: Callable[[Floats], Floats]) -> Cubature:
+def integrate(
+    member: Member, log_weight: Callable[[Floats], Floats], skew: float = 1.0
+) -> Cubature:
     """Fit a rule to exp(log_weight) over the support of a member that has one row.
 
     The error is relative. It counts the rules of twice and four times the step, and the mass at
-    the windows' edges, and is inf where the total may diverge.
+    the windows' edges, and is inf where the total may diverge. It cannot see a ridge or a break
+    that runs along the grid's diagonal, but a rule with another `skew` then disagrees.
     """
     with np.errstate(all="ignore"):
         if (y := _states(member, int(count_nodes(member)))) is not None:
@@ -166,7 +169,7 @@ def integrate(member: Member, log_weight: Callable[[Floats], Floats]) -> Cubatur
                 for a, b in zip(axes, before, strict=True)
             ):
                 break
-        rule, marginals = _apply(member, axes, fine, log_weight)
+        rule, marginals = _apply(member, axes, fine, log_weight, skew)
         error = 0.0
         for axis, (x, v, shares) in zip(axes, marginals, strict=True):
             cut = [v is not None or x[0] > axis.lo, v is not None or x[-1] < axis.hi]
@@ -190,10 +193,15 @@ def _narrowed(
 
 
 def _apply(
-    member: Member, axes: list[_Axis], count: int, log_weight: Callable[[Floats], Floats]
+    member: Member,
+    axes: list[_Axis],
+    count: int,
+    log_weight: Callable[[Floats], Floats],
+    skew: float = 1.0,
 ) -> tuple[Cubature, list[tuple[Floats, Floats | None, Floats]]]:
-    """Return the rule with `count` nodes on each long axis, and each axis's x, v and marginal."""
-    x, weights, v = zip(*(axis.nodes(count, max(count, _SHORT)) for axis in axes), strict=True)
+    """Return the rule with count·skewʲ nodes on long axis j, and each axis's x, v and marginal."""
+    nodes = (a.nodes(int(count * skew**j), max(count, _SHORT)) for j, a in enumerate(axes, 1))
+    x, weights, v = zip(*nodes, strict=True)
     y, log_jacobian = _columns(member, _grid(x))
     rule = _normalised(y, log_weight(y) + _grid(weights).sum(axis=0) + log_jacobian)
     table = rule.shares.reshape([len(points) for points in x])

@@ -51,9 +51,9 @@ def tails(
     for step in declaration.combinators:
         if isinstance(step, Censored):
             y = np.clip(y, *(member.named.get(end, end) for end in (step.lo, step.hi)))  # type: ignore[arg-type]
-    spans = (-np.inf, _before(y)), (y, y), (_after(y), np.inf)
-    below, at, above = (member.probability(*span) for span in spans)
-    return below, at, above
+    holds = declaration.atoms or declaration.supports[0].discrete
+    at = member.probability(y, y) if holds else np.where(np.isnan(y), np.nan, 0.0)
+    return member.probability(-np.inf, _before(y)), at, member.probability(_after(y), np.inf)
 
 
 def quantile(declaration: Declaration, p: Any, eta: Floats, constants: Floats) -> Floats:

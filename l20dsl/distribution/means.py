@@ -70,7 +70,7 @@ def _in_closed_form(root: Member) -> Floats | None:
     else:
         return None
     if declaration.exponential:
-        root.refuse(np.isnan(result).any(axis=0), ", or rounds onto its edge")
+        root.refuse(np.logical_or.reduce(np.isnan(result)), ", or rounds onto its edge")
     return result
 
 

@@ -162,7 +162,7 @@ class Member:
         """
         theirs = {f"other_{name}": a for name, a in other._inputs().items()} if other else {}
         ends = np.array(np.broadcast_arrays(lo, hi, x), np.float64)
-        return self._run(which, other and other.declaration, range=ends, **theirs)
+        return self._run(which, other.declaration if other else None, range=ends, **theirs)
 
     def refuse(self, outside: Bools, cause: str = "") -> None:
         """Raise a `DataError` for the first row that is marked as outside the domain."""

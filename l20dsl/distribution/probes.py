@@ -29,12 +29,12 @@ def settings(
     }
     count = max([1, *map(np.size, numbers.values())])
     rows = sorted(set(zip(*(np.resize(value, count) for value in numbers.values()), strict=True)))
-    rows = (rows or [()]) * (2 if len(numbers) < len(declaration.constants) else 1)
-    places = np.unique(np.linspace(0, len(rows) - 1, _MOST_SETTINGS).astype(int))
-    return [
-        ordinary_constants(declaration, rng, dict(zip(numbers, rows[j], strict=True)))
-        for j in places
-    ]
+    places = np.unique(np.linspace(0, max(len(rows), 1) - 1, _MOST_SETTINGS).astype(int))
+    fixed = [dict(zip(numbers, rows[j], strict=True)) if rows else {} for j in places]
+    if len(numbers) < len(declaration.constants):  # once more, with each switch the other way
+        switches = {c: s.lo for c, s in declaration.constants if s.discrete and s.hi - s.lo == 1}
+        fixed.append(switches | fixed[0])
+    return [ordinary_constants(declaration, rng, values) for values in fixed]
 
 
 def ordinary_constants(
@@ -80,5 +80,5 @@ def interior(
         if ((points := around(centre, scales)).margin() > 0).sum() < count:
             points = around(centre, np.r_[np.geomspace(1e-6, 0.2, _CANDIDATES), scales])
     found = np.flatnonzero(points.margin() > 0)
-    found = points.rows(found[np.linspace(0, len(found) - 1, min(count, len(found))).astype(int)])
-    return found.rows((np.abs(found.theta) < 1e12).all(axis=0)) if found.n else found
+    points = points.rows(found[np.linspace(0, len(found) - 1, min(count, len(found))).astype(int)])
+    return points.rows((np.abs(points.theta) < 1e12).all(axis=0)) if points.n else points

@@ -46,7 +46,7 @@ def relative_entropy(a: Member, b: Member) -> Floats:
             ratio = np.log(p) - np.log(q)
             if span is not None and len(rows):
                 f, g = a.root.rows(rows), b.root.rows(rows)
-                own, mean = f.over("log_ratio", *span, other=g)
+                own, mean = f.over("log_ratio", span[0], span[1], other=g)
                 ratio[rows] += np.where(
                     np.isnan(mean), np.inf, mean - own + _log_total(b, rows, span, q)
                 )
@@ -118,7 +118,7 @@ def _entropy_by_rule(a: Member, b: Member) -> float:
     f, g = _log_density(a), _log_density(b)
     y, shares, *_ = cubature.integrate(a, f)
     y = y[:, shares > 0]
-    return max(shares[shares > 0] @ (f(y) - g(y)), 0.0)
+    return max(float(shares[shares > 0] @ (f(y) - g(y))), 0.0)
 
 
 def _log_ratios(a: Member, b: Member, rng: np.random.Generator) -> Floats:

@@ -92,6 +92,12 @@ def test_a_far_mode_beside_a_spike_at_zero(rate):
     np.testing.assert_allclose(mean[:, 0], [0.5, rate / 2 / -np.expm1(-rate)], rtol=1e-8)
 
 
+def test_large_counts_that_come_in_tens():
+    tens = declare("tens", support=l20.counts, h="(y == 10*floor(y/10))/factorial(y)", T="y")
+    rates = np.array([400, 7e3, 3e5])
+    np.testing.assert_allclose(values(tens, np.log(rates))[0] - rates, -np.log(10), rtol=1e-8)
+
+
 def test_a_narrow_bump_on_a_long_tail_of_counts():
     h = "exp(-y/a)*(1 - exp(-1/a)) + exp(-b)*b**y/factorial(y)"
     ranges = {"a": l20.positive, "b": l20.positive}
@@ -177,6 +183,7 @@ def test_classes_derive_the_softmax():
         ((l20.binary,) * 40, "y1", "1,099,511,627,776 points"),
         ((l20.counts, l20.reals), ("y1", "y2"), "finitely many"),
         (l20.simplex, "log(y)", "any number of components"),
+        (l20.interval(0, 1, atoms=(0,)), "y", "atoms"),
         (l20.reals, "floor(y)", "breaks"),
     ],
 )

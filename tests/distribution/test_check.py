@@ -247,6 +247,16 @@ CORRECT = {
         " - (total(1)/4 - 1/2)*log(total(theta**2))",
         "mean": "theta",
     },
+    "a ridge": {
+        "support": (reals, reals),
+        "logpdf": "-3/2*log(1 + (y1 - mu)**2 + 1e3*(y1 - y2)**2) + log(sqrt(1e3)/(2*pi))",
+        "parameters": {"mu": reals},
+    },
+    "singular along a diagonal": {
+        "support": (interval(0, 1),) * 2,
+        "logpdf": "log((y1 + y2 < 1)*gamma(3*a)/gamma(a)**3*(y1*y2*abs(1 - y1 - y2))**(a - 1))",
+        "parameters": {"a": positive},
+    },
     "an atom": {
         "support": interval(0, inf, "left", atoms=(0,)),
         "logpdf": "Piecewise((-mu, y == 0), (log(1 - exp(-mu)) - y, True))",
@@ -344,6 +354,18 @@ WRONG = {
         "h: y is negative or undefined at y = -",
     ),
     "T undefined": ({**POISSON, "T": "log(y)"}, "T: log(y) is undefined at y = 0"),
+    "right for one value of a switch": (
+        {
+            **CORRECT["a link for a domain"],
+            "phi": "-(2 - d)*log(-theta)",
+            "constants": {"d": binary},
+        },
+        "d = 0",
+    ),
+    "a wrong wishart": (
+        {**CORRECT["wishart"], "phi": "-2*log(theta1*theta2 - theta3**2/4)"},
+        NOT_NORMALISER,
+    ),
     "a lost term": ({**LAPLACE, "logpdf": "-abs(y - mu)"}, "may lack a term -0.693147"),
     "a lost Jacobian": (
         {**LAPLACE, "support": positive, "logpdf": "-(log(y) - mu)**2/2 - log(2*pi)/2"},

@@ -26,7 +26,8 @@ def squared_diameter(
     parts = formulas(declaration)
     values = dict(zip(parts.constants, constants, strict=True))
     named = dict(zip(declaration.constant_names, constants, strict=True))
-    ends = {y: s.limits(named) for y, s in zip(parts.y, declaration.supports, strict=True)}
+    points = ((*s.limits(named), *s.atoms) for s in declaration.supports)
+    ends = {y: (min(x), max(x)) for y, x in zip(parts.y, points, strict=True)}
     discrete = {y for y, s in zip(parts.y, declaration.supports, strict=True) if s.discrete}
     first = declaration.supports[0]
     if first.kind == "circle" and len(ends) == 1:
@@ -39,8 +40,8 @@ def squared_diameter(
         lo, hi = ends[y]
         try:
             if len(variables) == 1 and y in discrete and hi - lo < _FEW_VALUES:
-                points = range(int(lo), int(hi) + 1)
-                return hull(*(Enclosure({**values, y: point})(T) for point in points))
+                each = range(int(lo), int(hi) + 1)
+                return hull(*(Enclosure({**values, y: point})(T) for point in each))
             plain = Enclosure({**values, **ends})(T)
         except Undefined:
             plain = arithmetic().mpf([-math.inf, math.inf])

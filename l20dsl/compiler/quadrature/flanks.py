@@ -19,6 +19,7 @@ from l20dsl.compiler.quadrature.summand import (
     FLAT,
     HEAD,
     MOST_POINTS,
+    PERIODIC,
     STATISTICS,
     Pointer,
     evaluate,
@@ -36,6 +37,7 @@ from l20dsl.pointers import POINTER, allocate, external, offset, release
 ANCHOR, SIGN, LENGTH, LEVEL, TARGET, NEAR, BULK, FAR, INNER, OUTER, ROUGH, ERROR, FLANK = range(13)
 
 _MOST_TERMS = 2048
+_MOST_PERIODIC_TERMS = 2**22
 _STRIDE = 3
 _NODES = 33
 _TOLERANCE = 1e-9  # of the rule with half the nodes; the error of the whole is about its square
@@ -65,15 +67,19 @@ def add_terms(summand: int, given: Pointer, flank: Pointer, out: Pointer) -> flo
     """Add `length` terms, the first at the anchor. A long, slow tail goes by Euler–Maclaurin.
 
     Its sum is its integral from half a step before it, plus f′/24 there, which only changes the
-    weights of two terms. At the middle of a gap, the two flanks' corrections cancel.
+    weights of two terms. At the middle of a gap, the two flanks' corrections cancel. That needs
+    smooth terms, so periodic ones, such as those of even counts alone, are summed much further.
     """
     m, anchor, sign, count = int(given[STATISTICS]), flank[ANCHOR], flank[SIGN], flank[LENGTH]
     level, points = flank[LEVEL], allocate(room(given, BLOCK))
     values, end, found, walked = offset(points, BLOCK), -math.inf, math.nan, 0
+    run, most = (BLOCK, _MOST_PERIODIC_TERMS) if given[PERIODIC] else (4, _MOST_TERMS)
     if BLOCK < count < math.inf:
-        points[0] = anchor + sign * (count - 1.0)
-        evaluate(summand, given, 1, points, values)
-        end = values[0]
+        for i in range(run):
+            points[i] = anchor + sign * (count - 1.0 - i)
+        evaluate(summand, given, run, points, values)
+        for i in range(run):
+            end = max(end, values[i])
     while walked < count and found != found:
         n = int(min(float(BLOCK), count - walked))
         for i in range(n):
@@ -82,8 +88,8 @@ def add_terms(summand: int, given: Pointer, flank: Pointer, out: Pointer) -> flo
         walked += n
         top, last = max(level, out[0]), values[n - 1]
         spent = n == BLOCK and end < top - DEPTH and (last <= values[n - 3] or walked >= HEAD)
-        slow = walked == _MOST_TERMS or (walked == HEAD and last > top - 6.0)
-        long = slow and count > _MOST_TERMS + 2 * BLOCK
+        slow = walked == most or (walked == HEAD and last > top - 6.0 and not given[PERIODIC])
+        long = slow and count > most + 2 * BLOCK
         if long:
             values[n - 2] += math.log(23 / 24)
             values[n - 1] -= math.log(24.0)
@@ -93,7 +99,7 @@ def add_terms(summand: int, given: Pointer, flank: Pointer, out: Pointer) -> flo
                 reached += math.exp(values[i] - level)
                 found = points[i] if found != found and reached >= flank[TARGET] else found
         absorb(m, n, values, -math.inf, out)
-        for i in range(n - 4 if spent else n, n):
+        for i in range(n - run if spent else n, n):
             spent &= values[i] < max(level, out[0]) - DEPTH
         if spent or out[0] == math.inf:
             break

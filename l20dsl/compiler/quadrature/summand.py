@@ -18,7 +18,7 @@ from l20dsl.pointers import invoke
 
 Pointer = Any
 
-STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, LO, HI, SHARE, HEADER = range(9)
+STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, PERIODIC, LO, HI, SHARE, HEADER = range(10)
 
 BLOCK = 32
 """The terms of a sum that are evaluated at once."""

@@ -13,7 +13,7 @@ from l20dsl.compiler.symbolic.gammas import with_rising_factorials
 from l20dsl.compiler.symbolic.signs import ends
 from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable, stable_log
-from l20dsl.compiler.symbolic.summation import Summation, moment  # noqa: F401
+from l20dsl.compiler.symbolic.summation import Summation
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
@@ -53,6 +53,8 @@ def _derived(declaration: Declaration) -> sp.Expr:
     """Return the sum or integral that defines φ where it is left out."""
     parts, supports = formulas(declaration), declaration.supports
     bounds = [ends(support, declaration) for support in supports]
+    if any(support.atoms for support in supports):
+        raise DeclarationError("phi cannot be derived on a support with atoms; declare it")
     if len(supports) > 1:
         if not all(support.discrete and support.bounded for support in supports):
             raise DeclarationError(

@@ -50,12 +50,13 @@ class moment(p.Primitive):
     guides: ClassVar[tuple[sp.Expr, ...]]
     parameters: ClassVar[tuple[sp.Symbol, ...]]
     unimodal: ClassVar[bool]
+    periodic: ClassVar[bool]
 
     @property
     def given(self) -> tuple[sp.Expr, ...]:
         """The arguments of the routine, as `quadrature.summand` lays them out."""
         sizes = map(len, (self.summation.statistics, self.guides, self.breaks))
-        header = (*sizes, int(self.summation.discrete), int(self.unimodal))
+        header = (*sizes, *map(int, (self.summation.discrete, self.unimodal, self.periodic)))
         return (*map(sp.Integer, header), *self.args[1:])
 
     def partial(self, index: int) -> sp.Expr | None:
@@ -107,10 +108,11 @@ def is_mixture(log_weight: sp.Expr, y: Sequence[sp.Symbol]) -> bool:
 def _moment_of(summation: Summation) -> type[moment]:
     weight, y = summation.log_weight, summation.point
     others = sp.Tuple(weight, *summation.statistics).free_symbols - {y, *summation.variables}
-    breaks, guides, unimodal = [], [], False
+    guides: list[sp.Expr] = []
+    breaks, unimodal, envelope = [], False, _envelope(weight, y)
     if summation.method != "enumeration":
-        guides += _components(weight, y)
-        for gap in _gaps(weight, y):
+        guides += [*_components(weight, y), *[envelope] * (envelope != weight)]
+        for gap in _gaps(envelope if summation.discrete else weight, y):
             if (root := invert(gap, y, sp.S.Zero)) is None:
                 guides.append(-p.log_abs(gap))
             elif not root.value.has(sp.zoo, sp.I, sp.nan, sp.oo, -sp.oo):
@@ -122,8 +124,21 @@ def _moment_of(summation: Summation) -> type[moment]:
         "guides": tuple(dict.fromkeys(guides)),
         "parameters": (*summation.variables, *sp.ordered(others)),
         "unimodal": unimodal,
+        "periodic": envelope != weight,
     }
-    return type(moment)("moment", (moment,), fields)
+    return type("moment", (moment,), fields)
+
+
+def _envelope(log_weight: sp.Expr, y: sp.Symbol) -> sp.Expr:
+    """Leave out the periodic terms and conditions, among which a sparse scan sees no mode."""
+
+    def waves(part: sp.Expr) -> bool:
+        return any(f.has(y) for f in part.atoms(sp.floor, sp.sin, sp.cos, sp.tan))
+
+    if not waves(log_weight):
+        return log_weight
+    met = log_weight.xreplace({f: sp.S.One for f in log_weight.atoms(p.Indicator) if waves(f)})
+    return sp.Add(*(term for term in sp.Add.make_args(met) if not waves(term)))
 
 
 def _gaps(log_weight: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
