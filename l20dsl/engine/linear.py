@@ -194,10 +194,10 @@ def orthonormalise(A: Floats, weights: Floats, L: Floats, tolerance: float) -> N
     whiten(L, A)
 
 
-def independent(A: Floats, weights: Floats) -> Bools:
+def independent(A: Floats, weights: Floats, tolerance: float = COLLINEAR) -> Bools:
     """Return which of A's rows are not combinations of those before them."""
     factor = np.empty((len(A), len(A)))
-    orthonormalise(A.copy(), weights, factor, COLLINEAR)
+    orthonormalise(A.copy(), weights, factor, tolerance)
     return factor.diagonal() > 0
 
 

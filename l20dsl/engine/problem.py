@@ -17,6 +17,15 @@ Subset = tuple[int, ...]  # the groups in use, ascending
 MOST_LAYERS = 32  # past this many responses, a block's quadratic model shares their weights
 
 
+# How a response's fit ends.
+CONVERGED = 0
+SINGULAR = 1  # converged, but with a direction in which the curvature vanishes
+SEPARATED = 2  # the loss falls for ever along some direction
+BOUNDARY = 3  # the loss falls towards the edge of the domain
+STALLED = 4
+INFEASIBLE = 5
+
+
 class Unknown(NamedTuple):
     """A constant to estimate: its place among the kernel's constants, and its open range."""
 
@@ -265,7 +274,7 @@ class Estimate:
     scale: Floats
     largest_scale: Floats  # that of the smallest dispersion allowed
     ridge: Floats  # the problem's, or the weak one that holds a separated response
-    status: Ints  # one of those in `newton`
+    status: Ints  # one of those above
     slack: Floats  # how far the weak ridge holds a separated response above its infimum
     edge: Bools  # whether an estimated constant lies at the end of its range
     correlation: Floats  # (q, q) if the block is `correlated`, and otherwise (q, 0)
@@ -341,6 +350,11 @@ class Solution:
     def held(self) -> float:
         """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
         return sum(float(e.slack.sum()) for e in self.estimates)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether Newton's method gave up on some response, or found no point in its domain."""
+        return any((e.status >= STALLED).any() for e in self.estimates)
 
     @property
     def saturated(self) -> bool:

@@ -44,7 +44,7 @@ def answers(
 
 
 def _search(reporter: Reporter, options: Options) -> Swap:
-    reporter.search.effort.scale = getattr(options, "effort", 1.0)
+    reporter.search.effort.scale = options.effort
     return reporter.search
 
 

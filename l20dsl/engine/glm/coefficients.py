@@ -17,7 +17,7 @@ from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
-from l20dsl.engine.linear import independent, rebase
+from l20dsl.engine.linear import COLLINEAR, independent, rebase
 from l20dsl.engine.problem import Block, Estimate, Unknown
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
@@ -144,7 +144,7 @@ def _resolve(block: Block, columns: Columns, one: Estimate) -> None:
     if one.status[0] in (newton.SINGULAR, newton.STALLED):
         aliased = not independent(columns.A, block.weights[0]).all()
         plain = not one.ridge[0] and columns.limits is None
-        if plain and (aliased or one.status[0] == newton.STALLED):
+        if plain and not independent(columns.A, block.weights[0], COLLINEAR**0.5).all():
             _fit_in_another_basis(block, columns, one)
         if one.status[0] == newton.SINGULAR:
             finite = aliased or block.kernel.quadratic

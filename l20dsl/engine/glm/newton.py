@@ -36,14 +36,7 @@ from l20dsl.engine.glm.pointwise import (
 )
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import axpy, copy, dot
-
-# How a response's fit ends.
-CONVERGED = 0
-SINGULAR = 1  # converged, but with a direction in which the curvature vanishes
-SEPARATED = 2  # the loss falls for ever along some direction
-BOUNDARY = 3  # the loss falls towards the edge of the domain
-STALLED = 4
-INFEASIBLE = 5
+from l20dsl.engine.problem import BOUNDARY, CONVERGED, INFEASIBLE, SEPARATED, SINGULAR, STALLED
 
 _ITERATIONS = 300
 _TOLERANCE = 1e-13  # on the Newton decrement, relative to the loss

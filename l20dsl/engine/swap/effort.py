@@ -2,7 +2,7 @@
 
 Local optima need near substitutes, and a quadratic model misleads only where a few observations
 carry a column. Problems that show neither pay for no more search. Work is counted in multiply-adds,
-never in seconds, so that an answer does not depend on the machine. `benchmarks/ablation.py` shows
+never in seconds, so that an answer does not depend on the machine. `benchmarks/quality.py` shows
 what each stage buys.
 """
 

@@ -16,7 +16,6 @@ from itertools import combinations
 import numpy as np
 
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.refit import INFEASIBLE, Refitter
 from l20dsl.engine.problem import Penalty, Solution, Subset
 from l20dsl.engine.swap.effort import SUBSTITUTE, Effort
@@ -179,9 +178,7 @@ class Swap:
         for support in supports:
             bar = current.merit - TIE * current.loss
             trial = current if support == current.support else refitter.fit(support, current, bar)
-            sure &= trial.profiled and all(
-                (e.status < newton.STALLED).all() for e in trial.estimates
-            )
+            sure &= trial.profiled and not trial.stalled
             if trial.merit < bar and self._independent(support, current) == support:
                 current = trial
             if self.clock.expired():

@@ -118,14 +118,14 @@ class Stepwise:
         best = current
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
             trial = self._refitter.fit(tuple(sorted((*current.support, group))), current, -math.inf)
-            gain, self._refits = max(current.merit - trial.merit, 0.0), self._refits - 1
+            self._refits -= self._width if trial.stalled else 1  # as on an unbounded likelihood
+            gain = 0.0 if trial.stalled else max(current.merit - trial.merit, 0.0)
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
             self._compare(gain, expected[group])
-            if trial.merit < best.merit - _NEGLIGIBLE and len(
-                working.independent(trial.support)
-            ) == len(trial.support):
+            wins = gain > current.merit - best.merit + _NEGLIGIBLE
+            if wins and working.independent(trial.support) == trial.support:
                 best = trial
-            if self._clock.expired():
+            if self._refits < -self._width or self._clock.expired():
                 break
         return best if best.profiled else self._refitter.fit(best.support, best)
 
