@@ -20,7 +20,7 @@ import l20dsl as l20
 WORKS = {
     "k": "k given",
     "path": "the path from 0 to 2k (quality: our fit at k, and the size that abess picks)",
-    "default": "the default size",
+    "default": "the default size (abess: its path to 2k)",
     "cv": "5-fold cross-validation from 0 to 2k",
 }
 
@@ -36,9 +36,7 @@ def ours(work: str, problem: workloads.Problem) -> Callable[[], l20.Fit]:
 
 
 def theirs(work: str, problem: workloads.Problem) -> Callable[[], Any] | None:
-    """Return the same work for abess, or None if it cannot be timed."""
-    if work == "default" and len(problem.X) > 10_000:
-        return None  # abess tries every size up to p, which takes minutes
+    """Return the same work for abess, or None if it has no such family."""
     single = problem.Y.ndim == 2 and problem.Y.shape[1] == 1
     model = {
         "gaussian": linear.MultiTaskRegression,
@@ -50,7 +48,7 @@ def theirs(work: str, problem: workloads.Problem) -> Callable[[], Any] | None:
     options = {
         "k": {"support_size": [problem.k]},
         "path": {"support_size": sizes},
-        "default": {},
+        "default": {"support_size": sizes},
         "cv": {"support_size": sizes, "cv": 5},
     }[work]
     Y = problem.Y[:, 0] if single else problem.Y

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from l20dsl.dtypes import Ints
 from l20dsl.engine.clock import Clock
@@ -136,7 +136,9 @@ class Stepwise:
         if not all(block.kernel.quadratic for block in problem.blocks):
             curvature = expansion.weights.repeat(np.diff(expansion.first), axis=0)
             pearson = score / np.sqrt(curvature / problem.predictors.weights + 1e-12)
-            score = ndtri((pearson.argsort().argsort() + 0.5) / score.shape[1]) * (score != 0)
+            score = scipy.special.ndtri((pearson.argsort().argsort() + 0.5) / score.shape[1]) * (
+                score != 0
+            )
             root = np.sqrt(problem.predictors.weights)
             basis = np.linalg.qr((A * root).T)[0]
             score = score - score * root @ basis @ basis.T / root
