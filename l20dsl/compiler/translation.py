@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -48,6 +48,7 @@ class Translator:
     """Lays a family's symbols out in arrays, and lowers expressions in them."""
 
     declaration: Declaration
+    _summations: dict[type, Routine] = field(default_factory=dict, compare=False)
 
     @property
     def parts(self) -> Formulas:
@@ -152,7 +153,9 @@ class Translator:
 
     def _call(self, function: sp.Expr) -> tuple[Routine, Sequence[sp.Expr], int] | None:
         if isinstance(function, moment):
-            return self._summation(function), function.given, int(function.args[0])
+            if function.func not in self._summations:
+                self._summations[function.func] = self._summation(function)
+            return self._summations[function.func], function.given, int(function.args[0])
         if isinstance(function, root):
             return self._inverse_mean, function.args[1:], int(function.args[0])
         return None

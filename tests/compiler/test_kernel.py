@@ -295,3 +295,17 @@ def test_a_family_that_takes_too_much_symbolic_work_is_refused(monkeypatch, tmp_
     monkeypatch.setattr(translation, "_MOST_CALLS", 100)
     with pytest.raises(l20.DeclarationError, match="too large"):
         kernel_for(declare("large", support=l20.reals, T="y", phi="cosh(3*theta)"))
+
+
+def test_an_ising_model_on_ten_responses_has_the_covariance_of_its_states():
+    names, pairs = [f"y{j}" for j in range(1, 11)], np.triu_indices(10, 1)
+    T = (*names, *(f"{names[a]}*{names[b]}" for a, b in zip(*pairs, strict=True)))
+    kernel = kernel_for(declare("Ising", support=(l20.binary,) * 10, h="1", T=T))
+    states = np.arange(1024) >> np.arange(10)[:, None] & 1
+    statistics = np.vstack([states, states[pairs[0]] * states[pairs[1]]])
+    eta = np.random.default_rng(0).normal(0, 0.3, (55, 1))
+    weights = np.exp(eta[:, 0] @ statistics)
+    loss, _, curvature = run(kernel, states[:, [700]], eta)
+    np.testing.assert_allclose(loss, -np.log(weights[700] / weights.sum()))
+    want = np.cov(statistics, aweights=weights, bias=True)
+    np.testing.assert_allclose(curvature[:, :, 0], want, atol=1e-12)
