@@ -33,8 +33,7 @@ def assert_matches(fit, record):
 def test_censored_lifetimes_match_survreg(name):
     pbc = frame("pbc")
     design = np.c_[pbc.age, pbc.edema, np.log(pbc.bili), np.log(pbc.albumin)]
-    family = getattr(families, name).with_event()
-    fit = l20.fit(design, pbc.time, family, k=4, constants={"event": pbc.dead})
+    fit = l20.fit(design, pbc.time, getattr(families, name), k=4, event=pbc.dead)
     assert_matches(fit, f"pbc_{name}")
 
 
