@@ -3,8 +3,7 @@
 import numpy as np
 from l20dsl.families.dirichlet import dirichlet
 
-from l20dsl import Family, positive
-from l20dsl.language.supports import tallies
+from l20dsl import Family, positive, tallies
 
 
 def _draw(alpha: np.ndarray, rng: np.random.Generator, total: np.ndarray) -> np.ndarray:

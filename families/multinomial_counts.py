@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from l20dsl import Family, reals
-from l20dsl.language.supports import tallies
+from l20dsl import Family, reals, tallies
 
 
 def _draw(theta: np.ndarray, rng: np.random.Generator, total: np.ndarray) -> np.ndarray:
