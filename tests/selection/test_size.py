@@ -198,7 +198,13 @@ def test_repeated_rows_are_not_fitted_exactly():
     assert fit.k <= 5
 
 
-def test_weights_that_sum_to_one_are_refused():
+def test_one_cluster_cannot_choose_a_size():
+    problem = draw("gaussian")
+    with pytest.raises(l20.DataError, match="one cluster"):
+        l20.fit(problem.X, problem.Y, families.gaussian, clusters=["a"] * 200)
+
+
+def test_repeats_that_sum_to_one_are_refused():
     problem = draw("gaussian")
     with pytest.raises(l20.DataError, match="repeats count observations"):
         l20.fit(problem.X, problem.Y, families.gaussian, repeats=np.full(200, 1 / 200))

@@ -10,6 +10,7 @@ import numpy as np
 from l20dsl.data.sampling import Sampling
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
+from l20dsl.errors import DataError
 from l20dsl.selection.options import Options
 from l20dsl.selection.size import entry
 from l20dsl.selection.size.rule import NOISE_SHARE, ErrorRate
@@ -19,7 +20,7 @@ _LOOK_AHEAD = 3  # sizes tried beyond the best so far
 _HIDDEN_GROUPS = 10  # that may hide one another; the sum of more is near normal
 
 
-class _Penalty:
+class _FixedCharge:
     """The rule that charges every group the same, and believes every gain."""
 
     def __init__(self, penalty: float) -> None:
@@ -37,11 +38,13 @@ class _Penalty:
 
 def by_penalty(search: Swap, penalty: float) -> Solution:
     """Minimise the objective plus `penalty` for each group."""
-    return _walk(search, _Penalty(penalty), search.origin)[0]
+    return _walk(search, _FixedCharge(penalty), search.origin)[0]
 
 
 def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solution:
     """Choose the size that holds the options' `alpha` or `fdr`."""
+    if sampling.clusters is not None and not sampling.clusters.any():
+        raise DataError("all rows are in one cluster, so the size cannot be chosen; give k")
     rule = ErrorRate(search, sampling, options)
     best, misled = _walk(search, rule, search.origin)
     while further := _further(search, sampling, rule, best, misled):
@@ -66,12 +69,12 @@ def _further(
     return None if sampling.clusters is None else rule.overlooked(best)
 
 
-def _has_room(search: Swap, rule: ErrorRate | _Penalty, fit: Solution) -> bool:
+def _has_room(search: Swap, rule: ErrorRate | _FixedCharge, fit: Solution) -> bool:
     full = len(fit.support) == len(search.problem.groups) or fit.saturated
     return not full and not search.clock.expired() and rule.may_grow(fit)
 
 
-def _walk(search: Swap, rule: ErrorRate | _Penalty, best: Solution) -> tuple[Solution, bool]:
+def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple[Solution, bool]:
     """Return the fit whose merit plus charges is least, and whether disbelief ended the walk."""
     last, misled = best, False
     owed = 0.0  # what `last` is charged beyond `best`
