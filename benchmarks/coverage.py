@@ -20,7 +20,7 @@ N = 400
 SLOPES = np.array([0.3, -0.2, 0.0])
 CONSTANTS = {"trials": 10, "shape": 3.0, "r": 3.0, "df": 5.0, "power": 1.5, "dispersion": 0.3}
 INTERCEPTS = {
-    "com_poisson": [1.0, 0.5],
+    "com_poisson": [2.0, 1.5],
     "dirichlet": [3.0, 4.0, 5.0],
     "negative_multinomial": [-2.0, -2.0, -2.0],
 }

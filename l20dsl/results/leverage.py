@@ -9,6 +9,7 @@ the unit's size and the number of coefficients.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def coupled_scores(A: Floats, at: Information, sampling: Sampling) -> tuple[Floa
     """
     units, weights = _units(sampling)
     apart = at._replace(along=None)
-    inverse = np.linalg.pinv(apart.summed(sampling.mass, A), 1e-12, hermitian=True)
+    inverse: Any = np.linalg.pinv(apart.summed(sampling.mass, A), 1e-12, hermitian=True)
     scores, missed = corrected_scores(A, inverse, apart, sampling)
     np.add.at(scores, units, ((at.scores(A) - apart.scores(A)) * weights).T)
     return scores, missed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,7 +21,6 @@ from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.blocks import as_block
 from l20dsl.engine.glm.holdout import row_losses
 from l20dsl.errors import DataError
-from l20dsl.family import Constants
 from l20dsl.language.model import Observation, Specification
 from l20dsl.results import intervals, quantiles
 from l20dsl.results.part import Part
@@ -232,6 +231,6 @@ def _with_totals(constants: Floats, totals: Floats | None) -> Floats:
     return np.vstack((constants[0] + 0 * totals, totals))[None]
 
 
-def _fitted(part: Part, given: Constants) -> dict[str, Floats]:
+def _fitted(part: Part, given: Container[str]) -> dict[str, Floats]:
     """Return the fit's constants that new data does not bring values of its own for."""
-    return {name: v for name, v in part.constants.items() if name not in (given or ())}
+    return {name: v for name, v in part.constants.items() if name not in given}

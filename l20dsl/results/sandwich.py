@@ -39,10 +39,11 @@ class Sandwich(NamedTuple):
     missed: Floats  # (P, P), from directions in which one unit alone fixes the fit
     model: Floats  # (P, P), the inverse of the information
     flat: Floats  # (P, f), the directions that diverge or are not identified
+    pooled: Floats  # (P, P), `model` at the dispersion, unless the family's own variance is larger
     dispersion: float
 
 
-class _Inverse(NamedTuple):
+class _Bread(NamedTuple):
     """A Hessian's inverse with the shared constants held, and how they move the rest."""
 
     held: Floats  # (P, P)
@@ -54,8 +55,8 @@ class _Inverse(NamedTuple):
 class _Own(NamedTuple):
     """What one response gives, before the others are heard on the constants that they share."""
 
-    observed: _Inverse
-    expected: _Inverse
+    observed: _Bread
+    expected: _Bread
     scores: Floats  # (units, P)
     missed: Floats
     dispersion: float
@@ -79,7 +80,7 @@ class Fitted:
 
     def sandwiches(self) -> Iterator[Sandwich]:
         """Yield each response's errors. Shared constants cost one more pass over the responses."""
-        responses, pulls, covariance = range(self.block.q), np.zeros(()), np.zeros(())
+        responses = range(self.block.q)
         quasi = not (self.declaration.has_density or self.block.coupled)
         if any(constant.shared for constant in self.block.unknown):
             scores = observed = expected = np.zeros(())
@@ -100,7 +101,9 @@ class Fitted:
             flat, counts = own.observed.flat, self._counts(r)
             # All units have about the same leverage on a constant.
             influence[:, self.estimate.coef[r].size :] /= 1 - 1 / max(counts.sum(), 2)
-            yield Sandwich(influence, counts, missed, model * scale, flat, own.dispersion)
+            yield Sandwich(
+                influence, counts, missed, model * scale, flat, model * spread, own.dispersion
+            )
 
     def _own(self, r: int) -> _Own:
         block, A = self.block.part(slice(r, r + 1)), self.columns.A
@@ -145,12 +148,12 @@ class Fitted:
         shared = any(constant.shared for constant in self.block.unknown)
         present = (weights > 0) | shared
         if clusters is None:
-            return self.sampling.repeats * present
-        return 1.0 * (np.bincount(clusters, present) > 0)
+            return np.where(present, self.sampling.repeats, 0.0)
+        return np.where(np.bincount(clusters, present) > 0, 1.0, 0.0)
 
     def _inverse(
         self, block: Block, estimate: Estimate, at: Information, diverging: Floats
-    ) -> _Inverse:
+    ) -> _Bread:
         """Invert a Hessian on the estimates that are free, orthogonally to the family's null space.
 
         The `diverging` directions have no curvature, so giving them some changes no other.
@@ -182,7 +185,7 @@ class Fitted:
         lost = axes[:, flat] * (np.abs(axes[:, flat]) > NEGLIGIBLE * largest)
         response = (identity[:, shared] - held @ H[:, shared]) * ~ended[shared]
         lost = np.hstack((lost, identity[:, ended]))
-        return _Inverse(held, lost, response, response.T @ H @ response)
+        return _Bread(held, lost, response, response.T @ H @ response)
 
     def _dispersion(self, block: Block, at: Information) -> float:
         """Return Pearson's χ² per residual degree of freedom.

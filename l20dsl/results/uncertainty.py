@@ -13,6 +13,8 @@ from l20dsl.results.intervals import at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import NEGLIGIBLE, Fitted, Sandwich
 
+_FEW = 15  # degrees of freedom, up to which the pooled variance is a floor
+
 
 class Units(NamedTuple):
     """How the s columns that a fit reports were standardised, and where the engine has them."""
@@ -32,10 +34,16 @@ class _Reported(NamedTuple):
     dispersion: float
 
 
-def uncertainty(fitted: Fitted, units: Units, shrunken: bool) -> Uncertainty:
-    """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias."""
+def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> Uncertainty:
+    """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias.
+
+    With `pooling`, a variance that rests on few units is raised towards the pooled one: a few skewed
+    residuals look small just when the estimate is off.
+    """
     block, A = fitted.block, fitted.columns.A
-    each = (_report(fitted, r, units, found) for r, found in enumerate(fitted.sandwiches()))
+    each = (
+        _report(fitted, r, units, found, pooling) for r, found in enumerate(fitted.sandwiches())
+    )
     stderr, model, freedom, covariance, dispersion = map(np.array, zip(*each, strict=True))
     if shrunken:
         stderr[:] = model[:] = covariance[:] = np.nan
@@ -62,7 +70,7 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool) -> Uncertainty:
     return Uncertainty(like_coef(stderr), like_coef(model), dispersion, inference)
 
 
-def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
+def _report(fitted: Fitted, r: int, units: Units, found: Sandwich, pooling: bool) -> _Reported:
     """Take one response's errors to the user's units.
 
     The degrees of freedom are Satterthwaite's for a sum of squared influences δ, with δ⁴/3 for the
@@ -101,6 +109,15 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich) -> _Reported:
     most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
     with np.errstate(all="ignore"):
         freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2
+    if pooling:
+        pooled = at_centre(at_centre(found.pooled).T)
+        lacking = np.fmax(variances(pooled) - variance, 0)
+        lacking *= np.fmin(_FEW / np.fmax(freedom, 1), 1) ** 2
+        back = -units.centre, m, cuts
+        variance, missed = (
+            variance + lacking,
+            missed + at_zero(at_zero(np.diag(lacking), *back).T, *back),
+        )
     covariance = np.nan_to_num((influence * counts) @ influence.T + missed)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),

@@ -53,8 +53,13 @@ class Reporter:
         refitter = Refitter(self.working, self.regression.penalty)
         return Swap(self.working, self.clock, self.seed, refitter)
 
-    def fit(self, answer: Answer, solver: str, rule: str, searched: bool = True) -> Fit:
-        """Return the fit. Unless `searched`, these observations did not choose its terms."""
+    def fit(
+        self, answer: Answer, solver: str, rule: str, searched: bool = True, pooling: bool = False
+    ) -> Fit:
+        """Return the fit. Unless `searched`, these observations did not choose its terms.
+
+        `pooling` guards the errors of rare columns; see `uncertainty`.
+        """
         problem, solution, regression = self.working.problem, answer.solution, self.regression
         self.working.hold(solution.support)
         search, sampling = self.search.detached(), regression.sampling.in_use
@@ -87,12 +92,10 @@ class Reporter:
             step=answer.step,
         )
         working = self.working.detached()
-        parts = (self._part(b, answer, working) for b in range(len(problem.blocks)))
+        parts = (self._part(b, answer, working, pooling) for b in range(len(problem.blocks)))
         return Fit(tuple(parts), selection)
 
-    fits = fit
-
-    def _part(self, b: int, answer: Answer, working: WorkingSet) -> Part:
+    def _part(self, b: int, answer: Answer, working: WorkingSet, pooling: bool) -> Part:
         problem, regression, layout = working.problem, self.regression, self.layouts[b]
         block, estimate = problem.blocks[b], answer.solution.estimates[b]
         (q, m, s), predictors = estimate.coef.shape, problem.predictors
@@ -128,7 +131,7 @@ class Reporter:
             correlation=estimate.correlation if block.correlated else None,
             baselines=_baselines(block, estimate, own().A) if block.coupled else (),
             deferred=Deferred(
-                lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken)
+                lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken, pooling)
             ),
         )
 

@@ -183,3 +183,11 @@ def test_model_errors_match_r(name, family, terms, observed):
     model = l20.Model(family(l20.dense(terms)).observe(**observed))
     errors = model.fit(tables.frame(MORE[name]["file"])).to_frame()["model_stderr"]
     assert_allclose(errors, MORE[name]["se"][: len(errors)], rtol=1e-3)
+
+
+def test_after_infer_a_few_small_residuals_do_not_make_a_small_error():
+    rare = np.arange(400) < 8
+    y = np.where(rare, 9.0, np.random.default_rng(4).normal(size=400))
+    fit = l20.infer(rare[:, None], y, families.gaussian, k=1)
+    assert fit.stderr[0, 0] > 0.95 * fit.model_stderr[0, 0] > 0.3
+    assert_allclose(fit.covariance[0].diagonal(), fit.intervals()["stderr"] ** 2)
