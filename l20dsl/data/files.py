@@ -150,11 +150,15 @@ def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) ->
     """Return the rows below the header that are not empty, with the columns in `words` as text."""
     import pandas as pd
 
+    # Before 3.1, pandas drops the last digits of a number unless it is asked not to.
+    old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    exact = {"float_precision": "round_trip"} if old else {}
+
     def read(gaps: Collection[str]) -> tuple[Any, Bools]:
         text.seek(0)
         for _ in range(head.lines):
             text.readline()
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        with warnings.catch_warnings(action="ignore"):  # of columns that mix numbers and words
             frame = pd.read_csv(
                 text,
                 sep=head.separator,
@@ -164,6 +168,7 @@ def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) ->
                 na_values=["", *gaps],
                 keep_default_na=False,
                 skipinitialspace=True,
+                **exact,
             )
         if frame.empty:
             raise DataError(_NO_ROWS)

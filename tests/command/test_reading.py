@@ -9,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from l20dsl.data.files import read_file
+
 CLEAN = """\
 site,dose,income,y
 None,0.5,1200.5,1.25
@@ -211,6 +213,7 @@ def test_a_row_may_be_longer_than_a_line_of_most_parsers(fit):
     names = [f"a gene with a long name {j}" for j in range(7000)]
     pd.DataFrame(X, columns=names).assign(y=X[:, 7]).to_csv("data.csv", index=False)
     assert fit(None, "--k", 1).json["selected"] == [names[7]]
+    assert (read_file("data.csv").block()[:, :-1] == X).all()
 
 
 def test_a_parquet_index_is_an_id_and_its_decimals_are_exact(fit, run):
