@@ -37,8 +37,8 @@ class _Reported(NamedTuple):
 def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> Uncertainty:
     """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias.
 
-    With `pooling`, a variance that rests on few units is raised towards the pooled one: a few skewed
-    residuals look small just when the estimate is off.
+    With `pooling`, a variance that rests on few units is raised towards the pooled one: a few
+    skewed residuals look small just when the estimate is off.
     """
     block, A = fitted.block, fitted.columns.A
     each = (

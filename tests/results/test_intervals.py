@@ -1,10 +1,8 @@
 """Confidence and prediction intervals, and the summaries that show them."""
 
-import runpy
-
 import numpy as np
 import pytest
-import tables
+from interval_coverage import CASES, coverage
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -18,8 +16,7 @@ COUNTS = rng.negative_binomial(3, 3 / (3 + np.exp(1 + X[:, 0] / 2)))
 
 @pytest.mark.parametrize("case", ["gamma", "wrong_variance", "clusters"])
 def test_intervals_cover(case):
-    benchmark = runpy.run_path(str(tables.ROOT / "benchmarks" / "coverage.py"))
-    coefficients, constants = benchmark["coverage"](benchmark["CASES"][case], 150)
+    coefficients, constants = coverage(CASES[case], 150)
     assert 91 < np.mean([*coefficients, *constants.values()]) < 99
 
 

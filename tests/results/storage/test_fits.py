@@ -1,6 +1,5 @@
 import json
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tables
+from interval_coverage import CASES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import l20dsl as l20
@@ -71,8 +71,7 @@ def assert_survives(fit, new, file, draws=True):
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 @pytest.mark.parametrize("name", families.__all__)
 def test_a_fit_of_any_family_survives_saving(name, tmp_path):
-    cases = runpy.run_path(str(tables.ROOT / "benchmarks" / "coverage.py"))["CASES"]
-    fit = cases[name](np.random.default_rng(0), 80)[0]
+    fit = CASES[name](np.random.default_rng(0), 80)[0]
     declaration = fit.family.declaration
     draws = declaration.has_density and declaration.supports[0].kind != "tallies"
     assert_survives(fit, np.eye(3), tmp_path / "fit.json", draws)

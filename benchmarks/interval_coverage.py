@@ -1,7 +1,7 @@
 """How often 95% intervals cover the truth, on a fixed support.
 
-    python benchmarks/coverage.py                      # every case, 1,000 draws each
-    python benchmarks/coverage.py gamma clusters --draws 200
+    python benchmarks/interval_coverage.py  # every case, 1,000 draws each
+    python benchmarks/interval_coverage.py gamma clusters --draws 200
 
 Each line has the mean coverage of the coefficients, the least and greatest of any one, and that of
 each constant. With 1,000 draws one figure has a Monte Carlo error of 0.7.
