@@ -1,83 +1,95 @@
-"""Time solver="exact", and count the subsets that it has to visit.
+"""Time solver="exact" on `messy.PROOFS` and tecator, and beside OKRidge and El0ps.
 
-    python benchmarks/exact.py [--seed N] [WORD ...]
+    python benchmarks/exact.py [--seed N] [--limit SECONDS] [--peers PYTHON] [WORD ...]
 
-Words choose cases by name. Times are CPU seconds of a whole fit, after a first one has compiled.
-Tables other than tecator and wine are read from ../shared/data, and skipped if they are absent.
+Words choose cases by name. Times are seconds of a whole fit, after a first one has compiled.
+OKRidge takes k and El0ps a penalty, so each least-squares case with a ridge is also solved at half
+of what its last column gains. The peers downgrade numpy, and need an environment of their own:
+
+    python -m venv peers && peers/bin/pip install okridge el0ps && peers/bin/pip uninstall mpi4py
 """
 
 import argparse
-import time
+import json
+import subprocess
+import tempfile
+import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import messy
 import numpy as np
 import real_tables
+from timing import median_time
 
 import l20dsl as l20
 from l20dsl import families
 
 LEAST_SQUARES = families.gaussian.given(variance=1)
-SIGNALS = {"strong": 0.5, "weak": 0.1, "no signal": 0.0}  # the spread of the true coefficients
 
 
-class Case(NamedTuple):
-    name: str
-    X: Any
-    Y: Any
-    family: l20.Family
-    k: int
+def cases(seed: int, words: list[str]) -> Iterator[tuple[str, messy.Case]]:
+    """Yield the chosen problems, one at a time, since the widest takes 800 MB."""
+
+    def tecator(responses: slice, k: int, _: np.random.Generator) -> messy.Case:
+        X, Y, _family = real_tables.regression("tecator", least_squares=True)
+        return messy.Case(X.to_numpy(), Y[:, responses], "gaussian", (), {"k": k, "ridge": 0})
+
+    makers = messy.PROOFS | {"tecator's fat": partial(tecator, slice(1, 2), 5)}
+    makers |= {f"tecator, k = {k}": partial(tecator, slice(None), k) for k in (3, 4, 5)}
+    for name, make in makers.items():
+        if not words or any(word in name for word in words):
+            yield name, make(np.random.default_rng(seed))
 
 
-def table(name: str, sizes: range) -> Iterator[Case]:
-    """Yield least squares on a real table's standardised responses, if the table is at hand."""
-    if name in real_tables.records("manifest"):
-        data = real_tables.regression(name, least_squares=True)
-        yield from (Case(name, *data, k) for k in sizes)
-
-
-def simulated(seed: int) -> Iterator[Case]:
-    """Yield the wide Gaussian problem and the two GLMs, at each strength of signal."""
-    rng = np.random.default_rng(seed)
-
-    def draw(n: int, p: int, d: int, k: int, spread: float) -> tuple[np.ndarray, np.ndarray]:
-        X = rng.standard_normal((n, p))
-        return X, X[:, rng.choice(p, k, replace=False)] @ rng.normal(0, spread, (k, d))
-
-    for signal, spread in SIGNALS.items():
-        X, eta = draw(60, 150, 80, 3, spread)
-        Y = eta + rng.standard_normal(eta.shape)
-        yield Case(f"wide, fixed variances, {signal}", X, Y, LEAST_SQUARES, 3)
-        yield Case(f"wide, estimated variances, {signal}", X, Y, families.gaussian, 3)
-        X, eta = draw(500, 40, 4, 5, spread)
-        labels = (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
-        yield Case(f"multinomial, 4 classes, {signal}", X, labels, families.multinomial, 5)
-        X, eta = draw(500, 40, 3, 5, spread / 2)
-        yield Case(
-            f"poisson, 3 responses, {signal}", X, rng.poisson(np.exp(eta)), families.poisson, 5
-        )
+def peer(python: str, case: messy.Case, options: dict[str, Any], fit: l20.Fit, limit: float) -> str:
+    """Return the time of the peer that takes these options, and how its answer differs."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "problem.npz"
+        np.savez(path, X=case.X, y=case.Y[:, 0], limit=limit, **options)
+        script = Path(__file__).with_name("exact_peers.py")
+        try:
+            done = subprocess.run(
+                [python, script, path], capture_output=True, text=True, timeout=120 + 3 * limit
+            )
+        except subprocess.TimeoutExpired:
+            return "no answer"
+    if done.returncode:
+        return f"failed: {done.stderr.strip().rpartition(chr(10))[2] or done.returncode}"
+    seconds, proven, support = json.loads(done.stdout.splitlines()[-1])
+    same = support == sorted(fit.support.tolist())
+    return f"{seconds:.3f}" + ("" if proven else ", gap") + ("" if same else ", another subset")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--limit", type=float, default=20.0)
+    parser.add_argument("--peers", metavar="PYTHON")
     arguments = parser.parse_args()
-    cases = [
-        *table("ldpe", range(1, 23)),
-        *table("tecator", range(1, 6)),
-        *simulated(arguments.seed),
-    ]
-    print("| case | n | p | k | seconds | proven | visited |\n|---|---|---|---|---|---|---|")
-    for name, X, Y, family, k in cases:
-        if arguments.words and not any(word in name for word in arguments.words):
-            continue
-        l20.fit(X, Y, family, k=1, solver="exact")
-        began = time.process_time()
-        fit = l20.fit(X, Y, family, k=k, solver="exact")
-        seconds = time.process_time() - began
-        cells = name, *X.shape, k, f"{seconds:.3f}", fit.optimal, fit.selection.notes["visited"]
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    warnings.simplefilter("ignore", l20.ConvergenceWarning)
+    print("| case | size | seconds | proven | fits | OKRidge | El0ps |\n" + "|---" * 7 + "|")
+    for name, case in cases(arguments.seed, arguments.words):
+        family = LEAST_SQUARES if case.family == "gaussian" else getattr(families, case.family)
+        solve = partial(l20.fit, case.X, case.Y, family, ridge=case.options["ridge"])
+        k, shared = case.options["k"], family is LEAST_SQUARES and case.Y.shape[1] == 1
+        sizes: list[dict[str, Any]] = [{"k": k}]
+        if shared and case.options["ridge"]:
+            sizes.append({"penalty": round((solve(k=k - 1).objective - solve(k=k).objective) / 2)})
+        for size in sizes:
+            exact = partial(solve, solver="exact", time_limit=arguments.limit, **size)
+            seconds, fit = median_time(exact)
+            times = {"k": "–", "penalty": "–"}
+            ((label, value),) = size.items()
+            if arguments.peers and shared:
+                options = size | {"ridge": case.options["ridge"]}
+                times[label] = peer(arguments.peers, case, options, fit, arguments.limit)
+            fits = fit.selection.notes.get("visited", "–").split()[0]
+            cells = name, f"{label} = {value}", f"{seconds:.3f}", fit.optimal, fits, *times.values()
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
-"""Small random problems, and the objective of each subset by numpy and scipy alone."""
+"""Small random problems, and the objective of each subset by numpy and scipy alone.
+
+SEEDS=0:1000 makes the tests that draw such problems use those seeds.
+"""
 
 import itertools
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -145,6 +149,10 @@ def _glm(case, A, Y, weights, ridge, limits):
     bounds = optimize.Bounds(*limits.repeat(Y.shape[1], axis=0).T)
     start, options = np.zeros(len(bounds.lb)), {"ftol": 1e-15, "gtol": 1e-7, "maxcor": 30}
     return optimize.minimize(objective, start, jac=True, bounds=bounds, options=options).fun
+
+
+def seeds(count):
+    return range(*map(int, os.environ.get("SEEDS", f"0:{count}").split(":")))
 
 
 def draw(kind, seed, n=70, p=7, signal=0.3, q=2):

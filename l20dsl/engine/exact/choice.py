@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from l20dsl.engine.clock import Clock
-from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Search
-from l20dsl.engine.exact.framework.layers import layers_at
+from l20dsl.engine.exact.framework.goal import Goal, Search
+from l20dsl.engine.exact.framework.layers import Layer, layers_at
 from l20dsl.engine.exact.framework.queue import Queue
 from l20dsl.engine.exact.perspective.eigenvalue import EigenvalueBound
 from l20dsl.engine.exact.perspective.ridge import RidgeBound
@@ -20,7 +19,8 @@ from l20dsl.engine.problem import Solution
 # bounds repay their dearer nodes.
 _STRONG = 0.02
 _ENUMERATION = 1e8  # multiply-adds within which the QR search may as well visit every subset
-_NARROW = 200  # columns whose Gram matrix is worth having even beside a ridge, however few the rows
+_NARROW = 200  # columns whose Gram matrix costs next to nothing
+_MOST_EIGENVALUE_WORK = 1 << 33  # in one call that cannot be stopped: 2,048 columns
 _BLAS = 4  # how much faster than other multiply-adds those of a matrix product are
 
 
@@ -34,22 +34,24 @@ def obstacle(goal: Goal, start: Solution) -> str | None:
     return None
 
 
-def choose(goal: Goal, start: Solution, clock: Clock, work: float) -> Search | str:
+def choose(goal: Goal, start: Solution, work: float) -> Search | str:
     """Return a search that has not begun, or why there can be none within `work` multiply-adds."""
     problem, layers = goal.problem, layers_at(goal, start)
     n, w = problem.predictors.n, problem.fixed + len(problem.groups.columns)
     refusal, sound = too_large(layers, w), not obstacle(goal, start)
     if sound and (refusal or not _is_enumerable(goal, layers, w)):
-        queue = _perspective(goal, start, layers, clock, work, 0.0 if refusal else _STRONG)
+        queue = _perspective(goal, start, layers, work, 0.0 if refusal else _STRONG)
         if queue:
             return queue
     if refusal:
-        return refusal
+        return refusal + (
+            "; with a ridge and fixed constants there is no such limit" if sound else ""
+        )
     cost = 2 * len(layers) * n * w * height(layers, w)
     if cost > work:
         return "setting up the search would take more work than it was given"
     values = problem.matrix(tuple(range(len(problem.groups))))
-    root = compress(goal, layers, values, clock)
+    root = compress(goal, layers, values)
     if root is None:
         return "time ran out before the search began"
     signed = not goal.limits(problem.groups.columns).all()
@@ -69,18 +71,23 @@ def _is_enumerable(goal: Goal, layers: list[Layer], w: int) -> bool:
     return math.comb(len(groups), goal.k) * each <= _ENUMERATION
 
 
+def _has_few_columns(n: int, w: int) -> bool:
+    """Whether a Gram matrix is worth having although there is a ridge."""
+    return 2 * w <= n or w <= _NARROW
+
+
 def _perspective(
-    goal: Goal, start: Solution, layers: list[Layer], clock: Clock, work: float, least: float
+    goal: Goal, start: Solution, layers: list[Layer], work: float, least: float
 ) -> Queue | None:
     """Return a search by a perspective bound whose γ is over the `least` share of the curvature."""
     n, w = len(layers[0].root), goal.problem.fixed + len(goal.problem.groups.columns)
     # The layers leave out a ridge that an estimated variance reweighs, so they have none then.
     ridge = min(layer.ridge / (np.square(layer.root).sum() + 1e-300) for layer in layers)
-    suits = (2 * w <= n or w <= _NARROW) if ridge else w < n and not goal.ridge
-    fits = len(layers) * w * w <= MOST_CELLS and all(layer.exact for layer in layers)
+    suits = _has_few_columns(n, w) if ridge else w < n and not goal.ridge
+    fits = len(layers) * w**3 <= _MOST_EIGENVALUE_WORK and all(layer.exact for layer in layers)
     cost = len(layers) * w * w * (n + 4 * w) / (2 * _BLAS)
     if suits and fits and cost <= work:
-        bound = EigenvalueBound(goal, layers, clock)
+        bound = EigenvalueBound(goal, layers)
         if bound.eigenvalue > least:
             return Queue(bound, cost)
     if ridge > least and n * w * sum(len(layer.targets) for layer in layers) <= work:

@@ -91,7 +91,7 @@ def prove(
     infinite gap and no notes.
     """
     clock, count = search.clock, len(search.problem.groups)
-    goal = Goal.of(search.refitter, start, count if k is None else min(k, count), penalty)
+    goal = Goal.of(search.refitter, clock, start, count if k is None else min(k, count), penalty)
     best, unprovable = _Incumbent(goal, start), obstacle(goal, start)
 
     def answer(lower: float, **notes: str) -> Answer:
@@ -109,7 +109,7 @@ def prove(
         return answer(goal.constant, proof=_SATURATED)
     if unprovable and work < math.inf:
         return answer(-math.inf)
-    tree = choose(goal, start, clock, work)
+    tree = choose(goal, start, work)
     if isinstance(tree, str):
         return answer(-math.inf, proof=f"none: {tree}")
 

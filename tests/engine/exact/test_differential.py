@@ -1,28 +1,21 @@
-"""The default solver, the exact one and paths against brute force, over families and options.
-
-PROBLEMS=1000 runs that many random problems, from FIRST on.
-"""
+"""The default solver, the exact one and paths against brute force, over families and options."""
 
 import itertools
-import os
 
 import mpmath
 import numpy as np
 import pytest
-from brute_force import FAMILIES, LEAST_SQUARES, draw, every_subset, least, with_options
+from brute_force import FAMILIES, LEAST_SQUARES, draw, every_subset, least, seeds, with_options
 
 import l20dsl as l20
 from l20dsl import families
-
-FIRST = int(os.environ.get("FIRST", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("PROBLEMS", 32)))
 
 
 def close(value):
     return pytest.approx(value, abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(32))
 def test_solvers_agree_with_brute_force(seed):
     kind = list(FAMILIES)[seed % len(FAMILIES)]
     case = with_options(draw(kind, seed, p=6 + seed % 3 // 2, q=1 + seed % 5 // 2), seed)

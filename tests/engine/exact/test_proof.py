@@ -5,22 +5,27 @@ Most searches start from the null fit, so that the tree has to find the best sub
 
 import _thread
 import contextlib
+import functools
 import itertools
 import math
+import re
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import messy
 import numpy as np
 import pytest
 import tables
-from brute_force import FAMILIES, LEAST_SQUARES, draw, every_subset, least, with_options
-from scipy import sparse
+from brute_force import FAMILIES, LEAST_SQUARES, draw, every_subset, least, seeds, with_options
+from scipy import optimize, sparse
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.engine import threads, working_set
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.designs.sparse import Sparse
 from l20dsl.engine.exact import choice, proof, prove
-from l20dsl.engine.exact.framework import queue
 from l20dsl.engine.exact.perspective import eigenvalue, ridge
 from l20dsl.engine.exact.qr import root
 from l20dsl.engine.exact.qr import search as depth_first
@@ -40,6 +45,10 @@ def assert_proves(search, values, sizes, penalties=()):
         assert (answer.gap, answer.stopped) == (0, None)
 
 
+def fits(notes):
+    return int(notes["visited"].split()[0].replace(",", ""))
+
+
 class Countdown(Clock):
     """A clock that runs out after it has been consulted so many times."""
 
@@ -53,13 +62,33 @@ class Countdown(Clock):
         return self.ran_out
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", FAMILIES)
-def test_agrees_with_brute_force(kind, seed):
-    seed += 3 * list(FAMILIES).index(kind)
-    case = with_options(draw(kind, seed), seed)
-    values = every_subset(case.count, case.objective)
-    assert_proves(case.search(), values, range(case.count + 1), (0.0, 0.3, 1.5, 6.0))
+@pytest.fixture(params=["qr", "perspective", "priced"])
+def bound(request, monkeypatch):
+    """Use one kind of bound wherever it can be. "priced" holds as little of X as it can."""
+    monkeypatch.setattr(choice, "_ENUMERATION", 0)
+    monkeypatch.setattr(choice, "_STRONG", math.inf if request.param == "qr" else 0)
+    if request.param == "priced":
+        monkeypatch.setattr(ridge, "_SMALL", 0)
+        monkeypatch.setattr(ridge, "_ENTERING", 1)
+        monkeypatch.setattr(eigenvalue, "MOST_CELLS", 0)
+        monkeypatch.setattr(choice, "_has_few_columns", lambda *_: False)
+    return request.param
+
+
+@functools.cache
+def enumerated(seed):
+    """Return a random problem, a third of them with limits, and all of its subsets' objectives."""
+    kind = list(FAMILIES)[seed % len(FAMILIES)]
+    case = with_options(draw(kind, seed, p=6, q=1 + seed % 5 // 2), seed)
+    if seed % 3 == 0 and kind != "multinomial":
+        case = case._replace(bounds=[(0, math.inf), (-0.1, 0.2), (-0.15, 0)][seed // 3 % 3])
+    return case, every_subset(case.count, case.objective)
+
+
+@pytest.mark.parametrize("seed", seeds(32))
+def test_every_bound_agrees_with_brute_force(seed, bound):
+    case, values = enumerated(seed)
+    assert_proves(case.search(), values, (1, 2, 3, case.count), (0.0, 0.3, 2.0))
 
 
 @pytest.mark.parametrize("kind", ["least squares", "gaussian", "poisson", "multinomial"])
@@ -90,24 +119,32 @@ def test_a_signal_in_the_difference_of_two_nearly_equal_columns(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "ridge"), [("least squares", 0), ("least squares", 2), ("gaussian", 0), ("poisson", 2)]
+    ("kind", "weight"),
+    [("least squares", 0), ("least squares", 2), ("gaussian", 0), ("poisson", 2)],
 )
-def test_more_columns_than_rows(kind, ridge):
-    case = draw(kind, 13, n=9, p=12)._replace(ridge=ridge)
+def test_more_columns_than_rows(kind, weight, bound):
+    case = draw(kind, 13, n=9, p=12)._replace(ridge=weight)
     assert_proves(case.search(), every_subset(12, case.objective, 3), (1, 2, 3))
 
 
-def test_an_exact_fit_takes_no_more_columns_than_it_needs():
+def test_an_exact_fit_takes_no_more_columns_than_it_needs(bound):
     case = draw("gaussian", 14, p=12)
     search = case._replace(Y=case.X[:, [2, 9]] @ [[1, 2], [-3, 1]]).search()
     answer = prove(search, search.origin, 4, 0.0)
     assert (answer.solution.support, answer.gap) == ((2, 9), 0)
 
 
-@pytest.mark.parametrize("kinds", [("gaussian", "least squares"), ("gaussian", "poisson")])
-def test_blocks_with_their_own_fixed_columns(kinds):
-    first = draw(kinds[0], 15)._replace(keep=(6,))
-    second, apart = draw(kinds[1], 15)._replace(keep=(6,)), draw("bernoulli", 15)
+@pytest.mark.parametrize(
+    ("kinds", "weight"),
+    [
+        (("gaussian", "least squares"), 0),
+        (("gaussian", "poisson"), 0),
+        (("least squares", "poisson"), 5),
+    ],
+)
+def test_blocks_with_their_own_fixed_columns(kinds, weight, bound):
+    first, second = (draw(kind, 15)._replace(keep=(6,), ridge=weight) for kind in kinds)
+    apart = draw("bernoulli", 15)._replace(ridge=weight)
     observed = [
         Observed(FAMILIES[first.kind], first.Y),
         Observed(FAMILIES[second.kind], second.Y, enters=np.array([[False, True]])),
@@ -140,21 +177,100 @@ def test_small_subsets_of_columns_that_together_separate():
 
 
 @pytest.mark.parametrize(("k", "penalty"), [(4, 0.0), (None, 0.7)])
-@pytest.mark.parametrize("kind", ["least squares", "gaussian", "poisson"])
-def test_the_gap_covers_the_optimum_wherever_the_search_stops(kind, k, penalty, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "weight"), [("gaussian", 0), ("least squares", 5), ("poisson", 5)]
+)
+def test_the_gap_covers_the_optimum_wherever_the_search_stops(
+    kind, weight, k, penalty, bound, monkeypatch
+):
     monkeypatch.setattr(depth_first, "_BATCH_WORK", 1.0)
-    case = draw(kind, 19, p=8)
-    best, floors = least(every_subset(8, case.objective), k, penalty), []
+    case = draw(kind, 19)._replace(ridge=weight)
+    best, floors = least(every_subset(7, case.objective), k, penalty), []
     for looks in itertools.count():
         search = case.search(Countdown(looks))
         answer = prove(search, search.origin, k, penalty)
         floors.append(answer.solution.objective + answer.charge - answer.gap)
         if answer.stopped is None:
             break
-    assert len(floors) > 2
+    assert any(-math.inf < floor < best - 1e-3 for floor in floors)
     assert max(floors) <= best + 1e-6
     assert floors[-1] == pytest.approx(best, abs=1e-6)
-    assert min(floors[2:]) >= case.objective(range(8)) - 1e-6
+
+
+def test_a_budget_ends_the_search_quietly():
+    search = draw("gaussian", 26, n=200, p=60, signal=0.0).search()
+    start = search.best(10)
+    for work in 1.0, 1e7:
+        answer = prove(search, start, 10, 0.0, work)
+        assert (answer.gap, answer.stopped, answer.notes) == (math.inf, None, {})
+        assert answer.solution.objective <= start.objective
+    assert prove(search, search.best(1), 1, 0.0, 1e8).gap == 0
+
+
+@pytest.mark.parametrize("name", ["cox", "canonical gamma"])
+def test_losses_that_couple_rows_or_have_a_domain(name, bound):
+    case = draw("gamma", 27, p=6, q=1, signal=0.8)._replace(ridge=2.0)
+    family = families.cox if name == "cox" else FAMILIES["gamma"].with_link("inverse")
+    search = case.search(observed=[Observed(family, case.Y)])
+    values = every_subset(6, lambda support: search.refitter.fit(support).objective)
+    assert_proves(search, values, (1, 2, 4), (0.5,))
+
+
+def test_signs_on_collinear_columns_spare_nearly_all_subsets():
+    """Three overlapping peaks, among 40."""
+    X = np.exp(-(((np.linspace(0, 1, 70)[:, None] - np.linspace(0, 1, 40)) / 0.1) ** 2))
+    case = draw("least squares", 28, p=40, q=1, signal=0.0)
+    case = case._replace(X=X, Y=case.Y + 5 * X[:, [8, 14, 30]].sum(axis=1, keepdims=True))
+    centred, y = X - X.mean(axis=0), case.Y[:, 0] - case.Y.mean()
+    best = min(
+        itertools.combinations(range(40), 3), key=lambda s: optimize.nnls(centred[:, s], y)[1]
+    )
+    search = case._replace(bounds=(0, math.inf)).search()
+    answer = prove(search, search.origin, 3, 0.0)
+    assert (answer.solution.support, answer.gap) == (best, 0)
+    assert fits(answer.notes) < 0.1 * math.comb(40, 3)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in messy.PROOFS if not re.search("100,000|^10,", name)]
+)
+def test_wide_and_weak_problems_take_few_nodes(name):
+    case = messy.PROOFS[name](np.random.default_rng(1))
+    family = LEAST_SQUARES if case.family == "gaussian" else families.bernoulli
+    fit = l20.fit(case.X, case.Y, family, solver="exact", **case.options)
+    assert fit.optimal
+    assert fits(fit.selection.notes) < (50_000 if "weak" in name else 2000)
+
+
+@pytest.mark.parametrize(("p", "weight"), [(200, 0.0), (5000, 100.0)])
+def test_sparse_x_is_proven_without_being_made_dense(p, weight, monkeypatch):
+    rng, widths, gather = np.random.default_rng(29), [], Sparse.gather
+    X = sparse.random_array((1000, p), density=0.05, rng=rng, format="csc")
+    y = X[:, :5] @ np.full(5, 4.0) + rng.standard_normal(1000)
+    dense = l20.fit(X.toarray(), y, LEAST_SQUARES, k=5, ridge=weight, solver="exact")
+    monkeypatch.setattr(eigenvalue, "_BLOCK", 20_000)
+    monkeypatch.setattr(working_set, "_SMALL_FOR_ONE_MODEL", 0)
+    monkeypatch.setattr(
+        Sparse, "gather", lambda *given: (widths.append(len(given[1])), gather(*given))
+    )
+    fit = l20.fit(X, y, LEAST_SQUARES, k=5, ridge=weight, solver="exact")
+    assert (fit.optimal, dense.optimal, fit.objective) == (
+        True,
+        True,
+        pytest.approx(dense.objective),
+    )
+    assert max(widths) < p / 2
+
+
+@pytest.mark.parametrize("name", ["weak 500 x 60", "ridge 1,000 x 1,000"])
+def test_the_search_does_not_depend_on_threads(name, monkeypatch):
+    case, notes = messy.PROOFS[name](np.random.default_rng(2)), []
+    for count in 1, 3:
+        with ThreadPoolExecutor(count) as pool:
+            monkeypatch.setattr(threads, "_pool", lambda pool=pool: pool)
+            fit = l20.fit(case.X, case.Y, LEAST_SQUARES, solver="exact", **case.options)
+        notes.append((fit.objective, fit.selection.notes["visited"]))
+    assert notes[0] == notes[1]
 
 
 def test_subsets_too_deep_to_hold_stay_in_the_gap(monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from l20dsl.dtypes import Floats, Ints
+from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.coefficients import penalised_loss
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
@@ -16,19 +17,20 @@ class Goal(NamedTuple):
     """The least objective of a refit on at most k groups, plus `penalty` for each."""
 
     refitter: Refitter
+    clock: Clock
     k: int
     penalty: float
     constant: float  # the part of the objective that no choice of groups changes
 
     @classmethod
-    def of(cls, refitter: Refitter, start: Solution, k: int, penalty: float) -> Goal:
+    def of(cls, refitter: Refitter, clock: Clock, start: Solution, k: int, penalty: float) -> Goal:
         """Take the constants from `start`."""
         problem, constant = refitter.problem, 0.0
         for block, estimate in zip(problem.blocks, start.estimates, strict=True):
             constant += estimate.base.sum()
             if not block.enters[:, -1].any():
                 constant += (penalised_loss(estimate, problem.intercept) - estimate.slack).sum()
-        return cls(refitter, k, float(penalty), float(constant))
+        return cls(refitter, clock, k, float(penalty), float(constant))
 
     @property
     def problem(self) -> Problem:

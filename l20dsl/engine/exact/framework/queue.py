@@ -19,7 +19,7 @@ N = TypeVar("N")
 T = TypeVar("T")
 
 _BATCH = 32  # nodes
-_BATCH_WORK = 2e9  # multiply-adds between looks at the clock
+_BATCH_WORK = 3e9  # multiply-adds between looks at the clock
 _MOST_BYTES = 1 << 27  # of the nodes that wait in order of their bounds
 
 
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
     unsettled: float = math.inf  # a lower bound on subsets that had to be passed over instead
 
 
-class Bound(Protocol):
+class Brancher(Protocol):
     """A way to bound and split nodes. All that the queue knows of a node is its `.bound`."""
 
     root: Any
@@ -46,7 +46,7 @@ class Bound(Protocol):
 class Queue:
     """A `Search` that takes the lowest bounds first, to narrow the gap, or the newest when full."""
 
-    def __init__(self, bound: Bound, work: float) -> None:
+    def __init__(self, bound: Brancher, work: float) -> None:
         """`work` is what the bound took to set up."""
         self._bound, self._order, self._batch = bound, itertools.count(), 1
         self._heap: list[tuple[float, int, Any]] = []

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.clock import Clock
 from l20dsl.engine.exact.perspective.dual import (
     CHOSEN,
     EXCLUDED,
@@ -22,18 +23,19 @@ from l20dsl.engine.exact.perspective.dual import (
     group_gains,
 )
 from l20dsl.engine.exact.perspective.losses import (
-    Likelihood,
-    Quadratic,
-    likelihood_loss,
-    quadratic_loss,
+    GramLoss,
+    KernelLoss,
+    gram_loss,
+    kernel_loss,
 )
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import copy, dot, fill
 
 _DEPTH = 16  # the most children that a dive leaves
 BACKTRACKING = 5e6  # multiply-adds that outweigh the cost of passing a node through the queue
-_WORK = 5e8  # multiply-adds after which a dive ends, so that the clock is heard
-_STEPS = 500  # for one node; it is then branched as it is
+_WORK = 1e9  # multiply-adds after which a dive ends, so that the clock is heard
+_FEWEST_STEPS = 30  # that a dive is allowed, however dear they are
+_MOST_STEPS = 500  # for one node, which is then branched as it is
 _ACCURACY = 0.3  # the duality gap, as a share of the distance from the bar, that decides a node
 _MEMORY = 0.8  # of earlier values, in the average that a step must stay below
 
@@ -48,11 +50,10 @@ class Node(NamedTuple):
     bound: float
     state: States  # (g,)
     coef: Floats  # where the descent starts
-    step: float
     context: Any  # what the bound keeps for this node and those under it
 
 
-class Relaxation(NamedTuple):
+class Perspective(NamedTuple):
     """A relaxation on g groups, whose coefficients are coef[starts[j] : starts[j + 1]]."""
 
     starts: Ints
@@ -61,11 +62,12 @@ class Relaxation(NamedTuple):
     k: int
     penalty: float
     whole: bool  # whether these are all of the node's groups, so that its bounds hold
+    step: float  # a fair length for the first step
     cost: float  # multiply-adds of one step
     backtracking: float  # multiply-adds within which a dive takes up its own children
 
 
-class _Workspace(NamedTuple):
+class _Buffers(NamedTuple):
     """The node under way, which is the last row of `states` and `coefs`, and its children."""
 
     states: States
@@ -80,6 +82,7 @@ class _Workspace(NamedTuple):
     shares: Floats
     top: Floats
     facts: Floats  # named below
+    most_steps: float
 
 
 # The step length; the last point's L − ⟨g, b⟩; the scale of the shares; counts of steps and nodes.
@@ -98,34 +101,46 @@ class Dive(NamedTuple):
 
 
 def dive(
-    r: Relaxation, loss: Quadratic | Likelihood, node: Node, bar: float, branching: bool = True
+    r: Perspective,
+    loss: GramLoss | KernelLoss,
+    node: Node,
+    bar: float,
+    clock: Clock,
+    branching: bool = True,
 ) -> Dive:
     """Follow the branches that choose a group, and return the others that are still open."""
     g, size, rows = len(node.state), len(node.coef), _DEPTH * branching + 2
-    x = _Workspace(
+    x = _Buffers(
         np.empty((rows, g), np.int8),
         np.empty((rows, size)),
         np.empty(rows),
-        *np.zeros((3, size)),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size),
         np.empty(size, bool),
-        *np.zeros((3, g)),
+        np.zeros(g),
+        np.zeros(g),
+        np.zeros(g),
         np.empty(min(r.k, g) + 1),
         np.zeros(_FACTS),
+        0.0 if clock.expired() else max(_WORK / r.cost, _FEWEST_STEPS),
     )
     x.states[-1], x.coefs[-1], x.bounds[-1] = node.state, node.coef, node.bound
-    x.facts[_STEP] = node.step
-    losses = (loss, None) if isinstance(loss, Quadratic) else (None, loss)
-    count, ending = _dive(r, *losses, x, bar)
-    step, tangent, _, steps, nodes = x.facts.tolist()
+    x.facts[_STEP] = r.step
+    if isinstance(loss, GramLoss):
+        count, ending = _dive(r, loss, None, x, bar)
+    else:
+        count, ending = _dive(r, None, loss, x, bar)
+    _, tangent, _, steps, nodes = x.facts.tolist()
     *children, last = (
-        Node(float(x.bounds[i]), x.states[i].copy(), x.coefs[i].copy(), step, node.context)
+        Node(float(x.bounds[i]), x.states[i].copy(), x.coefs[i].copy(), node.context)
         for i in (*range(count), -1)
     )
     return Dive(children, ending, last, tangent, int(nodes), steps * r.cost)
 
 
 @subroutine
-def _room(r: Relaxation, state: States) -> int:
+def _room(r: Perspective, state: States) -> int:
     """Return how many more groups may be chosen."""
     room = r.k
     for j in range(len(state)):
@@ -134,7 +149,7 @@ def _room(r: Relaxation, state: States) -> int:
 
 
 @subroutine
-def _share_out(r: Relaxation, x: _Workspace, shrinkage: float, room: int) -> None:
+def _share_out(r: Perspective, x: _Buffers, shrinkage: float, room: int) -> None:
     """Set the shares to clip(scale·norm − shrinkage, 0, 1), at the greatest scale that fits.
 
     Their sum is piecewise linear in the scale, so Newton's method within a bracket soon ends.
@@ -160,7 +175,7 @@ def _share_out(r: Relaxation, x: _Workspace, shrinkage: float, room: int) -> Non
 
 
 @subroutine
-def _proximal_step(r: Relaxation, x: _Workspace, step: float, room: int) -> float:
+def _proximal_step(r: Perspective, x: _Buffers, step: float, room: int) -> float:
     """Set `x.trial` to the proximal step of this length, and return its share of the objective.
 
     A free group's limits count only where they are 0, which keeps the step in closed form.
@@ -191,7 +206,7 @@ def _proximal_step(r: Relaxation, x: _Workspace, step: float, room: int) -> floa
 
 
 @subroutine
-def _accept(x: _Workspace, moved: bool) -> None:
+def _accept(x: _Buffers, moved: bool) -> None:
     """Go to the trial point. The next step's length is ‖Δb‖²/⟨Δb, Δg⟩."""
     coef, distance, curvature = x.coefs[-1], 0.0, 0.0
     for i in range(len(coef)):
@@ -205,27 +220,28 @@ def _accept(x: _Workspace, moved: bool) -> None:
 
 @subroutine
 def _solve(
-    r: Relaxation,
-    quadratic: Quadratic | None,
-    kernels: Likelihood | None,
-    x: _Workspace,
+    r: Perspective,
+    quadratic: GramLoss | None,
+    kernels: KernelLoss | None,
+    x: _Buffers,
     bar: float,
 ) -> float:
     """Descend until the node is decided. Returns its bound, on the groups of the relaxation."""
     state, room, best = x.states[-1], _room(r, x.states[-1]), -math.inf
     reference, moved = math.inf, False
     fill(x.gradient, 0.0)
-    for _ in range(_STEPS):
+    x.facts[_STEP] = max(x.facts[_STEP], 1e-3 * r.step)  # the last node's may have dwindled
+    for _ in range(_MOST_STEPS):
         value = _proximal_step(r, x, x.facts[_STEP] if moved else 0.0, room)
         loss = 0.0
         if quadratic is not None:
-            loss = quadratic_loss(quadratic, x.trial, x.trial_gradient)
+            loss = gram_loss(quadratic, x.trial, x.trial_gradient)
         if kernels is not None:
-            loss = likelihood_loss(kernels, x.trial, x.needed, x.trial_gradient)
+            loss = kernel_loss(kernels, x.trial, x.needed, x.trial_gradient)
         value += loss
         x.facts[_STEPS_TAKEN] += 1
         x.facts[_TANGENT] = tangent = loss - dot(x.trial, x.trial_gradient)
-        spent = x.facts[_STEPS_TAKEN] * r.cost > _WORK
+        spent = x.facts[_STEPS_TAKEN] > x.most_steps
         if not (value <= reference and abs(tangent) < math.inf):
             if spent or not (moved or dot(x.trial, x.trial)):
                 break
@@ -254,7 +270,7 @@ def _solve(
 
 
 @subroutine
-def _copy_node(x: _Workspace, source: int, target: int) -> None:
+def _copy_node(x: _Buffers, source: int, target: int) -> None:
     for j in range(x.states.shape[1]):
         x.states[target, j] = x.states[source, j]
     copy(x.coefs[source], x.coefs[target])
@@ -263,10 +279,10 @@ def _copy_node(x: _Workspace, source: int, target: int) -> None:
 
 @compiled
 def _dive(
-    r: Relaxation,
-    quadratic: Quadratic | None,
-    kernels: Likelihood | None,
-    x: _Workspace,
+    r: Perspective,
+    quadratic: GramLoss | None,
+    kernels: KernelLoss | None,
+    x: _Buffers,
     bar: float,
 ) -> tuple[int, int]:
     """Branch on the free group of the largest norm. Returns the number of children, and the end."""
@@ -275,13 +291,13 @@ def _dive(
     while True:
         bound = _solve(r, quadratic, kernels, x, bar)
         x.facts[_NODES] += 1
-        room, group, work = _room(r, state), -1, x.facts[_STEPS_TAKEN] * r.cost
+        room, group, steps = _room(r, state), -1, x.facts[_STEPS_TAKEN]
         for j in range(len(state) if room else 0):
             if state[j] == FREE and (group < 0 or x.norms[j] > x.norms[group]):
                 group = j
         if r.whole or room == 0:
             x.bounds[node] = max(x.bounds[node], bound)
-            if bound >= bar and count and work < r.backtracking:
+            if bound >= bar and count and steps * r.cost < r.backtracking:
                 count -= 1
                 _copy_node(x, count, node)
                 continue
@@ -291,7 +307,7 @@ def _dive(
             return count, UNPRICED
         _copy_node(x, node, count)
         x.states[count, group], count = EXCLUDED, count + 1
-        if count == depth or not x.shares[group] or work > _WORK:
+        if count == depth or not x.shares[group] or steps > x.most_steps:
             # A relaxation that uses no free group is the fit on the chosen ones.
             _copy_node(x, node, count)
             x.states[count, group] = CHOSEN

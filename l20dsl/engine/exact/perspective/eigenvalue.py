@@ -15,20 +15,23 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.clock import Clock
 from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Proposal
 from l20dsl.engine.exact.framework.layers import Layer
 from l20dsl.engine.exact.framework.queue import Outcome, in_parallel
-from l20dsl.engine.exact.perspective.dive import BACKTRACKING, PROPOSED, Node, Relaxation, dive
+from l20dsl.engine.exact.perspective.dive import BACKTRACKING, PROPOSED, Node, Perspective, dive
 from l20dsl.engine.exact.perspective.dual import CHOSEN, EXCLUDED
-from l20dsl.engine.exact.perspective.losses import Quadratic
+from l20dsl.engine.exact.perspective.losses import GramLoss
 from l20dsl.engine.problem import Problem
+from l20dsl.engine.threads import cut
 
 _SHARE = 0.99  # of the least eigenvalue, which leaves room for its rounding
 _RENEWAL = 0.8  # of the columns that γ was found on, below which it is found again
+_MOST_RENEWED = 256  # columns, past which finding it costs more than it saves
 _ROUNDING = 1e-13  # of the null model's loss: what a Gram matrix may get wrong
-_DEPENDENT = 1e-6  # an eigenvalue, or a share of the loss left over, too small to rest a proof on
+_MOST_ROUNDING = 1e-4  # in the log-likelihood, past which a fit is too nearly exact for this bound
+_DEPENDENT = 1e-6  # an eigenvalue too small to rest a proof on
+_PRODUCT_WORK = 1 << 33  # multiply-adds of one matrix product, between looks at the clock
 _BLOCK = 1 << 21  # cells of a sparse or large X that are gathered at a time
 
 
@@ -40,14 +43,20 @@ class _Spectrum(NamedTuple):
     least_loss: Floats | None  # (d,), if any variance is estimated
 
 
-def _products(problem: Problem, layer: Layer, clock: Clock) -> tuple[Floats, Floats] | None:
-    """Return a layer's Gram matrix and its targets' products with all columns, unless time ends."""
+def _products(goal: Goal, layer: Layer) -> tuple[Floats, Floats] | None:
+    """Return a layer's Gram matrix and its targets' products with all columns, if there is time."""
+    problem, clock = goal.problem, goal.clock
     predictors, everything = problem.predictors, tuple(range(len(problem.groups)))
     columns, first = problem.columns(everything), int(problem.intercept)
     if isinstance(predictors.design, Dense) and len(columns) * predictors.n <= MOST_CELLS:
         A = problem.matrix(everything)
         A *= layer.root
-        return A @ A.T, layer.targets @ A.T
+        total = np.zeros((len(A), len(A)))
+        for rows in cut(predictors.n, 1 + A.size * len(A) // _PRODUCT_WORK):
+            if clock.expired():
+                return None
+            total += A[:, rows] @ A[:, rows].T
+        return total, layer.targets @ A.T
 
     def with_columns(rows: Floats) -> Floats:
         rest = predictors.correlate(rows / predictors.weights)[:, columns]
@@ -65,14 +74,14 @@ def _products(problem: Problem, layer: Layer, clock: Clock) -> tuple[Floats, Flo
 
 
 class EigenvalueBound:
-    """The `Bound` of exact layers, whose Hessians are scaled to a unit diagonal."""
+    """The `Brancher` of exact layers, whose Hessians are scaled to a unit diagonal."""
 
-    def __init__(self, goal: Goal, layers: list[Layer], clock: Clock) -> None:
+    def __init__(self, goal: Goal, layers: list[Layer]) -> None:
         """Sets `eigenvalue`, which is 0 if there can be no such bound."""
         problem, self._goal, self.eigenvalue = goal.problem, goal, 0.0
         parts = []
         for layer in layers:
-            products = None if clock.expired() else _products(problem, layer, clock)
+            products = _products(goal, layer)
             part = products and _without_fixed_columns(problem, layer, *products)
             if part is None:
                 return
@@ -91,8 +100,12 @@ class EigenvalueBound:
         self._starts, self._sizes = d * groups.starts, groups.sizes
         self._limits = goal.limits(groups.columns)[:, :, None] * np.vstack(units).T
         spectrum = self._spectrum(np.arange(w))
-        self.root = Node(-math.inf, np.zeros(len(groups), np.int8), np.zeros(w * d), 0.5, spectrum)
-        self.node_bytes, self.eigenvalue = 8 * w * d + 500, spectrum.ridge
+        self.root = Node(-math.inf, np.zeros(len(groups), np.int8), np.zeros(w * d), spectrum)
+        self.node_bytes = 8 * w * d + 500
+        least = self._null if spectrum.least_loss is None else spectrum.least_loss
+        resolved = self._rounding < _MOST_ROUNDING * np.where(self._logged, least / self._half_n, 1)
+        if spectrum.ridge > _DEPENDENT and resolved.all():
+            self.eigenvalue = spectrum.ridge
 
     def expand(self, nodes: list[Node], bar: float) -> list[Outcome]:
         return in_parallel(lambda node: self._expand(node, bar), nodes, BACKTRACKING / 10)
@@ -100,32 +113,30 @@ class EigenvalueBound:
     def _expand(self, node: Node, bar: float) -> Outcome:
         goal, (d, w) = self._goal, self._scores.shape
         columns, work = np.flatnonzero((node.state != EXCLUDED).repeat(self._sizes)), 0.0
-        if 0 < len(columns) < _RENEWAL * node.context.columns:
+        if 0 < len(columns) < min(_RENEWAL * node.context.columns, _MOST_RENEWED):
             node, work = node._replace(context=self._spectrum(columns)), len(columns) ** 3
         ridge, (slopes, constant) = node.context.ridge, self._chords(node, bar)
         constant += slopes @ (self._null - self._rounding)
         scale = np.sqrt(slopes)
         scores = self._scores * scale[:, None]
-        loss = Quadratic(self._hessians, self._layer, scores, ridge, constant, np.empty(w))
+        loss = GramLoss(self._hessians, self._layer, scores, ridge, constant, np.empty(w))
         limits = (self._limits * scale).reshape(2, -1) if goal.limited else np.empty((2, 0))
         cost = d * w * (len(columns) / 2 + 100)
         # The chord of a lone response is exact at the bar, but others tighten from node to node.
         backtracking = BACKTRACKING * (d == 1 or not self._logged.any())
-        relaxation = Relaxation(
-            self._starts, limits, ridge, goal.k, goal.penalty, True, cost, backtracking
+        relaxation = Perspective(
+            self._starts, limits, ridge, goal.k, goal.penalty, True, 0.5, cost, backtracking
         )
-        end = dive(relaxation, loss, node, bar)
+        end = dive(relaxation, loss, node, bar, goal.clock)
         support = tuple(np.flatnonzero(end.last.state == CHOSEN).tolist())
         proposals = [Proposal(support, end.last.bound)] if end.ending == PROPOSED else []
         return Outcome(end.children, proposals, end.nodes, work + end.work)
 
     def _spectrum(self, columns: Ints) -> _Spectrum:
         ridge = _SHARE * np.linalg.eigvalsh(self._hessians[:, columns[:, None], columns]).min()
-        if ridge < _DEPENDENT or not self._logged.any():
-            return _Spectrum(len(columns), float(ridge) * (ridge >= _DEPENDENT), None)
-        least = self._losses(columns) - self._rounding
-        resolved = (least > _DEPENDENT * self._null)[self._logged].all()
-        return _Spectrum(len(columns), float(ridge * resolved), least)
+        if ridge <= _DEPENDENT or not self._logged.any():
+            return _Spectrum(len(columns), float(ridge), None)
+        return _Spectrum(len(columns), float(ridge), self._losses(columns) - self._rounding)
 
     def _losses(self, columns: Ints) -> Floats:
         """Return each target's loss in the fit on these columns."""

@@ -25,7 +25,7 @@ _NEWTON_STEPS = 100  # enough for the intercept of a response that is all zero
 _STATIONARY = 1e-22  # of the loss: an intercept's decrement whose square root is below any tie
 
 
-class Quadratic(NamedTuple):
+class GramLoss(NamedTuple):
     """constant + Σ ½·bᵀ(H − ridge·I)b − sᵀb, over d targets with coefficients b."""
 
     hessians: Floats  # (L, w, w)
@@ -37,7 +37,7 @@ class Quadratic(NamedTuple):
 
 
 @subroutine
-def quadratic_loss(f: Quadratic, coef: Floats, gradient: Floats) -> float:
+def gram_loss(f: GramLoss, coef: Floats, gradient: Floats) -> float:
     """Return the loss, and set its gradient."""
     (d, w), total = f.scores.shape, f.constant
     for c in range(d):
@@ -67,7 +67,7 @@ class ProfiledBlock(NamedTuple):
         """Start at the intercepts of the null fit."""
         (q, m, _), n = null.coef.shape, block.weights.shape[1]
         terms, offset, weights = (
-            np.require(array, requirements="CW")
+            np.require(array, requirements=["C", "W"])
             for array in (null.terms, block.offset, block.weights)
         )
         return cls(
@@ -80,7 +80,7 @@ class ProfiledBlock(NamedTuple):
         )
 
 
-class Likelihood(NamedTuple):
+class KernelLoss(NamedTuple):
     """constant + the blocks' losses at η = offset + intercept + coefᵀ·values[rows]."""
 
     blocks: tuple[ProfiledBlock, ...]
@@ -143,7 +143,7 @@ def _profile(block: ProfiledBlock, y: ResponseArrays, eta: Floats, intercepts: F
 
 
 @subroutine
-def likelihood_loss(f: Likelihood, coef: Floats, needed: Bools, gradient: Floats) -> float:
+def kernel_loss(f: KernelLoss, coef: Floats, needed: Bools, gradient: Floats) -> float:
     """Return the loss, and set its gradient in the `needed` coefficients."""
     d, total, first = len(f.scores), f.constant, 0
     for c in range(d):

@@ -21,7 +21,7 @@ from l20dsl.engine.problem import Subset
 _CALL_WORK = 2e5  # what a call of `nnls` costs at least, in multiply-adds
 
 
-class Node(NamedTuple):
+class _Subsets(NamedTuple):
     """The subsets that add some of the `free` groups to the chosen ones."""
 
     bound: float
@@ -30,7 +30,7 @@ class Node(NamedTuple):
 
 
 class NonnegativeBound:
-    """The `Bound` of exact layers. A column enters once for each sign that it may take."""
+    """The `Brancher` of exact layers. A column enters once for each sign that it may take."""
 
     def __init__(self, goal: Goal, root: Root) -> None:
         problem, groups = goal.problem, goal.problem.groups
@@ -46,13 +46,13 @@ class NonnegativeBound:
         self._X = root.X[:, columns] * (2 * rising[:, None] - 1)
         owners = np.repeat(np.arange(len(groups) + 1), [*groups.sizes, problem.fixed])
         self._owners = owners[columns]  # the fixed columns count as one more group
-        self.root = Node(-math.inf, (), np.ones(len(groups), bool))
+        self.root = _Subsets(-math.inf, (), np.ones(len(groups), bool))
         self.node_bytes = len(groups) + 300
 
-    def expand(self, nodes: list[Node], bar: float) -> list[Outcome]:
+    def expand(self, nodes: list[_Subsets], bar: float) -> list[Outcome]:
         return [self._expand(node, bar) for node in nodes]
 
-    def _expand(self, node: Node, bar: float) -> Outcome:
+    def _expand(self, node: _Subsets, bar: float) -> Outcome:
         """Choose the fit's largest groups one by one. Each leaves a child that excludes it."""
         goal, chosen = self._goal, node.chosen
         free = node.free & (len(chosen) < goal.k)
@@ -67,10 +67,10 @@ class NonnegativeBound:
         children = []
         for group in order:
             free[group] = False
-            children.append(Node(bound(), chosen, free.copy()))
+            children.append(_Subsets(bound(), chosen, free.copy()))
             chosen = tuple(sorted((*chosen, group)))
         if order:
-            children.append(Node(bound(), chosen, free))
+            children.append(_Subsets(bound(), chosen, free))
         attained = len(order) == len(used)
         children = [child for child in children if child.bound < bar]
         return Outcome(children, [Proposal(chosen, bound())] * attained, 1, work)
@@ -88,4 +88,4 @@ class NonnegativeBound:
                     coef, residual = nnls(X[columns].T, root.Y[c], maxiter=100 * len(columns))
                 value += profiled(root.tail[c] + residual**2, root.floor[c], root.half_n[c])
                 squares += coef**2
-        return value, np.bincount(self._owners[columns], squares, len(held))[:-1]
+        return value, np.bincount(self._owners[columns], squares, len(held))[:-1].astype(float)

@@ -8,7 +8,6 @@ import numpy as np
 
 from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.clock import Clock
 from l20dsl.engine.exact.framework.goal import Goal
 from l20dsl.engine.exact.framework.layers import Layer
 from l20dsl.engine.jit import subroutine
@@ -48,7 +47,7 @@ def height(parts: list[Layer], w: int) -> int:
     return w if any(part.ridge for part in parts) else min(len(parts[0].root), w)
 
 
-def compress(goal: Goal, parts: list[Layer], values: Floats, clock: Clock) -> Root | None:
+def compress(goal: Goal, parts: list[Layer], values: Floats) -> Root | None:
     """Reduce the layers to at most w rows by QR, for all of the problem's columns, (w, n).
 
     Returns None if time runs out first.
@@ -64,7 +63,7 @@ def compress(goal: Goal, parts: list[Layer], values: Floats, clock: Clock) -> Ro
         R = np.diag(used)[int(problem.intercept) :] * part.ridge**0.5 if part.ridge else X[0].T[:0]
         Z = np.zeros((len(R), len(part.targets)))
         for lo in range(0, n, step):
-            if (layer or lo) and clock.expired():
+            if (layer or lo) and goal.clock.expired():
                 return None
             chunk = slice(lo, lo + step)
             Q, R = np.linalg.qr(np.vstack((R, (values[:, chunk] * part.root[chunk]).T * used)))
