@@ -6,7 +6,8 @@ Words choose cases by name. Times are seconds of a whole fit, after a first one 
 OKRidge takes k and El0ps a penalty, so each least-squares case with a ridge is also solved at half
 of what its last column gains. The peers downgrade numpy, and need an environment of their own:
 
-    python -m venv peers && peers/bin/pip install okridge el0ps && peers/bin/pip uninstall mpi4py
+    python -m venv peers && peers/bin/pip install okridge el0ps requests
+    peers/bin/pip uninstall mpi4py
 """
 
 import argparse

@@ -7,6 +7,7 @@ compiling and standardising.
 import json
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
@@ -22,10 +23,12 @@ def okridge(X: np.ndarray, y: np.ndarray, problem: dict) -> tuple[bool, np.ndarr
 
 
 def el0ps(X: np.ndarray, y: np.ndarray, problem: dict) -> tuple[bool, np.ndarray]:
+    import pybnb
     from el0ps.datafit import Leastsquares
     from el0ps.penalty import L2norm
     from el0ps.solver import BnbSolver, Status
 
+    pybnb.Solver = partial(pybnb.Solver, comm=None)  # one process, which needs no MPI
     solver = BnbSolver(relative_gap=TOLERANCE, relative_tol=TOLERANCE, time_limit=problem["limit"])
     result = solver.solve(
         Leastsquares(y), L2norm(problem["ridge"] / 2), X, float(problem["penalty"])

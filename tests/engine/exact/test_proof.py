@@ -249,7 +249,7 @@ def test_sparse_x_is_proven_without_being_made_dense(p, weight, monkeypatch):
     y = X[:, :5] @ np.full(5, 4.0) + rng.standard_normal(1000)
     dense = l20.fit(X.toarray(), y, LEAST_SQUARES, k=5, ridge=weight, solver="exact")
     monkeypatch.setattr(eigenvalue, "_BLOCK", 20_000)
-    monkeypatch.setattr(working_set, "_SMALL_FOR_ONE_MODEL", 0)
+    monkeypatch.setattr(working_set, "_SMALL", 0)
     monkeypatch.setattr(
         Sparse, "gather", lambda *given: (widths.append(len(given[1])), gather(*given))
     )
