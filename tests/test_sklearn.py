@@ -11,12 +11,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.sklearn import L20Classifier, L20Regressor
+from l20dsl.sklearn import L20Classifier, L20ClassifierCV, L20Regressor, L20RegressorCV
 
 
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning", "ignore:No features were selected")
 @parametrize_with_checks(
     [kind(k=k, weighting="repeats") for kind in (L20Regressor, L20Classifier) for k in (None, 2)]
+    + [kind(cv=2, k_max=2, weighting="repeats") for kind in (L20RegressorCV, L20ClassifierCV)]
 )
 def test_follows_the_conventions(estimator, check):
     check(estimator)
@@ -81,3 +82,14 @@ def test_two_classes_have_one_row_of_log_odds():
     np.testing.assert_allclose(ours.coef_[:, ours.get_support()], theirs.coef_, rtol=1e-5)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
     np.testing.assert_array_equal(ours.classes_, theirs.classes_)
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("name", ["gaussian", "multinomial"])
+def test_the_cross_validated_estimators_are_cross_validate(name, average):
+    problem, kind = draw(name), L20RegressorCV if name == "gaussian" else L20ClassifierCV
+    ours = kind(average=average, k_max=6).fit(problem.X, problem.Y)
+    cv = l20.cross_validate(problem.X, problem.Y, getattr(families, name), ridge="auto", k_max=6)
+    direct = cv.average() if average else cv.best()
+    np.testing.assert_array_equal(ours.coef_, direct.coef.T)
+    assert (ours.k_, ours.ridge_) == (direct.k, cv.ridge)

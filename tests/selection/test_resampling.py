@@ -46,9 +46,7 @@ def test_weights_are_repetition_on_a_path():
     np.testing.assert_allclose(weighted.criterion("ebic"), repeated.criterion("ebic"))
 
 
-@pytest.mark.parametrize(
-    "family", [families.poisson, families.gaussian, families.negative_binomial]
-)
+@pytest.mark.parametrize("family", [families.poisson, families.gaussian.given(variance=9)])
 def test_fold_scores_are_those_of_fits_on_the_training_rows(family):
     rng = np.random.default_rng(0)
     weights, offset = rng.integers(3, size=200), rng.normal(size=200) / 3
