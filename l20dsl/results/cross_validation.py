@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.results.path import F, Path, Table, chosen_by
+from l20dsl.results.path import F, Path, Tabular, chosen_by
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Table, Generic[F]):
+class CrossValidation(Tabular, Generic[F]):
     """Held-out losses along a path, and that path fitted on all the data.
 
     `scores[f, k]` is fold f's mean of −loglik, so lower is better; it is +inf where a held-out row

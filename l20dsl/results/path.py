@@ -48,9 +48,6 @@ class Tabular:
         return html_table(self._rows())
 
 
-Table = Tabular
-
-
 def chosen_by(fit: F, rule: str) -> F:
     """Return the fit, with this account of how its size was chosen."""
     return fit.with_selection(replace(fit.selection, rule=rule))
@@ -58,7 +55,7 @@ def chosen_by(fit: F, rule: str) -> F:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Tabular, Generic[F]):
-    """`path[k]` is the best fit on at most k rows. For "l21", it is the fit at `penalties[k]`."""
+    """`path[k]` is the best fit on at most k rows. If there are `penalties`, it is at the k-th."""
 
     fits: tuple[F, ...]
     criteria: dict[str, Floats]

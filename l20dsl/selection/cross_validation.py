@@ -43,10 +43,10 @@ def run_cross_validation(
     k_max: int | None,
     n_jobs: int | None,
     wrap: Wrap[F],
-    ridge: Any = None,
+    ridge: Any,
 ) -> CrossValidation[F]:
     """Score a path at each ridge on held-out rows, selecting afresh in each fold."""
-    tried = ridges.read_ridges(regression.ridge if ridge is None else ridge)
+    tried = ridges.read_ridges(ridge)
     parts = splits(regression, folds, options.seed)
     _, solved = solve(regression, options, partial(ridges.plan, tried, k_max))
     paths = [as_path(s.reporter, options, s.answers, s.setting.penalties, wrap) for s in solved]

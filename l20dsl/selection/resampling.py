@@ -10,7 +10,6 @@ from l20dsl.dtypes import Floats
 from l20dsl.engine.problem import Subset
 from l20dsl.results.path import Stability
 from l20dsl.selection import solvers
-from l20dsl.selection.cross_validation import run_cross_validation as run_cross_validation
 from l20dsl.selection.folds import shuffled, strata
 from l20dsl.selection.options import Options, whole_number
 from l20dsl.selection.parallel import in_parallel

@@ -16,7 +16,9 @@ from l20dsl.engine.proximal.rules import GroupLasso
 from l20dsl.engine.proximal.smooth import Point
 from l20dsl.engine.proximal.step import no_higher
 
-_DAMPING = 1e-14
+_DAMPING = 1e-14  # of the diagonal, against rounding
+_TRUST = 0.5  # of ‖gradient‖/‖B‖, in the damping
+_STIFF = 1e8  # times the loss's curvature, to hold a tie; more loses the step to rounding
 _MOST_CELLS = 3e7  # of the matrices that a Newton step holds
 
 
@@ -83,13 +85,20 @@ def _direction(
     columns, active, members = point.columns, point.active, point.membership
     gradient, free, normal = gradient[:, columns], free[:, columns], normal[:, columns]
     across, bends, k = across[active], bends[active], members.shape[1]
-    diagonal = (normal != 0) * (members @ across)
-    capacitance = np.diag(np.square(normal * ~free).sum(axis=0) @ members)
+    held = np.square(normal * ~free).sum(axis=0) @ members
+    if np.isinf(across).any():  # tied coefficients move together, so only their sum pulls
+        along = (normal * gradient).sum(axis=0) @ members * (held == 0)
+        gradient = np.where(normal != 0, normal * (members @ along), gradient)
+        across = np.full(k, _STIFF / point.long_step)
+    diagonal, capacitance = (normal != 0) * (members @ across), np.diag(held)
+    # Levenberg's damping keeps a step among collinear columns near the size of B.
+    size = np.linalg.norm(point.coef[:, columns] * members.any(axis=1))
+    damping = _TRUST * np.linalg.norm(gradient) / size if size else 0.0
     projected, solved = np.zeros((k, 1 + k)), []
     try:
         for rows, H in _information(point):
             H *= free[rows].ravel() * free[rows].ravel()[:, None]
-            H += np.diag(_DAMPING * H.diagonal() + (H.diagonal() <= 0))
+            H += np.diag(_DAMPING * H.diagonal() + (H.diagonal() <= 0) + damping)
             U = ((normal * free)[rows, :, None] * members).reshape(len(H), k)
             targets = np.column_stack((gradient[rows].ravel(), U))
             solved.append(np.linalg.solve(H + np.diag(diagonal[rows].ravel()), targets))

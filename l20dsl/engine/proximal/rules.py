@@ -20,7 +20,6 @@ from l20dsl.engine.working_set import WorkingSet
 
 _GROWTH = 1 / 16  # the share by which a step may add to a shrunken fit's rows, which can be many
 _TIE = 1e-9  # of a row's largest coefficient
-_STIFF = 1e12  # times the loss's curvature, which holds a tie through a Newton step
 _PROJECTIONS = 1000
 
 
@@ -99,7 +98,7 @@ class GroupLasso:
         return z * working.each(1 - cuts / np.maximum(norms, cuts + 1e-300), 1.0)
 
     def face(self, point: Point) -> tuple[Floats, Floats]:
-        """Return each row's outward normal, (d, w), and the penalty's curvature across it."""
+        """Return each row's outward normal, (d, w), and the curvature across it: inf at a tie."""
         norms = np.where(point.active, self.norms(point), np.inf)
         return point.coef / point.working.each(norms, np.inf), self.curve(self.norms(point))[
             1
@@ -169,7 +168,7 @@ class MaxNorm(GroupLasso):
         tied = np.abs(point.coef) > (1 - _TIE) * working.each(self.norms(point), np.inf)
         counts = np.maximum(working.total(tied.sum(axis=0)), 1)
         normal = np.sign(point.coef) * tied / working.each(np.sqrt(counts), 1.0)
-        return normal, np.full(len(counts), _STIFF * self.curvature)
+        return normal, np.full(len(counts), np.inf)
 
 
 Rule = Hard | GroupLasso

@@ -64,7 +64,7 @@ class ShrinkingDescent(Descent[GroupLasso]):
 
     def _polish(self, rule: GroupLasso) -> None:
         """Take Newton steps on the active rows while they gain."""
-        for _ in range(8 + len(self.point.support)):
+        for _ in range(8 + np.count_nonzero(self.point.coef)):
             before, trial = self.point, newton_step(self.point, rule)
             if trial is None or self._out_of_budget():
                 return
