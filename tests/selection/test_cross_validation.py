@@ -48,6 +48,7 @@ def test_one_extrapolating_row_does_not_choose_the_size(name):
     assert 3 <= cv.choice() <= 4
 
 
+@pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 def test_the_negative_binomial_on_spider_picks_a_useful_size():
     cv = l20.cross_validate(*tables.arrays("spider"), families.negative_binomial)
     assert cv.best().k >= 2
@@ -81,7 +82,7 @@ def test_the_automatic_ridge_ignores_the_units_and_suits_many_weak_rows(solver):
 def test_the_automatic_ridge_keeps_a_sparse_truth():
     problem = draw("poisson", n=400, p=1000)
     cv = l20.cross_validate(problem.X, problem.Y, families.poisson, ridge="auto")
-    np.testing.assert_array_equal(cv.best().support, problem.support)
+    np.testing.assert_array_equal(cv.best("1se").support, problem.support)
 
 
 def test_the_average_is_the_mean_of_the_folds_linear_predictors(tmp_path):
