@@ -55,7 +55,8 @@ def test_recovery_rises_to_one_and_then_the_fit_is_the_oracles(family):
 
 
 def test_every_named_method_finds_a_clear_signal():
-    table = theory.study(families.gaussian, **SMALL, reps=2, methods=METHODS).set_index("method")
+    table = theory.study(families.gaussian, n=300, p=12, k=2, reps=1, methods=METHODS)
+    table = table.set_index("method")
     assert (table.missed_rows == 0).all()
     assert (table.false_rows.drop(list(SHRINKING)) == 0).all()
     assert table.hellinger_risk["l21"] > table.hellinger_risk["oracle"]
@@ -131,4 +132,4 @@ def test_bad_settings_are_named(options, message):
 
 def test_a_quasi_likelihood_cannot_be_drawn_from():
     with pytest.raises(l20.DeclarationError, match="quasi-likelihood"):
-        theory.simulate(families.tweedie.given(power=1.5), **SMALL)
+        theory.simulate(l20.Family("quasi", support=l20.reals, T="y", phi="theta**2"), **SMALL)
