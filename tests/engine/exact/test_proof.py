@@ -22,7 +22,7 @@ from scipy import optimize, sparse
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.engine import threads, working_set
+from l20dsl.engine import threads
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.designs.sparse import Sparse
 from l20dsl.engine.exact import choice, proof, prove
@@ -245,11 +245,10 @@ def test_wide_and_weak_problems_take_few_nodes(name):
 @pytest.mark.parametrize(("p", "weight"), [(200, 0.0), (5000, 100.0)])
 def test_sparse_x_is_proven_without_being_made_dense(p, weight, monkeypatch):
     rng, widths, gather = np.random.default_rng(29), [], Sparse.gather
-    X = sparse.random_array((1000, p), density=0.05, rng=rng, format="csc")
-    y = X[:, :5] @ np.full(5, 4.0) + rng.standard_normal(1000)
+    X = sparse.random_array((1500, p), density=0.05, rng=rng, format="csc")
+    y = X[:, :5] @ np.full(5, 4.0) + rng.standard_normal(1500)
     dense = l20.fit(X.toarray(), y, LEAST_SQUARES, k=5, ridge=weight, solver="exact")
     monkeypatch.setattr(eigenvalue, "_BLOCK", 20_000)
-    monkeypatch.setattr(working_set, "_SMALL", 0)
     monkeypatch.setattr(
         Sparse, "gather", lambda *given: (widths.append(len(given[1])), gather(*given))
     )
