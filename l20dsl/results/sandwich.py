@@ -39,6 +39,7 @@ class Sandwich(NamedTuple):
     missed: Floats  # (P, P), from directions in which one unit alone fixes the fit
     model: Floats  # (P, P), the inverse of the information
     flat: Floats  # (P, f), the directions that diverge or are not identified
+    reach: Floats  # (P, n), each row's influence if its score were of typical size
     pooled: Floats  # (P, P), `model` at the dispersion, unless the family's own variance is larger
     dispersion: float
 
@@ -59,6 +60,7 @@ class _Own(NamedTuple):
     expected: _Bread
     scores: Floats  # (units, P)
     missed: Floats
+    reach: Floats
     dispersion: float
 
 
@@ -102,7 +104,14 @@ class Fitted:
             # All units have about the same leverage on a constant.
             influence[:, self.estimate.coef[r].size :] /= 1 - 1 / max(counts.sum(), 2)
             yield Sandwich(
-                influence, counts, missed, model * scale, flat, model * spread, own.dispersion
+                influence,
+                counts,
+                missed,
+                model * scale,
+                flat,
+                own.reach,
+                model * spread,
+                own.dispersion,
             )
 
     def _own(self, r: int) -> _Own:
@@ -118,10 +127,11 @@ class Fitted:
         observed = self._inverse(block, estimate, at, diverging)
         expected = observed if fisher is at else self._inverse(block, estimate, fisher, diverging)
 
+        reach = self._reach(block, fisher, observed.held)
         if block.coupled:
-            return _Own(observed, expected, *coupled_scores(A, at, self.sampling), np.nan)
+            return _Own(observed, expected, *coupled_scores(A, at, self.sampling), reach, np.nan)
         scores, missed = corrected_scores(A, observed.held, at, self.sampling)
-        return _Own(observed, expected, scores, missed, self._dispersion(block, fisher))
+        return _Own(observed, expected, scores, missed, reach, self._dispersion(block, fisher))
 
     def _with_expected_cross_term(
         self, block: Block, estimate: Estimate, at: Information
@@ -142,6 +152,15 @@ class Fitted:
             g, other_g = at.score[0], other.score[0]
             mixed: Floats = (at.mixed * other_g - other.mixed * g) / (other_g - g)
         return at._replace(mixed=np.where(np.isfinite(mixed), mixed, at.mixed))
+
+    def _reach(self, block: Block, at: Information, inverse: Floats) -> Floats:
+        """Return `Sandwich.reach`, taking each component of η by itself."""
+        A, m, W = self.columns.A, block.m, at.curvature
+        s, weights = len(A), self.sampling.weights * (block.weights[0] > 0)
+        own = np.einsum("aiaj->aij", inverse[: m * s, : m * s].reshape(m, s, m, s))
+        typical = np.sqrt(np.abs(W[0] + (W[1::2] * W[2::2]).sum(axis=0)))
+        of_coefficients = (own @ A * typical[:, None]).reshape(m * s, len(weights))
+        return np.vstack((of_coefficients, np.ones_like(at.score[m:]))) * weights
 
     def _counts(self, r: int) -> Floats:
         weights, clusters = self.block.weights_of(r), self.sampling.clusters

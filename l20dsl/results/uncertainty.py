@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
 from l20dsl.results.intervals import at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import NEGLIGIBLE, Fitted, Sandwich
 
-_FEW = 15  # degrees of freedom, up to which the pooled variance is a floor
+_FEWEST = 2.5  # observations, up to which the pooled variance is a floor; one more, and it is none
+_FEW = 15  # the same with `pooling`, where it fades slowly
 
 
 class Units(NamedTuple):
@@ -37,8 +39,8 @@ class _Reported(NamedTuple):
 def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> Uncertainty:
     """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias.
 
-    With `pooling`, a variance that rests on few units is raised towards the pooled one: a few
-    skewed residuals look small just when the estimate is off.
+    A variance that rests on very few observations, or with `pooling` on few, is raised towards the
+    pooled one: their residuals can all be small by chance, and skewed ones often are.
     """
     block, A = fitted.block, fitted.columns.A
     each = (
@@ -109,15 +111,14 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich, pooling: bool
     most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
     with np.errstate(all="ignore"):
         freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2
-    if pooling:
-        pooled = at_centre(at_centre(found.pooled).T)
-        lacking = np.fmax(variances(pooled) - variance, 0)
-        lacking *= np.fmin(_FEW / np.fmax(freedom, 1), 1) ** 2
-        back = -units.centre, m, cuts
-        variance, missed = (
-            variance + lacking,
-            missed + at_zero(at_zero(np.diag(lacking), *back).T, *back),
-        )
+        carriers = _carriers(at_zero(at_centre(found.reach), *origin), fitted.sampling)
+        share = _FEWEST + 1 - carriers
+        share = np.fmax(share, (_FEW / np.fmin(freedom, carriers)) ** 2) if pooling else share
+    if (share > 0).any():
+        lacking = variances(at_centre(at_centre(found.pooled).T)) - variance
+        lacking, back = np.fmax(lacking * share.clip(0, 1), 0), (-units.centre, m, cuts)
+        variance = variance + lacking
+        missed = missed + at_zero(at_zero(np.diag(lacking), *back).T, *back)
     covariance = np.nan_to_num((influence * counts) @ influence.T + missed)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),
@@ -126,6 +127,12 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich, pooling: bool
         covariance=(covariance + covariance.T) / 2,
         dispersion=found.dispersion,
     )
+
+
+def _carriers(reach: Floats, sampling: Sampling) -> Floats:
+    """Return the effective number of observations behind each estimate, whatever their y."""
+    squares = np.square(reach)
+    return np.square(squares @ sampling.repeats) / (np.square(squares) @ sampling.repeats)
 
 
 def _slopes(fitted: Fitted, r: int) -> list[float]:

@@ -191,3 +191,10 @@ def test_after_infer_a_few_small_residuals_do_not_make_a_small_error():
     fit = l20.infer(rare[:, None], y, families.gaussian, k=1)
     assert fit.stderr[0, 0] > 0.95 * fit.model_stderr[0, 0] > 0.3
     assert_allclose(fit.covariance[0].diagonal(), fit.intervals()["stderr"] ** 2)
+
+
+@pytest.mark.parametrize("family", [families.poisson, families.gaussian])
+def test_a_level_seen_twice_with_one_value_has_no_tiny_error(family):
+    twice = np.arange(60) < 2
+    fit = l20.fit(twice[:, None], np.where(twice, 3, COUNTS), family, k=1)
+    assert fit.stderr[0, 0] >= fit.model_stderr[0, 0] > 0.3
