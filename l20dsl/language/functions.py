@@ -121,7 +121,7 @@ _RECORDS = (
     Function("sqrt", mpmath="sqrt"),
     Function("cbrt"),
     # Trigonometric and hyperbolic functions
-    *(Function(name, mpmath=bounded(name)) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
+    *(Function(f, mpmath=bounded(f)) for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
     Function("cot", definition=lambda f, x: f.cos(x) / f.sin(x)),
     Function("sec", definition=lambda f, x: 1 / f.cos(x)),
     Function("csc", definition=lambda f, x: 1 / f.sin(x)),
