@@ -108,7 +108,7 @@ def facts(parts: Sequence[Part], selection: Selection, style: Style) -> list[tup
         (loglik_label(parts), loglik),
         *selection.notes.items(),
         *(
-            ("note", _TROUBLES[kind].format(named(part, names)))
+            ("note", _trouble(part, kind).format(named(part, names)))
             for part in parts
             for kind, names in part.troubles.items()
         ),
@@ -176,6 +176,12 @@ def _ranges(named: list[tuple[str, Floats]]) -> Cells:
             quartiles = np.quantile(known, np.linspace(0, 1, 5), method="nearest")
             lines.append([name, *(_number(value, 4) for value in quartiles)])
     return lines
+
+
+def _trouble(part: Part, kind: str) -> str:
+    if kind == "separated" and part.uncertainty.inference is None:  # as format 1 was fitted
+        return "no finite maximiser exists for {}; a weak ridge holds the coefficients"
+    return _TROUBLES[kind]
 
 
 def _verdict(parts: Sequence[Part], selection: Selection) -> str:
