@@ -19,7 +19,13 @@ from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import orthonormalise
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
-from l20dsl.selection.size.tails import Sample, quadratic_form_quantile, resampled_score
+from l20dsl.selection.size.tails import (
+    Sample,
+    quadratic_form_quantile,
+    resampled_score,
+    spectrum,
+    totals,
+)
 
 # Three standard errors from a normal sample of 100, in skewness and kurtosis.
 _SKEWNESS, _KURTOSIS = 0.75, 4.5
@@ -139,10 +145,8 @@ class _Residuals:
         mean, clusters = self.information.mean(axis=0), self.sampling.clusters
         if clusters is None:
             return 1 - np.square(self.basis).sum(axis=0) * mean / self.sampling.repeats
-        seen = sum(
-            np.bincount(clusters, mean * a * b) ** 2 for a in self.columns for b in self.basis
-        )
-        share = np.bincount(clusters, mean * np.square(self.columns).sum(axis=0))
+        seen = sum(totals(clusters, mean * a * b) ** 2 for a in self.columns for b in self.basis)
+        share = totals(clusters, mean * np.square(self.columns).sum(axis=0))
         return 1 - (seen / (share + _ROUNDING**2))[clusters]
 
     @cached_property
@@ -180,7 +184,7 @@ class _Residuals:
         repeats, (each, floored) = self.sampling.repeats, self._variances
         a, residuals = left[:, 0] @ self.columns, self._studentised * self.sampling.weights
         covariance = (residuals * repeats) @ residuals.T
-        needed = quadratic_form_quantile(np.linalg.eigvalsh(covariance), len(scores), z)
+        needed = quadratic_form_quantile(spectrum(covariance), len(scores), z)
         if not (sizes[0] > 0 and needed > 0):
             return math.inf if sizes[0] else 0.0
         # The floor must change the shape of the score's distribution, and not its variance.
@@ -204,7 +208,7 @@ class _Residuals:
         if sampling.clusters is None:
             copies, share = np.maximum(sampling.repeats, 1), self._share
         else:
-            copies, share = np.ones(units.shape[1]), np.bincount(sampling.clusters, self._share)
+            copies, share = np.ones(units.shape[1]), totals(sampling.clusters, self._share)
         influence = np.sqrt(np.square(units).sum(axis=0) / copies)
         share, root = share / copies / len(self.columns), float(np.linalg.norm(effect)) + 1e-300
         top = (influence + share * root).argmax()
@@ -223,7 +227,7 @@ class _Residuals:
             )
 
         whole = 0.0 if dominant else root**2 / needed()
-        lost = max(-effect.ravel() @ units[:, top] / root / math.sqrt(copies[top]), 0)
+        lost = max(-float(effect.ravel() @ units[:, top]) / root / math.sqrt(copies[top]), 0)
         units[:, top] *= math.sqrt(1 - 1 / copies[top])
         return max(whole, float(max(root - lost, 0) * (1 - share[top])) ** 2 / needed())
 
@@ -245,7 +249,7 @@ class _Residuals:
 def _quantile(units: Floats, z: float) -> float:
     """Return a quantile of ‖N(0, U·Uᵀ)‖²."""
     product = units @ units.T if len(units) <= units.shape[1] else units.T @ units
-    return quadratic_form_quantile(np.linalg.eigvalsh(product), 1, z) + 1e-300
+    return quadratic_form_quantile(spectrum(product), 1, z) + 1e-300
 
 
 def _exchangeable(sampling: Sampling, c: Floats, e: Floats) -> list[tuple[Sample, Sample]]:
@@ -253,7 +257,7 @@ def _exchangeable(sampling: Sampling, c: Floats, e: Floats) -> list[tuple[Sample
     repeats, clusters = sampling.repeats, sampling.clusters
     if clusters is None:
         return [(Sample(c, repeats), Sample(e, repeats))]
-    sizes, total, mean = (np.bincount(clusters, repeats * x) for x in (1, c, e))
+    sizes, total, mean = (totals(clusters, repeats * x) for x in (1, c, e))
     mean, once, parts, within = mean / sizes, np.ones(len(sizes)), [], 0.0
     shared = (sizes > 1)[clusters]
     if shared.any():
@@ -261,5 +265,5 @@ def _exchangeable(sampling: Sampling, c: Floats, e: Floats) -> list[tuple[Sample
         deviations = Sample((e[shared] - mean[own]) / np.sqrt(1 - 1 / sizes[own]), counts)
         parts.append((Sample(c[shared] - (total / sizes)[own], counts), deviations))
         within = deviations.square
-    spread = np.sqrt(max(np.mean(mean**2 - within / sizes), 0) + within / sizes) + 1e-300
+    spread = np.sqrt(max(float(np.mean(mean**2 - within / sizes)), 0) + within / sizes) + 1e-300
     return [*parts, (Sample(total * spread, once), Sample(mean / spread, once))]

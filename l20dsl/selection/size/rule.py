@@ -16,7 +16,7 @@ from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.options import Options
 from l20dsl.selection.size import entry
-from l20dsl.selection.size.tails import quadratic_form_quantile
+from l20dsl.selection.size.tails import quadratic_form_quantile, spectrum
 
 _SPARE_OBSERVATIONS = 3
 NOISE_SHARE = 0.7  # of `fdr`, for unrelated groups; the rest is for stand-ins for true ones
@@ -150,8 +150,7 @@ class ErrorRate:
                 [self._inflation(m, fit, 1) / self._inflation(n, fit, 1) for m in own]
             )
             covariance *= np.outer(factors, factors)
-        total = problem.predictors.total
-        return np.linalg.eigvalsh(covariance / total) if len(score) else np.zeros(1)
+        return spectrum(covariance / problem.predictors.total)
 
     def _inflation(self, n: float, fit: Solution, size: int) -> float:
         """Return how much the lack of degrees of freedom raises gains, in n observations."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled
 
 _BINS = 8  # to a unit of asinh(x/rms), which keeps the extremes apart and 99.7% of the variance
@@ -39,6 +39,16 @@ def quadratic_form_quantile(eigenvalues: Floats, copies: int, z: float) -> float
     return x
 
 
+def spectrum(covariance: Floats) -> Floats:
+    """Return a symmetric matrix's eigenvalues, ascending, from its lower triangle."""
+    return np.asarray(np.linalg.eigvalsh(covariance) if len(covariance) else [0], np.float64)
+
+
+def totals(labels: Ints, values: Floats) -> Floats:
+    """Return the sum of the values that have each label."""
+    return np.asarray(np.bincount(labels, values), np.float64)
+
+
 class Sample(NamedTuple):
     """Values, and how many times each occurs."""
 
@@ -54,7 +64,7 @@ class Sample(NamedTuple):
         """Return about a hundred values at most, by merging neighbours."""
         bins = np.rint(_BINS * np.arcsinh(self.values / math.sqrt(self.square))).astype(np.int64)
         bins -= bins.min()
-        counts, sums = np.bincount(bins, self.counts), np.bincount(bins, self.counts * self.values)
+        counts, sums = (totals(bins, self.counts * x) for x in (1, self.values))
         return Sample(sums[counts > 0] / counts[counts > 0], counts[counts > 0])
 
 

@@ -85,7 +85,7 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
         allowance = best.merit - owed + charge(last)
         new = search.glance(k, last)
         if last is best and search.effort.small and new.merit + charge(new) >= allowance:
-            new = search.best(k, new, alone=False)  # this size decides, and care is cheap
+            new = search.best(k, new)  # this size decides, and care is cheap
         if new.merit + charge(new) < allowance and len(new.support) == k:
             new = rule.believed(best, new, charge(new) - charge(best))
             if misled := len(new.support) <= len(best.support):
