@@ -35,7 +35,7 @@ def run_infer(regression: Regression, options: Options, share: float, wrap: Wrap
     )
     units = "observations" if regression.sampling.clusters is None else "clusters"
     rule = f"{options.rule}, on {share:.0%} of the {units}; fitted on the others"
-    fit = reporter.fit(answer, options.solver, rule, searched=False)
+    fit = reporter.fit(answer, options.solver, rule, searched=False, pooling=True)
     warn([fit])
     return wrap(fit)
 
