@@ -19,7 +19,7 @@ from l20dsl.selection.size import entry
 from l20dsl.selection.size.tails import quadratic_form_quantile, spectrum
 
 _SPARE_OBSERVATIONS = 3
-NOISE_SHARE = 0.7  # of `fdr`, for unrelated groups; the rest is for stand-ins for true ones
+_NOISE_SHARE = 0.7  # of `fdr`, for unrelated groups; the rest is for stand-ins, and a margin
 _SIGN_FLIPS = 32  # they give every column's variance to about a quarter, which is enough to rank
 _CANDIDATES = 3  # tested from each ranking
 
@@ -41,7 +41,7 @@ class ErrorRate:
         It is Bonferroni's for `alpha`, and Benjamini and Hochberg's for `fdr`.
         """
         options = self._options
-        rate = options.alpha if options.fdr is None else NOISE_SHARE * options.fdr * k
+        rate = options.alpha if options.fdr is None else _NOISE_SHARE * options.fdr * k
         return -NormalDist().inv_cdf(min(rate / len(self._search.problem.groups), 0.499))
 
     def threshold(self, best: Solution, last: Solution) -> Callable[[int], float]:

@@ -13,10 +13,11 @@ from l20dsl.engine.swap.search import Swap
 from l20dsl.errors import DataError
 from l20dsl.selection.options import Options
 from l20dsl.selection.size import entry
-from l20dsl.selection.size.rule import NOISE_SHARE, ErrorRate
+from l20dsl.selection.size.rule import ErrorRate
 from l20dsl.selection.size.substitutes import unambiguous
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
+_STAND_INS = 0.2  # the share of `fdr` for groups that only stand in for a correlated true one
 _HIDDEN_GROUPS = 10  # that may hide one another; the sum of more is near normal
 
 
@@ -51,7 +52,7 @@ def by_error_rate(search: Swap, sampling: Sampling, options: Options) -> Solutio
         best, misled = _walk(search, rule, further)
     if options.fdr is None:
         return best
-    return unambiguous(search, best, rule.dispersion(best), (1 - NOISE_SHARE) * options.fdr)
+    return unambiguous(search, best, rule.dispersion(best), _STAND_INS * options.fdr)
 
 
 def _further(
@@ -135,6 +136,8 @@ def _jointly(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) 
         if k > len(leader.support) + 1 + _LOOK_AHEAD or not _has_room(search, rule, last):
             break
         last = search.glance(k, last)
+        if k <= len(best.support) + 1 + _LOOK_AHEAD and entry.wild(search, sampling, last):
+            last = search.verified(last, k)  # wild residuals mislead the quadratic model too
         if any(estimate.status.any() for estimate in last.estimates):
             break
         gain = (leader.merit - last.merit) * sampling.units / sampling.effective
