@@ -55,13 +55,12 @@ class Differentiated(Primitive):
         return _made(self.record.name, *sorted((*self.places, index)))(*self.args)
 
 
-class expm1(Primitive):
-    """eˣ − 1."""
+class _ThroughZero(Primitive):
+    """A function with the sign of its argument."""
 
-    bend = 1
-
-    def partial(self, index: int) -> sp.Expr:
-        return sp.exp(self.args[0])
+    @classmethod
+    def eval(cls, x: sp.Expr) -> sp.Expr | None:
+        return x if x == 0 else None
 
     def _eval_is_positive(self) -> bool | None:
         return self.args[0].is_positive
@@ -70,16 +69,22 @@ class expm1(Primitive):
         return self.args[0].is_negative
 
 
-class log1p(Primitive):
+class expm1(_ThroughZero):
+    """eˣ − 1."""
+
+    bend = 1
+
+    def partial(self, index: int) -> sp.Expr:
+        return sp.exp(self.args[0])
+
+
+class log1p(_ThroughZero):
     """log(1 + x)."""
 
     bend = -1
 
     def partial(self, index: int) -> sp.Expr:
         return 1 / (1 + self.args[0])
-
-    def _eval_is_positive(self) -> bool | None:
-        return self.args[0].is_positive
 
 
 class ndtr(Primitive):

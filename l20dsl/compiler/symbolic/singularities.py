@@ -80,7 +80,7 @@ def _taylor(fraction: sp.Expr, x: sp.Symbol, at: sp.Expr) -> sp.Expr | None:
 def _coefficients(function: sp.Expr, x: sp.Symbol, at: sp.Expr) -> Iterator[sp.Expr]:
     """Yield Taylor coefficients for as long as they exist."""
     for k in range(_HIGHEST_POLE + _TAYLOR_TERMS):
-        value = function.xreplace({x: at}).replace(p.expm1, lambda z: sp.exp(z) - 1)
+        value = function.xreplace({x: at})
         if value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
             return
         yield sp.S.Zero if multiplied_out(value) == 0 else value / sp.factorial(k)
