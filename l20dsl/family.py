@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from l20dsl import distribution
 from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.kernel import CompiledKernel
+from l20dsl.distribution import correlated
 from l20dsl.distribution.layout import Points, box, completed_for_mean, constant_settings, lay_out
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
@@ -128,9 +129,8 @@ class Family:
 
     def given(self, **values: object) -> Family:
         """Fix constants, each to a number, a tuple with one per response, or a column's name."""
-        return self._of(
-            self.declaration, givens.validate(self.declaration, {**self.fixed, **values})
-        )
+        declaration = self._with_cuts(values).declaration
+        return self._of(declaration, givens.validate(declaration, {**self.fixed, **values}))
 
     def with_link(self, link: str) -> Family:
         """Return this family with η = link(E[T]), where T's constant factor is left out.
@@ -181,7 +181,12 @@ class Family:
 
         A fit counts the levels itself. With their number, the cuts are constants `cut1`, ….
         """
-        return self._of(self.declaration.with_levels(levels), {})
+        if self.declaration.ordered and self.fixed:
+            raise DeclarationError(
+                f"{self.name} has given cuts, which serve for its density and draws. A fit finds "
+                "the levels and estimates their cuts, so start from the family without them"
+            )
+        return self._of(combining.ordered(self.declaration, levels), {})
 
     def with_levels(self, levels: int) -> Family:
         """Return this ordered family on the levels 0 to `levels` − 1."""
@@ -193,7 +198,7 @@ class Family:
 
     def with_event(self) -> Family:
         """Right-censor each row in which the new constant `event` is 0. `event=` does this."""
-        return self._of(self.declaration.with_event(), self.fixed)
+        return self._of(combining.with_event(self.declaration), self.fixed)
 
     def __call__(
         self, /, *predictors: Predictor | Sequence[Predictor], **named: Predictor
@@ -255,17 +260,23 @@ class Family:
 
     def logpdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return log p(y | η), −inf outside the support. A class is an index or a one-hot row."""
+        if self.declaration.correlated:
+            return correlated.logpdf(y, eta, constants)
         declaration, at = self._lay_out(constants, eta, y)
         return at.numbers(distribution.logpdf(declaration, at.y, at.eta, at.constants))
 
     def cdf(self, y: ArrayLike, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return P(Y ≤ y | η), where the support is one-dimensional."""
+        if self.declaration.correlated:
+            raise DeclarationError(f"{self.name} has no joint cdf; each response's is gaussian's")
         declaration, at = self._lay_out(constants, eta, y)
         return at.numbers(distribution.cdf(declaration, at.y, at.eta, at.constants))
 
     def mean(self, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return E[y | η]: probabilities for classes, and the mean direction on the circle."""
         given = completed_for_mean(self.declaration, {**self.fixed, **(constants or {})})
+        if self.declaration.correlated:
+            given.pop("covariance", None)
         declaration, at = self._lay_out(given, eta)
         means = distribution.mean(declaration, at.eta, at.constants)
         return at.vectors(means, squeeze=declaration.shape is not Shape.ANY_LENGTH)
@@ -278,8 +289,11 @@ class Family:
         constants: Constants = None,
     ) -> Floats:
         """Return one draw for each η, in the shape of the mean. Classes come as one-hot rows."""
+        rng = np.random.default_rng(seed)
+        if self.declaration.correlated:
+            return correlated.sample(eta, constants, rng)
         declaration, at = self._lay_out(constants, eta)
-        draws = distribution.sample(declaration, at.eta, at.constants, np.random.default_rng(seed))
+        draws = distribution.sample(declaration, at.eta, at.constants, rng)
         return at.vectors(draws, squeeze=declaration.shape is not Shape.ANY_LENGTH)
 
     def sized(self, *, columns: int | None = None, width: int | None = None) -> Family:
@@ -324,17 +338,7 @@ class Family:
         return hash((self.declaration, self._given))
 
     def __repr__(self) -> str:
-        declaration, root = self.declaration, self.declaration.root
-        stated = (f"{key}={value!r}" for key, value in records.arguments(root).items())
-        calls = [f"with_link({root.link!r})"] if root.link else []
-        calls += ["correlated()"] * root.correlated
-        calls += map(str, declaration.combinators)
-        calls += (f"sharing({constant!r})" for constant in declaration.shared)
-        text = ".".join([f"Family({root.name!r}, {', '.join(stated)})", *calls])
-        if "lambda" in self.fixed:
-            return f"{text}.given(**{dict(self.fixed)!r})"
-        values = ", ".join(f"{name}={value!r}" for name, value in self._given)
-        return f"{text}.given({values})" if values else text
+        return records.to_python(self.declaration, self.fixed)
 
     def _repr_latex_(self) -> str:
         from l20dsl.compiler.symbolic.latex import latex
@@ -351,6 +355,11 @@ class Family:
     def _require_check(self) -> None:
         self.kernel  # noqa: B018
 
+    def _with_cuts(self, constants: Mapping[str, object] | None) -> Family:
+        """Give an ordered family that has no levels yet one more than there are constants."""
+        uncounted = self.declaration.ordered and not self.declaration.cuts
+        return self.ordered(len(constants) + 1) if uncounted and constants else self
+
     def _at_theta(self, theta: ArrayLike, constants: Constants) -> tuple[Cumulant, Points]:
         self.declaration.require_exponential("phi")
         natural, points = self._lay_out(constants, theta, natural=True)
@@ -365,7 +374,9 @@ class Family:
     ) -> tuple[Declaration, Points]:
         """Broadcast the arguments, of which `eta` is θ if `natural`."""
         shape = np.shape(np.array(eta, object) if isinstance(eta, list | tuple) else eta)
-        family = self.sized(width=shape[-1] if shape else 1)
+        family = self._with_cuts(constants).sized(width=shape[-1] if shape else 1)
         family._require_check()
         declaration = family.declaration.with_link("canonical") if natural else family.declaration
-        return declaration, lay_out(declaration, {**self.fixed, **(constants or {})}, eta, y)
+        points = lay_out(declaration, {**self.fixed, **(constants or {})}, eta, y)
+        givens.require_rising(points.constants if declaration.ordered else ())
+        return declaration, points

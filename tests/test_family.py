@@ -165,3 +165,36 @@ def test_a_warm_cache_needs_no_sympy():
 def test_the_guide_lists_the_whole_catalogue():
     guide = (ROOT / "docs" / "families.md").read_text(encoding="utf-8")
     assert [name for name in families.__all__ if f"| `{name}` |" not in guide] == []
+
+
+def test_ordinal_takes_its_levels_from_its_cuts():
+    cuts = {"cut1": -1.0, "cut2": 0.5}
+    want = np.log(np.diff([0, *special.expit([-1.3, 0.2]), 1]))
+    np.testing.assert_allclose(families.ordinal.logpdf([0, 1, 2], 0.3, constants=cuts), want)
+    np.testing.assert_allclose(families.ordinal.given(**cuts).logpdf([0, 1, 2], 0.3), want)
+
+
+def test_correlated_responses_have_a_joint_density_and_draws():
+    family, covariance = families.multivariate_gaussian, np.array([[4, -1.5], [-1.5, 1]])
+    X = np.random.default_rng(0).normal(size=(4000, 2))
+    Y = family.sample(X, 1, constants={"covariance": covariance})
+    np.testing.assert_allclose(np.cov((Y - X).T), covariance, rtol=0.1)
+    fit = l20.fit(X, Y, family, k=2)
+    eta = fit.predict(X)
+    np.testing.assert_allclose(family.logpdf(Y, eta, constants=fit.constants).sum(), fit.loglik)
+    np.testing.assert_allclose(family.mean(eta, constants=fit.constants), eta)
+
+
+@pytest.mark.parametrize(
+    ("constants", "reason"),
+    [
+        ({"variance": 1}, "need constants="),
+        ({"covariance": np.eye(3)}, "2 x 2"),
+        ({"covariance": [[1, 2], [2, 1]]}, "positive definite"),
+        ({"covariance": [[1, 0.5], [0, 1]]}, "symmetric"),
+        ({"covariance": np.eye(2), "variance": 3}, "diagonal"),
+    ],
+)
+def test_a_covariance_is_validated(constants, reason):
+    with pytest.raises(l20.DataError, match=reason):
+        families.multivariate_gaussian.sample([0, 0], constants=constants)

@@ -14,25 +14,13 @@ from itertools import count
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.combinators import (
-    Bounded,
-    Combinator,
-    Event,
-    Modelling,
-    Ordered,
-    Place,
-)
+from l20dsl.language.combinators import Bounded, Combinator, Modelling, Ordered, Place
 from l20dsl.language.ranges import linked
-from l20dsl.language.supports import Support, binary
+from l20dsl.language.supports import Support
 
 LINKS = ("canonical", "identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog")
+CUMULATIVE_LINKS = ("canonical", "logit", "probit", "cloglog")
 
-MAX_COMBINATORS = 16
-"""The most combinators on one family."""
-MAX_LEVELS = 64
-"""The most levels of an ordered response."""
-
-_CUMULATIVE_LINKS = (None, "logit", "probit", "cloglog")
 _RESERVED = re.compile(r"(y|theta|eta)\d*|rng|self|.*__.*")
 _NOT_COMPILED = ("name", "shared", "correlated", "sampler", "base")
 
@@ -223,10 +211,15 @@ class Declaration:
         """Return this declaration with a named link in place of its root's own."""
         if not isinstance(link, str) or link not in LINKS:
             raise DeclarationError(f"unknown link {link!r}; choose from {', '.join(LINKS)}")
-        if self.base and self.combinator:
-            return replace(self.base.with_link(link).under(self.combinator), shared=self.shared)
+        if self.ordered and link not in CUMULATIVE_LINKS:
+            raise DeclarationError(f"{self.name} takes the logit, probit or cloglog link")
+        if self.base:
+            base = self.base.with_link(link)
+            return replace(self, base=base, width=self.width + base.width - self.base.width)
         if link == "canonical":
             return replace(self, theta=None, link=None, width=len(self.T)) if self.T else self
+        if self.correlated:
+            raise self.not_gaussian()
         if self.partial:
             raise DeclarationError(f"{self.name} takes no link: its eta is the log of the hazard")
         if not self.exponential:
@@ -236,20 +229,6 @@ class Declaration:
                 f"the {link} link needs a scalar family; give {self.name} a theta= formula instead"
             )
         return replace(self, theta=None, link=link)
-
-    def with_event(self) -> Declaration:
-        """Return this declaration right-censored in each row where the constant `event` is 0."""
-        if "event" in self.constant_names:
-            raise DeclarationError(f"{self.name} has a constant called event already")
-        return self.under(Event())
-
-    def with_levels(self, levels: object) -> Declaration:
-        """Return the ordered family on a yes-or-no one. None leaves the levels to the data."""
-        if levels is not None and (levels not in range(2, MAX_LEVELS + 1)):
-            raise DeclarationError(
-                f"an ordered response has from 2 to {MAX_LEVELS} levels, not {levels!r:.60}"
-            )
-        return (self.root if self.ordered else self).under(Ordered(int(levels or 0)))  # type: ignore[call-overload]
 
     def not_gaussian(self) -> DeclarationError:
         """Return the error for a family whose responses cannot be correlated."""
@@ -265,58 +244,6 @@ class Declaration:
         if isinstance(name, str) and name in self.components:
             known = "that is a component of its eta"
         return DeclarationError(f"{self.name} has no constant {name!r:.60}; {known}")
-
-    def under(self, step: Combinator) -> Declaration:
-        """Return the declaration that a combinator makes of this one."""
-        if len(self.combinators) == MAX_COMBINATORS:
-            raise DeclarationError(f"a family takes at most {MAX_COMBINATORS} combinators")
-        closed = self.correlated or self.ordered or isinstance(self.combinator, Event)
-        if closed or (self.partial and not isinstance(step, Event)):
-            raise DeclarationError(f"{step} cannot be applied to {self.name}")
-        name = self.name if isinstance(step, Event | Ordered) else f"{self.name}.{step}"
-        constants, supports, width = dict(self.constants), self.supports, self.width
-        if isinstance(step, Modelling):
-            del constants[step.constant]
-            width += 1
-        else:
-            supports = (step.support(self._line(step)),)
-            constants |= {c: span for c, span in step.added.items() if c not in constants}
-        shape = self.shape if width == self.width else Shape.VECTOR
-        ranges = tuple(constants.items())
-        return Declaration(
-            name,
-            shape,
-            supports,
-            ranges,
-            width,
-            partial=self.partial,
-            base=self,
-            combinator=step,
-            shared=self.shared,
-        )
-
-    def _line(self, step: Combinator) -> Support:
-        """Return the support, once it is clear that the combinator can act on it."""
-        support, wanted = self.supports[0], "event" if isinstance(step, Event) else step.method
-        if isinstance(step, Ordered):
-            plain = self.exponential and self.shape is Shape.SCALAR and not self.constants
-            if not plain or support != binary or self.link not in _CUMULATIVE_LINKS:
-                raise DeclarationError(
-                    "an ordered family is built on a yes-or-no one such as bernoulli, with the "
-                    "logit, probit or cloglog link"
-                )
-        if not (self.has_density or self.partial):
-            raise DeclarationError(
-                f"{wanted} needs a density, but {self.name} is a quasi-likelihood"
-            )
-        single = len(self.supports) == 1 and self.shape is not Shape.ANY_LENGTH
-        if not single or support.kind not in ("interval", "integers"):
-            raise DeclarationError(f"{wanted} needs a family on a line, which {self.name} is not")
-        for name in step.added:
-            clashes = name in (*self.constant_names, *self.components) and name not in self.required
-            if clashes or not is_free_name(name):
-                raise DeclarationError(f"{wanted}: {name!r:.60} cannot be the name of a bound")
-        return support
 
 
 def numbered(stem: str, length: int, numbers: bool) -> tuple[str, ...]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import Bounded
@@ -35,6 +37,8 @@ def validate(declaration: Declaration, values: Mapping[str, object]) -> dict[str
                 f"{name} = {numbers.flat[inside.argmin()]:g} is outside {supports[name].describe()}"
             )
         result[name] = tuple(numbers.tolist()) if numbers.ndim else float(numbers)
+    cuts = (result.get(name) for name in declaration.cuts)
+    require_rising([cut for cut in cuts if isinstance(cut, float | tuple)])
     limits = (step for step in declaration.combinators if isinstance(step, Bounded))
     for support in *declaration.supports, *(interval(step.lo, step.hi) for step in limits):
         lo, hi = (result.get(end) if isinstance(end, str) else end for end in support.ends)
@@ -43,6 +47,12 @@ def validate(declaration: Declaration, values: Mapping[str, object]) -> dict[str
         if lo > hi or (lo == hi and not support.discrete):
             raise DeclarationError(f"{support!r} is empty from {lo:g} to {hi:g}")
     return result
+
+
+def require_rising(cuts: Iterable[ArrayLike]) -> None:
+    """Refuse cuts that are out of order, with which the levels' chances would total over 1."""
+    if any(np.any(np.less(upper, lower)) for lower, upper in pairwise(cuts)):
+        raise DeclarationError("the cuts must rise: cut1 <= cut2 <= ...")
 
 
 def _numbers(name: str, value: object) -> np.ndarray:

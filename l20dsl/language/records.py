@@ -1,4 +1,4 @@
-"""A declaration as plain data that JSON and TOML can hold, and back."""
+"""A declaration as the Python that states it, or as data that JSON and TOML can hold, and back."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _KEYS = (*_REQUIRED, *_STATED, "mean", "cdf", "partial", *_EXTRAS)
 _NUMBERS = {"inf": inf, "pi": math.pi}
 
 
-def arguments(declaration: Declaration) -> dict[str, Any]:
+def _arguments(declaration: Declaration) -> dict[str, Any]:
     """Return the keyword arguments of `Family` that state a root, all but its sampler."""
 
     def bare(values: tuple[Any, ...] | None, keep_tuple: bool = False) -> Any:
@@ -49,6 +49,21 @@ def arguments(declaration: Declaration) -> dict[str, Any]:
     return {key: value for key, value in stated.items() if value is not None}
 
 
+def to_python(declaration: Declaration, fixed: Mapping[str, Given]) -> str:
+    """Return the calls that make the family, all but its sampler."""
+    root = declaration.root
+    stated = (f"{key}={value!r}" for key, value in _arguments(root).items())
+    calls = [f"Family({root.name!r}, {', '.join(stated)})"]
+    calls += [f"with_link({root.link!r})"] if root.link else []
+    calls += ["correlated()"] * root.correlated
+    calls += map(str, declaration.combinators)
+    calls += (f"sharing({constant!r})" for constant in declaration.shared)
+    if fixed:
+        values = ", ".join(f"{name}={value!r}" for name, value in fixed.items())
+        calls.append(f"given(**{dict(fixed)!r})" if "lambda" in fixed else f"given({values})")
+    return ".".join(calls)
+
+
 def to_record(declaration: Declaration, fixed: Mapping[str, Given]) -> dict[str, Any]:
     """Return text, numbers, lists and dicts. A support is the text that would declare it."""
 
@@ -64,7 +79,7 @@ def to_record(declaration: Declaration, fixed: Mapping[str, Given]) -> dict[str,
     extras = zip(
         _EXTRAS, (root.link, steps, declaration.shared, root.correlated, fixed), strict=True
     )
-    record = {"name": root.name, **arguments(root)}
+    record = {"name": root.name, **_arguments(root)}
     return plain(record | {key: value for key, value in extras if value})
 
 
@@ -119,11 +134,9 @@ def _applied(declaration: Declaration, step: Mapping[str, Any]) -> Declaration:
         case {"apply": "inflated", "points": [*points], **rest} if not rest:
             return combining.inflated(declaration, *points)
         case {"apply": "ordered", **rest} if set(rest) <= {"levels"}:
-            return declaration.with_levels(rest.get("levels"))
-        case {"apply": "hurdle", **rest} if not rest:
-            return combining.hurdle(declaration)
-        case {"apply": "with_event", **rest} if not rest:
-            return declaration.with_event()
+            return combining.ordered(declaration, **rest)
+        case {"apply": "hurdle" | "with_event" as method, **rest} if not rest:
+            return getattr(combining, method)(declaration)
     raise DeclarationError(
         'combinators: expected a table such as {"apply": "truncated", "lo": 1}, {"apply": '
         '"censored", "hi": 9}, {"apply": "inflated", "points": [0]}, {"apply": "hurdle"} or '

@@ -112,7 +112,7 @@ def _require_curvature(declaration: Declaration, curvature: tuple[Vector, ...]) 
             raise DeclarationError(
                 f"{declaration.name} has no curvature in {names.get(a, eta)}: it is linear between "
                 "its corners, so Newton's method cannot fit it. Round them off, as in "
-                "sqrt(x**2 + 0.01) for Abs(x)"
+                "sqrt(x**2 + 0.01) for Abs(x), or for a robust fit use families.huber or student_t"
             )
 
 

@@ -168,4 +168,6 @@ def _scaled(parts: Iterable[Piece], log_factor: sp.Expr) -> tuple[Piece, ...]:
 
 
 def _only_if(condition: sp.Expr, part: Piece) -> Piece:
-    return part._replace(weight=part.weight + provided(condition, lambda: sp.S.Zero))
+    # sympy keeps w − ∞ as a sum unless it knows that w is finite.
+    weight = -sp.oo if condition == 0 else part.weight + provided(condition, lambda: sp.S.Zero)
+    return part._replace(weight=weight)

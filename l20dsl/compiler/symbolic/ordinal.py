@@ -42,7 +42,7 @@ class Levels:
     def _cut_above(self, y: sp.Expr) -> sp.Expr:
         if not (cuts := formulas(self.declaration).constants):
             raise DeclarationError(
-                f"{self.declaration.name} needs its number of levels, as in .with_levels(3)"
+                f"{self.declaration.name} needs its cuts here, as in .given(cut1=-1, cut2=1)"
             )
 
         def among(values: tuple[sp.Expr, ...], first: int) -> sp.Expr:

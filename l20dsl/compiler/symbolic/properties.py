@@ -110,9 +110,21 @@ def may_cancel(declaration: Declaration) -> bool:
         if part.is_Pow and part.exp.is_Integer and part.exp > 0:
             continue
         distance = bare_margin(part.args[0] + int(isinstance(part, p.log1p)), signs)
-        if distance.has(*eta) and margins.isdisjoint((distance, -distance)):
+        if distance.has(*eta) and not any(_keeps_sign(distance, g, eta, signs) for g in margins):
             return True
     return False
+
+
+def _keeps_sign(value: sp.Expr, margin: sp.Expr, eta: Sequence[sp.Symbol], signs: Signs) -> bool:
+    """Whether a value is a·margin + b, with no zero where the margin is positive."""
+    if value in (margin, -margin):
+        return True
+    value = value.replace(p.peak, lambda *_: sp.S.Zero)  # a shift that only scales it
+    x = next(symbol for symbol in eta if margin.has(symbol))
+    if (a := simplest(derivative(value, x) / derivative(margin, x))).has(*eta):
+        return False
+    b = multiplied_out(value - a * margin)
+    return b == 0 or (not b.has(*eta) and signs.sign(a) * signs.sign(b) > 0)
 
 
 def null_directions(declaration: Declaration) -> list[list[float]]:

@@ -25,6 +25,8 @@ _Side = Callable[[sp.Expr], sp.Expr]
 NO_MASS = sp.Float(-1e300)
 """The log of an empty part's mass, inside a sum. −inf would make NaN of slopes and error bounds."""
 
+_FAR_BELOW = -200  # the x under which log(1 + eˣ) is eˣ to all digits, and its square still a float
+
 
 def exceeds(a: sp.Expr, b: sp.Expr, or_equals: bool = False) -> sp.Expr:
     """Return the condition a > b or a ≥ b: 1 or 0 if that is known, and otherwise an indicator."""
@@ -54,8 +56,18 @@ def log_sum(*logs: sp.Expr) -> sp.Expr:
 
 
 def log_complement(log: sp.Expr) -> sp.Expr:
-    """Return log(1 − exp(log))."""
-    return sp.S.Zero if log == -sp.oo else stable_log(1 - sp.exp(log))
+    """Return log(1 − exp(log)).
+
+    A count's chance of 0 is often (1 + eˣ)⁻ᶜ. Its complement tends to c·eˣ, which underflows.
+    """
+    if log == -sp.oo:
+        return sp.S.Zero
+    plain = stable_log(1 - sp.exp(log))
+    small, others = sp.sift(sp.Mul.make_args(-log), lambda f: f.func is p.softplus, binary=True)
+    if len(small) != 1:
+        return plain
+    (x,) = small[0].args
+    return p.choose(p.greater(x, _FAR_BELOW), plain, x + stable_log(sp.Mul(*others)))
 
 
 def log_between(below: _Side, above: _Side, lo: sp.Expr, hi: sp.Expr) -> sp.Expr:
@@ -123,7 +135,7 @@ class Tails:
         value = self.textbook.xreplace({self._y: point})
         if value.has(sp.zoo, sp.nan, sp.oo, -sp.oo):
             return self.textbook.xreplace({self._y: p.held(point)})
-        return tidy(value)
+        return tidy(value.xreplace({p.log1p(0): sp.S.Zero}))
 
     def over(self, span: Range, needed: sp.Expr = sp.S.One) -> sp.Expr:
         """Return the log-probability of a closed range within `whole`, leaving out any atoms.

@@ -84,7 +84,8 @@ STATISTICS = {"lognormal": np.log, "weibull": np.square}
 def suitable_links():
     for name in families.__all__:
         declaration = getattr(families, name).declaration
-        if declaration.exponential and declaration.shape is Shape.SCALAR:
+        scalar = declaration.shape is Shape.SCALAR and not declaration.correlated
+        if declaration.exponential and scalar:
             links = LINKS if declaration.supports[0].bounded else LINKS[:5]
             yield from ((name, named) for named in links)
 

@@ -170,6 +170,23 @@ def test_a_hurdle_at_a_tiny_rate():
     assert_kernel_has(want, families.poisson.hurdle(), [1, 2], [-60.0], [0.3])
 
 
+@pytest.mark.parametrize("eta", [-60.0, -199.0, -201.0, -400.0, -800.0])
+def test_counts_without_their_zero_at_a_tiny_rate(eta):
+    for family, size, ratio in (families.negative_binomial, 2, 3 / 4), (families.binomial, 5, 2):
+        want = [0, eta + np.log(ratio)]
+        assert_kernel_has(want, family.truncated(lo=1), [1, 2], [eta], [size])
+
+
+def test_censoring_a_density_that_has_a_point_of_mass():
+    count = np.arange(1, 80)
+    chances, amounts = (
+        stats.poisson.pmf(count, 2 * np.exp(0.5)),
+        stats.gamma(count, 0, np.exp(0.5) / 2),
+    )
+    want = [-2 * np.exp(0.5), np.log(chances @ amounts.pdf(1)), np.log(chances @ amounts.sf(5))]
+    assert_kernel_has(want, families.tweedie.censored(hi=5), [0, 1, 5], [1.0], [1.5, 1.0])
+
+
 @pytest.mark.parametrize(
     ("family", "convex"),
     [

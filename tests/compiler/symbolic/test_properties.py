@@ -82,6 +82,21 @@ def test_no_catalogue_family_has_a_removable_singularity_left(name):
 
 
 @pytest.mark.parametrize(
+    ("name", "link"),
+    [("binomial", "identity"), ("binomial", "log"), ("negative_binomial", "identity")],
+)
+def test_a_pole_at_or_past_the_edge_of_the_domain_is_no_removable_singularity(name, link):
+    assert not properties.may_cancel(getattr(families, name).declaration.with_link(link))
+
+
+@pytest.mark.parametrize(("pole", "inside"), [("mu - 1", True), ("mu + 1", False)])
+def test_a_pole_inside_the_domain_may_cancel(pole, inside):
+    loss = f"(y - mu)**2 - log(mu) + sin({pole})/({pole})"
+    declaration = declare("test", support=l20.reals, loss=loss, parameters={"mu": l20.reals})
+    assert properties.may_cancel(declaration) is inside
+
+
+@pytest.mark.parametrize(
     ("support", "T", "phi", "direction"),
     [
         (l20.classes, "y", "log(total(exp(theta)))", [1, 1, 1]),
