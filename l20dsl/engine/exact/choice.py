@@ -17,7 +17,7 @@ from l20dsl.engine.problem import Solution
 
 # The ridge or least eigenvalue, as a share of a column's curvature, from which the perspective
 # bounds repay their dearer nodes.
-_STRONG = 0.02
+_STRONG = 0.003
 _ENUMERATION = 1e8  # multiply-adds within which the QR search may as well visit every subset
 _NARROW = 200  # columns whose Gram matrix costs next to nothing
 _MOST_EIGENVALUE_WORK = 1 << 33  # in one call that cannot be stopped: 2,048 columns
