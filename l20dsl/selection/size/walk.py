@@ -136,10 +136,10 @@ def _jointly(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) 
         if k > len(leader.support) + 1 + _LOOK_AHEAD or not _has_room(search, rule, last):
             break
         last = search.glance(k, last)
-        if k <= len(best.support) + 1 + _LOOK_AHEAD and entry.wild(search, sampling, last):
-            last = search.verified(last, k)  # wild residuals mislead the quadratic model too
         if any(estimate.status.any() for estimate in last.estimates):
             break
+        if k <= len(best.support) + 1 + _LOOK_AHEAD and entry.wild(search, sampling, last):
+            last = search.verified(last, k)  # wild residuals mislead the quadratic model too
         gain = (leader.merit - last.merit) * sampling.units / sampling.effective
         fall = dispersion * sampling.units / 2 * math.log(dispersion / rule.dispersion(last))
         if max(gain, fall) > price * (k - len(leader.support)):
