@@ -78,13 +78,15 @@ class CompiledKernel:
         """Return for each response an η, (q, m), that is inside the domain for every row."""
         plan, m = self._plan, self._components(y.shape[1])
         guess = start.guessed(plan.guess, y, constants, weights) if plan.guess else None
-        if self.fisher and plan.finite_everywhere:
+        # Newton's method reaches the optimum from afar only if θ is affine in η.
+        plain = self.fisher and (guess is not None or self.observed or start.is_near_zero(y))
+        if plain and plan.finite_everywhere:
             if guess is None:
                 return np.zeros((len(y), m))
             return guess if plan.quadratic else np.where(np.isfinite(guess), guess, 0.0)
         if guess is not None:
             firsts = list(guess[:, None])
-        elif self.fisher:
+        elif plain:
             firsts = [np.empty((0, m))] * len(y)
         else:
             firsts = [start.landmarks(response[:, weights > 0], m) for response in y]

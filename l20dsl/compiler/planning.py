@@ -15,10 +15,9 @@ from l20dsl.compiler.symbolic.algebra import size
 from l20dsl.compiler.symbolic.components import per_component
 from l20dsl.compiler.symbolic.differentiation import SecondOrder, differentiated, with_barrier
 from l20dsl.compiler.symbolic.likelihood import likelihood
-from l20dsl.compiler.symbolic.links import has_affine_link, root
+from l20dsl.compiler.symbolic.links import factored_statistic, has_affine_link, root
 from l20dsl.compiler.symbolic.primitives import held
 from l20dsl.compiler.symbolic.saturation import saturated_eta
-from l20dsl.compiler.symbolic.spelling import spelled
 from l20dsl.compiler.symbolic.stable import stable
 from l20dsl.compiler.symbolic.summation import moment
 from l20dsl.compiler.translation import Translator
@@ -186,7 +185,7 @@ def _guess(translator: Translator) -> Guess | None:
     declaration, (y, *_) = translator.declaration, translator.parts.y
     if declaration.shape is not Shape.SCALAR or not declaration.exponential:
         return None
-    scale, statistic = spelled(translator.parts.T[0]).as_independent(y, as_Add=False)
+    scale, statistic = factored_statistic(declaration)
     mean = sp.Dummy("mean", real=True)
     if (eta := saturated_eta(declaration, scale * mean)) is None:
         return None

@@ -20,6 +20,7 @@ _LEVELS = np.array([0, 1, -1, 0.3, -0.3])
 _SAMPLED_ROWS = 16
 _RANDOM_POINTS = 2048
 _MOST_AXES = 16
+_NEAR_ZERO = 30
 # A landmark must lower the mean loss by this much to be preferred to 0. A smaller gain is often
 # that of a shape parameter far out, where the likelihood is too flat for Newton's method to return.
 _LEAST_GAIN = 0.5
@@ -38,6 +39,11 @@ def guessed(guess: Guess, y: Floats, constants: Floats, weights: Floats) -> Floa
         return mean.T
     typical = constants[:, :, 0] if constants.shape[2] == 1 else constants @ weights / total
     return _apply(guess.eta, mean, typical.T).T
+
+
+def is_near_zero(y: Floats) -> bool:
+    """Whether y is small enough that η = 0 is a fair start under any link."""
+    return bool(np.abs(y).max() < _NEAR_ZERO)
 
 
 def landmarks(y: Floats, m: int) -> Floats:

@@ -193,7 +193,10 @@ def _parameters(parameters: object, constants: Mapping[str, Support]) -> dict[st
         raise DeclarationError('parameters: expected a dict, such as {"mu": l20.reals}')
     for name, support in _several(list(parameters.items()), "parameters"):
         if name in constants:
-            raise DeclarationError(f"parameters: {name} is also a constant or a support's bound")
+            raise DeclarationError(
+                f"parameters: {name} is also a constant or a support's bound. A bound must be "
+                "given, since a likelihood that jumps at a fitted bound has no smooth maximum"
+            )
         if not (is_free_name(name) or re.fullmatch(r"(th)?eta\d*", str(name))):
             raise DeclarationError(f"parameters: {name!r} cannot be the name of a parameter")
         _check_range("parameters", name, support, ("interval",))

@@ -203,3 +203,14 @@ def test_recovers_the_true_rows(case):
     fit = l20.fit(X, Y, case.family, k=2)
     assert fit.converged
     assert list(fit.support) == [3, 11]
+
+
+@pytest.mark.parametrize(("centre", "unit"), [(1e6, 1e4), (1e8, 1), (0, 1e7), (0, 1e-7), (0, 9)])
+def test_a_family_with_a_curved_link_is_fitted_alike_in_any_units(centre, unit):
+    rng = np.random.default_rng(0)
+    X, family = rng.normal(size=(200, 5)), l20.families.gaussian_location_scale
+    y = X[:, 2] + rng.normal(size=200)
+    want, fit = (l20.fit(X, values, family, k=1) for values in (y, centre + unit * y))
+    assert fit.converged
+    assert list(fit.support) == [2]
+    np.testing.assert_allclose(fit.loglik + 200 * np.log(unit), want.loglik, rtol=1e-7)

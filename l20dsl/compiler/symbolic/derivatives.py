@@ -10,9 +10,10 @@ import sympy as sp
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.calculus import component_gradient, component_jacobian
 from l20dsl.compiler.symbolic.components import Reduction, Total, length
-from l20dsl.compiler.symbolic.formulas import formulas, total
+from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.normaliser import cumulant
 from l20dsl.compiler.symbolic.signs import ends
+from l20dsl.compiler.symbolic.spelling import total
 from l20dsl.language.declaration import Declaration, Shape
 
 

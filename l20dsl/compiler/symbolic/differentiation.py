@@ -24,6 +24,7 @@ from l20dsl.compiler.symbolic.links import Limit, compose, has_affine_link, link
 from l20dsl.compiler.symbolic.normaliser import cumulant
 from l20dsl.compiler.symbolic.signs import Signs
 from l20dsl.compiler.symbolic.stable import stable
+from l20dsl.compiler.symbolic.summation import moment
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
 
@@ -147,7 +148,7 @@ def _information(declaration: Declaration) -> tuple[Vector, ...]:
         either = a != b and not declaration.canonical
         return min(product(a, b), product(b, a), key=size) if either else product(a, b)
 
-    if declaration.canonical and declaration.phi is None and len(eta) > _MOST_ENTRIES_APART:
+    if declaration.canonical and mean[0].has(moment) and len(eta) > _MOST_ENTRIES_APART:
         rows = (tuple(derivative(value, x) for x in eta) for value in mean)
         units = (tuple(sp.Integer(x == own) for x in eta) for own in eta)
         return ((sp.S.Zero,) * len(eta), *chain(*zip(units, rows, strict=True)))

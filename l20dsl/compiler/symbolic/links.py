@@ -147,10 +147,16 @@ def bare_margin(margin: sp.Expr, signs: Signs) -> sp.Expr:
     return sign * sp.Mul(*unsigned)
 
 
+def factored_statistic(declaration: Declaration) -> tuple[sp.Expr, sp.Expr]:
+    """Return a scalar family's T as a constant factor and the rest, whose mean a link is of."""
+    parts = formulas(declaration)
+    return sp.factor_terms(spelled(parts.T[0])).as_independent(*parts.y, as_Add=False)
+
+
 def _named_link(declaration: Declaration, name: str) -> Link:
     parts = formulas(declaration)
     (y,), (theta,), (eta,) = parts.y, parts.theta, parts.eta
-    scale, statistic = sp.factor_terms(spelled(parts.T[0])).as_independent(y, as_Add=False)
+    scale, statistic = factored_statistic(declaration)
     lo, hi = ends(declaration.supports[0], declaration)
     mean = _INVERSE_LINKS[name](eta)
     if name in _PROBABILITY_LINKS:

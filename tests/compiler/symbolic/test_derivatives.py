@@ -4,7 +4,7 @@ import sympy as sp
 
 from l20dsl import families
 from l20dsl.compiler.symbolic.derivatives import derivatives
-from l20dsl.compiler.symbolic.formulas import total
+from l20dsl.compiler.symbolic.spelling import total
 
 theta, theta1, theta2, at_a, at_b = sp.symbols("theta theta1 theta2 theta_a theta_b", real=True)
 
