@@ -1,5 +1,6 @@
 """A derived φ against the closed form that it should reproduce."""
 
+import ctypes
 from functools import reduce
 from itertools import combinations, product
 
@@ -14,12 +15,15 @@ from l20dsl.compiler.arrays import OPERATIONS
 from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.interpreter import interpret
 from l20dsl.compiler.program import Slot
+from l20dsl.compiler.quadrature.methods import moments
+from l20dsl.compiler.quadrature.summand import DISCRETE, HEADER, HI, LO, REACH, UNIMODAL
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.summation import log_mass
 from l20dsl.compiler.translation import Translator
 from l20dsl.language.declaring import declare
+from l20dsl.pointers import loaded
 
 NONE = np.empty((0, 1))
 
@@ -190,3 +194,56 @@ def test_classes_derive_the_softmax():
 def test_what_cannot_be_derived_is_refused(support, T, message):
     with pytest.raises(l20.DeclarationError, match=message):
         kernel_for(declare("test", support=support, h="1", T=T))
+
+
+def points_taken(log_weight, discrete=False, reach=0.0):
+    """Return the log total of a numpy function, and at how many points it was evaluated."""
+    doubles, counts = ctypes.POINTER(ctypes.c_double), []
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, doubles, doubles, doubles)
+    def summand(n, _, points, given, values):
+        counts.append(n)
+        np.ctypeslib.as_array(values, (n,))[:] = log_weight(np.ctypeslib.as_array(points, (n,)))
+
+    given, out = np.zeros(HEADER), np.zeros(2)
+    given[[DISCRETE, UNIMODAL, REACH]] = discrete, discrete, reach
+    given[[LO, HI]] = 0 if discrete else -np.inf, np.inf
+    address = ctypes.cast(summand, ctypes.c_void_p).value
+    loaded(moments).ctypes(address, 0, *(a.ctypes.data_as(doubles) for a in (given, out)))
+    return out[0], sum(counts)
+
+
+@pytest.mark.parametrize(("a", "b"), [(2, 3), (50, 80), (1, 1)])
+def test_a_smooth_integrand_takes_few_points(a, b):
+    total, count = points_taken(
+        lambda v: a * special.log_expit(v) + b * special.log_expit(-v), reach=750
+    )
+    assert total == pytest.approx(special.betaln(a, b), abs=1e-13)
+    assert count <= 130
+
+
+def test_a_short_series_takes_few_points():
+    total, count = points_taken(lambda y: -special.gammaln(y + 1), discrete=True)
+    assert total == pytest.approx(1, abs=1e-14)
+    assert count <= 48
+
+
+def test_three_wells_of_a_sextic_wherever_they_lie():
+    sextic = declare("sextic", support=l20.reals, h="1", T=[f"y**{j}" for j in range(1, 7)])
+    rng = np.random.default_rng(0)
+    for scale in 10 ** rng.uniform(-3, 4, 300):
+        wells = scale * (np.cumsum(rng.uniform(0.3, 2, 3)) - rng.uniform(0, 4))
+        slopes = np.polyval(np.polyder(np.poly(wells)), wells)
+        depth = 10 ** rng.uniform(6, 7) / scale**6
+        theta = -depth * np.poly(wells.repeat(2))[5::-1]
+        # Each well is a narrow normal, whose mass is inversely as the slope there.
+        expected = np.average(wells, weights=1 / np.abs(slopes))
+        assert values(sextic, [theta])[1][0, 0] == pytest.approx(expected, abs=1e-2 * scale)
+
+
+def test_both_ends_of_an_interval_hold_a_mode():
+    quadratic = declare("quadratic", support=l20.interval(-1, 1), h="1", T=("y", "y**2"))
+    a = np.geomspace(0.1, 1e7, 40)
+    phi = values(quadratic, np.c_[0 * a, a])[0]
+    expected = np.log(2 * special.dawsn(np.sqrt(a)) / np.sqrt(a))
+    np.testing.assert_allclose(phi - a, expected, atol=1e-7)

@@ -36,6 +36,7 @@ from l20dsl.pointers import POINTER, allocate, external, offset, release
 # ROUGH is about the log of the whole mass.
 ANCHOR, SIGN, LENGTH, LEVEL, TARGET, NEAR, BULK, FAR, INNER, OUTER, ROUGH, ERROR, FLANK = range(13)
 
+_FEWEST_TERMS = 8  # however light, since beside a dominant term they hold all of the variance
 _MOST_TERMS = 2048
 _MOST_PERIODIC_TERMS = 2**22
 _STRIDE = 3
@@ -98,7 +99,8 @@ def add_terms(summand: int, given: Pointer, flank: Pointer, out: Pointer) -> flo
             for i in range(n):
                 reached += math.exp(values[i] - level)
                 found = points[i] if found != found and reached >= flank[TARGET] else found
-        absorb(m, n, values, -math.inf, out)
+        floor = min(top - DEPTH, values[_FEWEST_TERMS]) if n == BLOCK else -math.inf
+        absorb(m, n, values, floor, out)
         for i in range(n - run if spent else n, n):
             spent &= values[i] < max(level, out[0]) - DEPTH
         if spent or out[0] == math.inf:

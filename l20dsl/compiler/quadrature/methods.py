@@ -25,6 +25,7 @@ from l20dsl.compiler.quadrature.summand import (
     DISCRETE,
     HI,
     LO,
+    REACH,
     SHARE,
     STATISTICS,
     Pointer,
@@ -32,6 +33,7 @@ from l20dsl.compiler.quadrature.summand import (
     room,
 )
 from l20dsl.compiler.quadrature.totals import absorb, clear, finish
+from l20dsl.compiler.quadrature.trapezoid import add_whole_line
 from l20dsl.pointers import METHOD, POINTER, allocate, external, offset, release
 
 _BLURRED = 1e13  # a log-weight this large is rounded by 0.2%
@@ -60,7 +62,9 @@ def moments(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum or integrate over the range, which may be empty."""
     m = int(given[STATISTICS])
     clear(m, out)
-    if given[LO] < given[HI] + given[DISCRETE]:
+    smooth = given[REACH] > 0.0 and given[LO] == -math.inf and given[HI] == math.inf
+    done = add_whole_line(summand, given, out) if smooth else 0
+    if not done and given[LO] < given[HI] + given[DISCRETE]:
         flanks = _flanks(summand, given)
         size, level = int(flanks[0]), flanks[1]
         for k in range(size if level < math.inf else 0):

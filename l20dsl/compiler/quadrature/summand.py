@@ -3,7 +3,8 @@
 `summand` is the address of a program that maps n points to (1 + m + guides, n) values: the
 log-weight, m statistics, and functions whose peaks show where the weight may have a sharp one.
 A log-weight of NaN is no weight. `given` holds the entries named below, then the breaks, then the
-summand's parameters.
+summand's parameters. REACH is how far from 0 a smooth integrand may have a mode, and is 0 for any
+other.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from l20dsl.pointers import invoke
 
 Pointer = Any
 
-STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, PERIODIC, LO, HI, SHARE, HEADER = range(10)
+STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, PERIODIC, REACH, LO, HI, SHARE, HEADER = range(11)
 
 BLOCK = 32
 """The terms of a sum that are evaluated at once."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 import sympy as sp
@@ -20,6 +21,7 @@ from l20dsl.language.declaration import Declaration, Shape
 MAX_POINTS = 2**20
 """The most points in a finite support over which φ is summed."""
 
+_REACH = 750  # in the logarithm of the distance from an end, beyond which y is no float
 _BREAKING = (sp.Abs, sp.sign, sp.floor, p.Indicator, p.maximum)
 
 
@@ -78,10 +80,10 @@ def _derived(declaration: Declaration) -> sp.Expr:
         stretch = (hi - lo) / ((1 + sp.exp(v)) * (1 + sp.exp(-v)))
     T = [stable(spelled(statistic).xreplace({y: value})) for statistic in parts.T]
     measure = stable_log(spelled(parts.h).xreplace({y: value}) * stretch)
-    return _tilted(declaration, "moments", v, measure, T).over(-sp.oo, sp.oo)
+    return replace(_tilted(declaration, "moments", v, measure, T), reach=_REACH).over(-sp.oo, sp.oo)
 
 
-def _enumeration(declaration: Declaration, bounds: list[tuple[sp.Expr, sp.Expr]]) -> Summation:
+def _enumeration(declaration: Declaration, bounds: list[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
     """Number the points of a finite support, with each response as one digit."""
     index = sp.Dummy("index", nonnegative=True)
     values, count = {}, sp.S.One

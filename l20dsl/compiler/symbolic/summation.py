@@ -21,7 +21,8 @@ class Summation:
     """exp(`log_weight`), to be summed or integrated over `point` by a method of `quadrature`.
 
     The statistics start with the derivative of the log-weight in each of the `variables`.
-    `seconds` gives the place among them of each second derivative that is not zero.
+    `seconds` gives the place among them of each second derivative that is not zero. No mode is
+    farther from 0 than `reach`.
     """
 
     method: str
@@ -31,6 +32,7 @@ class Summation:
     variables: tuple[sp.Symbol, ...] = ()
     statistics: tuple[sp.Expr, ...] = ()
     seconds: tuple[tuple[tuple[int, int], int], ...] = ()
+    reach: int = 10**300
 
     def over(self, lo: sp.Expr, hi: sp.Expr, share: sp.Expr = sp.S.Zero) -> sp.Expr:
         """Return the log of the total from lo to hi, or the point that has `share` of it below."""
@@ -51,13 +53,14 @@ class moment(p.Primitive):
     parameters: ClassVar[tuple[sp.Symbol, ...]]
     unimodal: ClassVar[bool]
     periodic: ClassVar[bool]
+    smooth: ClassVar[bool]
 
     @property
     def given(self) -> tuple[sp.Expr, ...]:
         """The arguments of the routine, as `quadrature.summand` lays them out."""
         sizes = map(len, (self.summation.statistics, self.guides, self.breaks))
         header = (*sizes, *map(int, (self.summation.discrete, self.unimodal, self.periodic)))
-        return (*map(sp.Integer, header), *self.args[1:])
+        return (*map(sp.Integer, (*header, self.smooth * self.summation.reach)), *self.args[1:])
 
     def partial(self, index: int) -> sp.Expr | None:
         """∂ log total = E[score], and ∂ E[score] = Cov[scores] + E[∂ score]."""
@@ -125,6 +128,7 @@ def _moment_of(summation: Summation) -> type[moment]:
         "parameters": (*summation.variables, *sp.ordered(others)),
         "unimodal": unimodal,
         "periodic": envelope != weight,
+        "smooth": not summation.discrete and _is_smooth(sp.Tuple(weight, *summation.statistics), y),
     }
     return type("moment", (moment,), fields)
 
@@ -162,6 +166,21 @@ def _components(log_weight: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
         for exponent in part.args:
             if exponent.count(y) > 1 and not exponent.has(p.peak):
                 yield from (exponent,) if isinstance(part, p.peak) else (exponent, -exponent)
+
+
+def _is_smooth(expression: sp.Basic, y: sp.Symbol) -> bool:
+    """Whether there is no break, nor a peak so sharp that the values around it do not show it."""
+    if not expression.has(y):
+        return True
+    whole_power = (
+        isinstance(expression, sp.Pow) and expression.exp.is_Integer and expression.exp > 0
+    )
+    if whole_power or isinstance(
+        expression, sp.Tuple | sp.Add | sp.Mul | p.times | sp.sin | sp.cos
+    ):
+        return all(_is_smooth(part, y) for part in expression.args)
+    signs = [*_gaps(expression, y), *_components(expression, y)]
+    return not signs and _envelope(expression, y) == expression
 
 
 def _bends_one_way(log_weight: sp.Expr, y: sp.Symbol) -> bool:
