@@ -142,3 +142,16 @@ def test_bad_arguments_are_named():
         call(distribution.quantile, NORMAL, [0.5, 1.0], 0)
     with pytest.raises(l20.DeclarationError, match="multivariate"):
         families.dirichlet.cdf([0.5, 0.5], [0, 0])
+
+
+def test_the_mean_of_counts_whose_tail_is_a_ratio_of_gamma_functions():
+    waring = l20.Family(
+        "beta_negative_binomial",
+        support=l20.counts,
+        parameters={"r": l20.positive},
+        constants={"a": l20.positive, "b": l20.positive},
+        logpdf="loggamma(r + y) - loggamma(y + 1) - loggamma(r) + loggamma(a + r) + loggamma(b + y)"
+        " - loggamma(a + r + b + y) - loggamma(a) - loggamma(b) + loggamma(a + b)",
+    )
+    means = waring.mean(np.log(3), constants={"a": [0.4, 1.3, 5], "b": 2.5})
+    np.testing.assert_allclose(means, [np.inf, 7.5 / 0.3, 7.5 / 4], rtol=1e-9)
