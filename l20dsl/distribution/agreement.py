@@ -31,21 +31,34 @@ def check_total(trial: Trial) -> None:
     probes = trial.inner(8 if nodes < 10_000 else 3 if nodes < 100_000 else 1)
     level, (total, error) = probes.level(), _totals(probes)
     total, slack = level + total, _TOLERANCE + 1e-12 * np.abs(np.nan_to_num(level))
+    if ((np.abs(total) <= slack + error) & (error < _UNSURE)).all():
+        return
     if is_line(trial.declaration):
-        if ((np.abs(total) <= slack + error) & (error < _UNSURE)).all():
-            return
         total, wrong = _second_opinion(probes, level, total, slack)
     else:
-        if (np.abs(total) <= slack + error).all():
-            return
         error += np.abs(level + _totals(probes, _SKEW)[0] - total)
         # A mixture may have a mode that the rule has missed, so only too large a total is sure.
         weight = level_and_weight(trial.declaration)[1]
         excess = total if is_mixture(weight, formulas(trial.declaration).y) else np.abs(total)
         wrong = (excess > slack + _CAUTION * error) & (error < _UNSURE)
-    # Two analytic functions that differ do so nearly everywhere. A lone miss is the integrator's.
-    if wrong.sum() >= min(2, len(wrong)) or (wrong & (total == np.inf)).any():
+        for row in probes.rows(~(error < _UNSURE) & (total > _UNSURE)).each():
+            _check_moderate_total(row)
+    # Two analytic functions that differ do so nearly everywhere, so a lone shortfall is the
+    # integrator's. It does not invent mass.
+    if wrong.sum() >= min(2, len(wrong)) or (wrong & (total > _UNSURE)).any():
         raise trial.error(_mismatch(probes, np.where(wrong, total, 0.0)))
+
+
+def _check_moderate_total(row: Trial) -> None:
+    """Where the whole total is in doubt, as it is if it diverges, a part of it is at most 1."""
+    rule, skewed = (cubature.integrate_moderate(row, row.weight, skew) for skew in (1.0, _SKEW))
+    error = rule.error + abs(rule.log_total - skewed.log_total)
+    if row.level()[0] + rule.log_total > _UNSURE + _CAUTION * error:
+        raise row.error(
+            f"the density must have a total of 1, but at {row.where(row.theta[:, 0])} moderate "
+            "values of y alone have more, and it may be infinite; correct it, or narrow the "
+            "ranges or domain="
+        )
 
 
 def _second_opinion(

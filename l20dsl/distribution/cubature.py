@@ -27,6 +27,7 @@ _SHORT = 64  # an axis of so few values is listed whole
 _CELLS_AT_ONCE = 1 << 16
 _PASSES = 8
 _DEPTH = 30.0
+_MODERATE = 2.5  # in v, which is about 200 on the reals and from 0.002 to 400 on a half-line
 
 
 class Cubature(NamedTuple):
@@ -173,10 +174,23 @@ def integrate(
         error = 0.0
         for axis, (x, v, shares) in zip(axes, marginals, strict=True):
             cut = [v is not None or x[0] > axis.lo, v is not None or x[-1] < axis.hi]
-            error += len(x) * (shares[[0, -1]] @ cut)
-            if v is not None:
-                error += abs(2 * shares[::2].sum() - 1) + (4 * shares[::4].sum() - 1) ** 2
+            error += len(x) * (shares[[0, -1]] @ cut) + (0.0 if v is None else _error(shares))
         return rule._replace(error=error if math.isfinite(error + rule.log_total) else math.inf)
+
+
+def integrate_moderate(
+    member: Member, log_weight: Callable[[Floats], Floats], skew: float = 1.0
+) -> Cubature:
+    """Apply a rule to values of moderate size alone, whose total is a lower bound on the whole."""
+    axes = [replace(axis, start=-_MODERATE, stop=_MODERATE) for axis in _axes(member)]
+    count = _NODES[sum(axis.size > _SHORT for axis in axes)][1]
+    rule, marginals = _apply(member, axes, count, log_weight, skew)
+    return rule._replace(error=sum(_error(shares) for _, v, shares in marginals if v is not None))
+
+
+def _error(shares: Floats) -> float:
+    """Return a trapezoid rule's relative error, from the rules of twice and four times its step."""
+    return abs(2 * shares[::2].sum() - 1) + (4 * shares[::4].sum() - 1) ** 2
 
 
 def _narrowed(

@@ -444,3 +444,27 @@ def test_a_wrong_factor_that_counts_the_components_is_found():
     family = Family("f", support=simplex, h=h, T="log(y)", phi=phi, domain="theta > 0")
     with pytest.raises(l20.DeclarationError, match="log-normaliser"):
         family.check()
+
+
+@pytest.mark.parametrize(
+    ("support", "logpdf", "right", "wrong"),
+    [
+        (l20.reals, "-log(2*pi) - ((y1 - a)**2 - 2*c*(y1 - a)*y2 + y2**2)/2", 0, 1.5),
+        (l20.reals, "-log(2*pi) - c*log(1 + (y1 - a)**2 + y2**2)", 1.5, 1),
+        (l20.positive, "c*log(y1) - y1 + log(1 + a) - (1 + a)*y2", 0, -1.5),
+        (l20.interval(0, 1), "log(1 + c*a*(1 - 2*y1)*(1 - 2*y2))", 1, 9),
+    ],
+)
+def test_constants_at_which_a_joint_density_diverges_or_turns_negative(
+    support, logpdf, right, wrong
+):
+    family = l20.Family(
+        "pair",
+        support=(support, support),
+        parameters={"a": l20.interval(-1, 1)},
+        constants={"c": l20.reals},
+        logpdf=logpdf,
+    )
+    family.given(c=right).check()
+    with pytest.raises(l20.DeclarationError, match=f"total of 1.*c = {wrong}"):
+        family.given(c=wrong).check()
