@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from l20dsl.distribution.means import is_multiple
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
@@ -104,7 +105,10 @@ def completed_for_mean(declaration: Declaration, values: Mapping[str, object]) -
     if not declaration.mean:
         return dict(values)
     texts = (*declaration.mean, *(declaration.theta or ()), *declaration.domain)
-    texts += (*declaration.T, declaration.phi or "0") if declaration.link else ()
+    texts += tuple(name for support in declaration.supports for name in support.constants)
+    # A named link acts on E[T] without its constant factor, which for a multiple of y is E[y].
+    if declaration.link and not is_multiple(tree(declaration.T[0]), "y", ["y"]):
+        texts += (*declaration.T, declaration.phi or "0")
     used = {
         node.id for text in texts for node in ast.walk(tree(text)) if isinstance(node, ast.Name)
     }

@@ -121,7 +121,7 @@ def _multiples_of_y(member: Member) -> list[int] | None:
         return None
     names = declaration.y_names
     return _each_column(
-        member, [[_is_multiple(tree(T), y, names) for T in declaration.T] for y in names]
+        member, [[is_multiple(tree(T), y, names) for T in declaration.T] for y in names]
     )
 
 
@@ -143,17 +143,19 @@ def _each_column(member: Member, matches: list[list[bool]]) -> list[int] | None:
     return [row.index(True) for row in matches]
 
 
-def _is_multiple(node: ast.expr, y: str, variables: Sequence[str]) -> bool:
+def is_multiple(node: ast.expr, y: str, variables: Sequence[str]) -> bool:
+    """Whether a formula is y times a factor that is free of the variables."""
+
     def constant(part: ast.expr) -> bool:
         return not any(isinstance(n, ast.Name) and n.id in variables for n in ast.walk(part))
 
     match node:
         case ast.UnaryOp(operand=operand):
-            return _is_multiple(operand, y, variables)
+            return is_multiple(operand, y, variables)
         case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right) if constant(right):
-            return _is_multiple(left, y, variables)
+            return is_multiple(left, y, variables)
         case ast.BinOp(left=left, op=ast.Mult(), right=right) if constant(left):
-            return _is_multiple(right, y, variables)
+            return is_multiple(right, y, variables)
     return isinstance(node, ast.Name) and node.id == y
 
 
