@@ -17,6 +17,7 @@ from l20dsl.errors import DataError, DeclarationError
 from l20dsl.family import Family
 from l20dsl.language.declaration import Shape
 from l20dsl.results.fit import Fit
+from l20dsl.results.new_rows import NewRows
 from l20dsl.selection.arrays import fit
 from l20dsl.theory.divergences import bhattacharyya_between
 
@@ -48,7 +49,7 @@ def hellinger_risk(
     part = fit.parts[0]
     family, ours = (family or part.law).sized(width=part.layout.width), part.law.declaration
     own = {name: x for name, x in (constants or {}).items() if name in ours.constant_names}
-    rows, theirs = fit._at(X, offset, own or None), family.declaration
+    rows, theirs = NewRows.read(part, fit.source, X, offset, own or None), family.declaration
     (q, m, n), truth = rows.eta.shape, np.asarray(eta, np.float64)
     width = m if theirs.shape is Shape.ANY_LENGTH else theirs.width
     if truth.shape not in ((n, q * width), (n,) * (q * width == 1)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,7 @@ def simulate(
     if family.sized(columns=3) is not family:  # one response, whose length sets its formulas
         family, q = family.sized(columns=whole_number("q", 3 if q is None else q, 1)), 1
     if family.declaration.correlated:
-        family = Family._of(replace(family.declaration, correlated=False), {})
+        family = Family.from_dict(family.to_dict() | {"name": "gaussian", "correlated": False})
     declaration, rng = family.declaration, np.random.default_rng(seed)
     tallied = declaration.supports[0].kind == "tallies"
     totals = {"total": constants.pop("total", _TOTAL)} if tallied else None
