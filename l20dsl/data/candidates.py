@@ -16,8 +16,10 @@ from l20dsl.errors import DataError
 
 def _entries(values: Any) -> list[Any]:
     """Return the entries of any library's vector as Python's own values."""
-    lists = (getattr(values, name, None) for name in ("to_pylist", "to_list", "tolist"))
-    return next(filter(None, lists), lambda: list(values))()
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return list(values)
 
 
 def _is_truth(entry: object) -> bool:
@@ -29,7 +31,11 @@ def _position(key: Any, X: Table, option: str) -> int:
         return named.positions([key]).item()
     if isinstance(key, Integral) and not _is_truth(key) and 0 <= int(key) < X.width:
         return int(key)
-    raise DataError(f"{option}: {key!r} is neither a name nor an index of X's {X.width} columns")
+    levels = [name for name in X.names if name.startswith(f"{key}[")][:3]
+    advice = f"; name each of its columns, such as {', '.join(levels)}" if levels else ""
+    raise DataError(
+        f"{option}: {key!r} is neither a name nor an index of X's {X.width} columns{advice}"
+    )
 
 
 def by_column(values: Any, X: Table, option: str) -> dict[int, Any]:
@@ -71,7 +77,7 @@ def read_groups(groups: Any, kept: Ints, X: Table) -> tuple[Ints, Ints, tuple[An
 
     The groups are in order of first appearance. A column that a dict leaves out is its own.
     """
-    columns = np.delete(np.arange(X.width), kept)
+    columns = (np.bincount(kept, minlength=X.width) == 0).nonzero()[0]
     if groups is None:
         return columns, np.arange(len(columns) + 1), None
     given = by_column(groups, X, "groups")

@@ -133,14 +133,16 @@ def matrix_table(matrix: Any, label: str, names: Names) -> Table:
 
 def _index(data: Any) -> Any:
     """Return pandas' labels of the rows, if there are any. A dict's columns must share them."""
+    if isinstance(data, Table):
+        return data.index
     if isinstance(data, Mapping):
         return _shared_index({f'"{k}"': v for k, v in data.items() if type(v) is not np.ndarray})
-    labelled = isinstance(data, Table) or is_a(data, "pandas", "DataFrame", "Series")
-    return data.index if labelled else None
+    return data.index if is_a(data, "pandas", "DataFrame", "Series") else None
 
 
 def _shared_index(parts: Mapping[str, Any]) -> Any:
-    found = [(name, index) for name, part in parts.items() if (index := _index(part)) is not None]
+    indexes = ((name, _index(part)) for name, part in parts.items() if part is not None)
+    found = [(name, index) for name, index in indexes if index is not None]
     for name, index in found[1:]:
         if len(index) == len(found[0][1]) and not index.equals(found[0][1]):
             raise DataError(

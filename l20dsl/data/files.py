@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import gzip
 import io
-import re
 import warnings
 import zlib
 from collections.abc import Collection, Iterator
@@ -79,7 +78,7 @@ def read_file(
         raise DataError(
             f"cannot read {path} as {encoding}; pass its --encoding, such as cp1252 or utf-16"
         ) from None
-    except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (ValueError, LookupError, EOFError, csv.Error, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"cannot read {path}: {error}") from None
 
 
@@ -137,13 +136,22 @@ def _delimited(
         if (spelt and folded(name or ROW_NAMES) in spelt)
         or not is_numeral(next((cell for cell in cells if cell and cell not in GAPS), ""))
     ]
+    width = _widest(text, head.separator, len(columns))
     if decimal or len(proven) < 2:
-        sheet = Sheet(_body(text, head, len(columns), words, mark), decimal, proven)
+        sheet = Sheet(_body(text, head, width, words, mark), decimal, proven)
         if decimal or proven or "," not in sheet.marks:
             return below_header(head.header, sheet)
     # Where both marks may occur, only a column's own cells can say what 1.250 is.
-    cells = _body(text, head, len(columns), list(range(len(columns))), mark)
+    cells = _body(text, head, width, list(range(width)), mark)
     return below_header(head.header, Sheet(cells, decimal))
+
+
+def _widest(text: TextIO, separator: str, least: int) -> int:
+    """Return the most cells in a line. A spreadsheet may end only some with empty ones."""
+    text.seek(0)
+    longer = ([line] for line in text if line.count(separator) >= least)
+    rows = (next(csv.reader(line, delimiter=separator, skipinitialspace=True)) for line in longer)
+    return max(chain([least], map(len, rows)))
 
 
 def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) -> Container:
@@ -163,7 +171,8 @@ def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) ->
                 text,
                 sep=head.separator,
                 names=range(width),
-                converters=dict.fromkeys(words, str),
+                # Padding, which a column ignores, keeps a word such as NA from being a gap.
+                converters=dict.fromkeys(words, "{} ".format),
                 decimal=mark,
                 na_values=["", *gaps],
                 keep_default_na=False,
@@ -184,10 +193,7 @@ def _body(text: TextIO, head: _Head, width: int, words: list[int], mark: str) ->
         if empty.any():  # a row of NA is an observation, and only a row of nothing is not
             frame, empty = read(())
             frame = frame[~empty]
-    except pd.errors.ParserError as error:
-        if found := re.search(r"line (\d+), saw (\d+)", str(error)):
-            cause = f"row {found[1]} has {found[2]} cells and not {width}"
-            raise DataError(f"{cause}; is there a stray separator?") from None
+    except pd.errors.ParserError:
         raise DataError("its layout is unclear; look for an unclosed quote") from None
     if frame.empty:
         raise DataError(_NO_ROWS)

@@ -40,6 +40,8 @@ def as_array(data: Any, what: object) -> NDArray[Any]:
         array = as_dense(data)
     except ValueError:
         raise DataError(f"the rows of {what} differ in length") from None
+    if not array.ndim:
+        raise DataError(f"{what} must have a value for each row, but is {data!r:.60}")
     # numpy would spell the numbers and NaN among a list's strings as text.
     return np.asarray(data, object) if array.dtype.kind in "US" and array is not data else array
 
@@ -58,7 +60,7 @@ def as_column(data: Any, place: Place, from_pandas: bool = False) -> Column:
             return replace(column, categories=in_order(column.labels[0]))
         if is_a(data.dtype, "polars", "Enum"):
             return Column(data.to_numpy(), place, _levels(data.dtype.categories), ordered=True)
-        return Column(data.to_numpy(), place)
+        data = data.to_numpy()
     if is_a(getattr(data, "dtype", None), "pandas", "ArrowDtype"):
         data, from_pandas = sys.modules["pyarrow"].array(data), True
     if is_a(data, "pyarrow", "Array", "ChunkedArray"):

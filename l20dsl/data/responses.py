@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,12 +160,8 @@ def read_responses(
     if labels is None:
         bounds = zip(likelihood.declaration.constant_names, constants.swapaxes(0, 1), strict=True)
         y = y if donors is None else np.take_along_axis(y, donors[:, None], axis=2)
-        rows = np.broadcast_to(np.arange(n), (q, n)) if donors is None else donors
-        each = y.shape[1]
         if levels is None:
-            check_responses(
-                declaration, y, dict(bounds), lambda j, i: Y.place(j).cell(rows[j // each, i])
-            )
+            check_responses(declaration, y, dict(bounds), partial(_cell, Y, donors))
         if declaration.supports[0].kind == "classes":
             labels, codes = np.array(Y.names or range(Y.width)), y[0].argmax(axis=0)
             names = ("y",)
@@ -189,6 +186,11 @@ def read_responses(
     offset = read_offset(None if offset is None else offset.filled(0.0), n, q, width)
     present = None if donors is None else ~absent
     return Responses(family, likelihood, layout, y, offset, constants, unknown, present, enters)
+
+
+def _cell(Y: Table, donors: Ints | None, j: int, row: int) -> str:
+    """Name the cell of Y that a value was read from."""
+    return Y.place(j).cell(row if donors is None else donors[j * len(donors) // Y.width, row])
 
 
 def _names(Y: Table, q: int) -> tuple[Names, Names]:

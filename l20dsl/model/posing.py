@@ -104,9 +104,8 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
     )
     for observation, responses in zip(model.observations, posed.observed, strict=True):
         observation.check_width(responses.layout.width)
-    return replace(posed, notes=notes, refill=refill), partial(
-        _wrap, model, matrix, table, outcomes
-    )
+    posed.notes, posed.refill = notes, refill
+    return posed, partial(_wrap, model, matrix, table, outcomes)
 
 
 def _keeping(model: Specification, keep: Any) -> Specification:

@@ -229,9 +229,10 @@ def regression(
         same_rows(**{"X": table, "Y": entry.Y} | options | entry.companions)
     table = matrix_table(table.matrix(), "X", names or table.names)
     sampling, notes = sampled(lambda: table, given, missing, options)
-    complete, fills = table, None
+    complete, fills, refill = table, None, None
     if missing == "fill":
-        complete, fills = _filled(table, sampling.mass)
+        refill = partial(_filled, table)
+        complete, fills = refill(sampling.mass)
     elif missing == "drop":
         complete = matrix_table(table.filled(0.0).matrix(), "X", table.names)
     posed = assemble(
@@ -245,8 +246,8 @@ def regression(
         ridge=ridge,
         bounds=bounds,
     )
-    refill = partial(_filled, table) if missing == "fill" else None
-    return replace(posed, notes=notes, fills=fills, refill=refill)
+    posed.notes, posed.fills, posed.refill = notes, fills, refill
+    return posed
 
 
 def _filled(X: Table, mass: Floats) -> tuple[Table, Floats]:

@@ -77,9 +77,18 @@ def test_a_late_unclosed_quote_drops_no_rows(fit):
     assert "unclosed quote" in fit("x,y\n" + "1,2\n" * 30_000 + '"1,2\n3,4\n').error
 
 
-def test_none_is_a_level(fit):
-    terms = fit(CLEAN, "--factor", "site=north,None,süd").json["responses"]["y"]["terms"]
-    assert terms == ["(intercept)", "site[None]", "site[süd]", "dose", "income"]
+@pytest.mark.parametrize("word", ["None", "NA", "null", "nan"])
+def test_a_word_for_nothing_is_a_level_among_words(fit, word):
+    found = fit(CLEAN.replace("None", word), "--factor", f"site=north,{word},süd").json
+    terms = ["(intercept)", f"site[{word}]", "site[süd]", "dose", "income"]
+    assert found["responses"]["y"]["terms"] == terms
+    assert fit(CLEAN.replace("None", word), "--missing", "drop").json["n"] == len(BODY)
+
+
+def test_empty_cells_may_begin_late_in_a_file(fit):
+    long = HEADER + "".join(BODY) * 60
+    late = "".join(BODY).replace("\n", ",,\n") + ",,,,,,,,,\n"
+    assert fit(long + late).json == fit(long + "".join(BODY)).json
 
 
 def test_other_formats_give_the_clean_fit(fit):
@@ -199,7 +208,7 @@ def test_what_comes_late_in_a_long_file_is_heeded(fit):
     late = fit(f"x;z;y\n{rows}1.250;0,5;9\n").json
     assert late == fit(f"x;z;y\n{rows}1250;0.5;9\n").json
     assert "row 501, column \"z\" = 'lost'" in fit(f"x;z;y\n{rows}1;lost;9\n").error
-    assert "row 501 has 4 cells" in fit(f"x;z;y\n{rows}1;2;3;4\n").error
+    assert "row 501 has '4' in column 4" in fit(f"x;z;y\n{rows}1;2;3;4\n").error
 
 
 def test_labels_keep_their_spelling(fit):

@@ -311,3 +311,14 @@ def test_a_matrix_of_floats_is_read_in_place(convert, dtype):
 
     X = np.ones((4, 3), dtype)
     assert np.shares_memory(as_table(convert(X), "X").matrix(), X)
+
+
+def test_what_is_not_one_value_in_each_row_is_named():
+    y = np.arange(4.0)
+    model = l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y"))
+    with pytest.raises(l20.DataError, match='"pair" must be a vector'):
+        model.fit(pl.DataFrame({"y": y, "pair": [{"a": 1, "b": 2}] * 4}))
+    with pytest.raises(l20.DataError, match="weights must have a value for each row, but is 'w'"):
+        l20.fit({"x": y % 2}, y, families.gaussian, weights="w")
+    with pytest.raises(l20.DataError, match=r"such as g\[b\]"):
+        model.fit({"y": y, "g": list("abab")}, bounds={"g": (0, None)})
