@@ -5,6 +5,7 @@ The first input to fail at each place in the code is printed with its seed, whic
 """
 
 import argparse
+import functools
 import json
 import random
 import re
@@ -24,12 +25,14 @@ import tomli_w
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.language.declaration import LINKS
 from l20dsl.language.functions import FUNCTIONS
 from l20dsl.language.terms import expressions
+from l20dsl.model.specification import find_family
 
 CPU_SECONDS, MEMORY = 10, 3 << 30
-FORMAT1 = Path(__file__).parent / "results" / "storage" / "format1"
-NEW_DATA = json.loads((FORMAT1 / "expected.json").read_text())["data"]
+FORMATS = sorted((Path(__file__).parent / "results" / "storage").glob("format[0-9]*"))
+NEW_DATA = json.loads((FORMATS[0] / "expected.json").read_text())["data"]
 TABLE = {name: np.random.default_rng(ord(name)).uniform(1, 3, 30) for name in "abc"}
 TABLE |= {"g": list("pqr") * 10, "fat (%)": np.arange(30) % 4}
 CATALOGUE = [getattr(families, name) for name in families.__all__]
@@ -72,6 +75,7 @@ def terms(rng, depth=3):
         [
             *(x, x, f"I({x})", f"scale({x})", f"poly({x}, {n})", f"poly({x}, {n}, raw=True)"),
             *(f"C({x}, levels=[{n}, 'p'])", f"C({x}, baseline={n})", f"I({x} == 'p')"),
+            *(f"C({x}, min_count={n})", f"C({x}, min_count={n}, levels=[{m}, 'p'])"),
             *(f"{spline}({x}, {option}={n})", f"{spline}({x}, knots=[{n}], {option}={m})"),
         ]
     )
@@ -118,9 +122,33 @@ def mutate_record(rng, record):
     return record
 
 
+def calls(rng, family):
+    """Return up to three combinators, as they would follow the family's name."""
+
+    def call():
+        n, m = rng.choices(NUMBERS, k=2)
+        constant = rng.choice([*family.declaration.constant_names, "inflation"])
+        ends = rng.choice([f"lo={n}", f"hi={n}", f"lo={n}, hi={m}"])
+        return rng.choice(
+            [
+                *(f".truncated({ends})", f".censored({ends})", ".hurdle()", f".inflated({n})"),
+                *(f".inflated({n}, {m})", f".modelling({constant})", f".sharing({constant})"),
+                f".with_link({rng.choice(sorted(LINKS))})",
+            ]
+        )
+
+    return "".join(call() for _ in range(rng.randint(0, 3)))
+
+
 def family_formula(rng, file):
-    record, part = rng.choice(CATALOGUE).to_dict(), rng.choice(["h", "T", "phi", "domain", "mean"])
-    names = ["y" if part in "hT" else "theta", *record.get("constants", ())]
+    record = rng.choice(CATALOGUE).to_dict()
+    if parameters := record.get("parameters"):
+        part = rng.choice(["logpdf" if "logpdf" in record else "loss", "cdf", "mean", "domain"])
+        names = ["y", *parameters]
+    else:
+        part = rng.choice(["h", "T", "phi", "domain", "mean", "cdf"])
+        names = ["y"] * (part in ("h", "T", "cdf")) + ["theta"] * (part not in ("h", "T"))
+    names += record.get("constants", ())
     text = arithmetic(rng, names, FUNCTIONS, rng.randint(1, 6)) + " > 0" * (part == "domain")
     record[part] = perhaps_mutated(rng, text)
     yield record
@@ -135,13 +163,52 @@ def model_formula(rng, file):
     model.simulate(TABLE, {"y": dict.fromkeys(model.columns(TABLE)[:3], 0.0)})
 
 
+def combined_family(rng, file):
+    name = rng.choice(families.__all__)
+    yield (text := perhaps_mutated(rng, name + calls(rng, getattr(families, name))))
+    family = find_family(text, {})
+    assert l20.Family.from_dict(family.to_dict()) == family
+    repr(family), family._repr_latex_()
+
+
 def formula(rng, file):
-    return rng.choice([family_formula, model_formula])(rng, file)
+    return rng.choice([family_formula, model_formula, combined_family])(rng, file)
+
+
+@functools.cache
+def saved_fits():
+    """Return the fixtures of each format, and fits with the parts that those lack."""
+    files = [folder / name for folder in FORMATS for name in ("model.json", "arrays.json")]
+    texts = [file.read_text() for file in files]
+    rng, n = np.random.default_rng(0), 60
+    data = {name: rng.normal(size=n) for name in ("a", "b", "c", "y")}
+    data |= {"site": rng.choice(["north", "south"], n), "w": rng.uniform(1, 2, n)}
+    data |= {"time": rng.exponential(size=n), "dead": np.arange(n) % 3 > 0}
+    data |= {"grade": np.arange(n) % 4, "ward": np.arange(n) // 2}
+    data["a"][0] = data["y"][1] = np.nan
+    terms = l20.sparse("a + b + C(site, min_count=2)")
+    model = l20.Model(
+        families.cox(terms).observe("time", event="dead"),
+        families.ordinal(terms).observe("grade"),
+        families.gaussian.censored(lo=0)(terms, variance=l20.dense("c")).observe("y"),
+        weights="w",
+        clusters="ward",
+        missing="fill",
+    )
+    X = {name: data[name] for name in "abc"}
+    fits = (
+        model.fit(data, k=3),
+        l20.infer(X, data["time"], families.weibull, event=data["dead"], missing="fill", k=2),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for fit in fits:
+            fit.save(file := Path(folder, "fit.json"))
+            texts.append(file.read_text())
+    return texts
 
 
 def saved_fit(rng, file):
-    original = rng.choice([FORMAT1 / "model.json", FORMAT1 / "arrays.json"])
-    record = json.loads(original.read_text())
+    record = json.loads(rng.choice(saved_fits()))
     declared = json.dumps(record.get("family") or record["model"]["families"])
     if rng.random() < 0.1:
         text = mutate_text(rng, json.dumps(record))
@@ -153,13 +220,20 @@ def saved_fit(rng, file):
     repr(fit), fit.summary(), fit._repr_html_(), fit.to_frame()
     if declared in text:  # a new family would take seconds to compile
         fit.predict(NEW_DATA)
+        fit.intervals(naive=True)
 
 
 def specification(rng, file):
-    record = tomllib.loads((FORMAT1 / "model.toml").read_text())
+    record = tomllib.loads((rng.choice(FORMATS) / "model.toml").read_text())
     record["families"]["other"] = rng.choice(CATALOGUE).to_dict()
     record["observe"][2] |= {"family": "other", "link": "canonical"}
     record["observe"][3]["components"] = [{"dense": record["observe"][3].pop("dense")}, {}]
+    name = rng.choice(families.__all__)
+    family = getattr(families, name)
+    record["observe"].append({"responses": "time", "family": name + calls(rng, family)})
+    extras = {"event": "dead", "predictors": {"scale": {"dense": "b"}}, "sparse": True}
+    record["observe"][-1] |= rng.sample(sorted(extras.items()), rng.randint(0, 2))
+    record |= {"weights": "w", "repeats": "copies", "clusters": "ward id", "missing": "fill"}
     record["sparse"] = {"formula": record["sparse"], "rest": True, "without": ["id"]}
     if rng.random() < 0.3:
         text = mutate_text(rng, tomli_w.dumps(record))
@@ -208,7 +282,8 @@ def main():
     parser.add_argument("seconds", type=float)
     parser.add_argument("seed", type=int, nargs="?", default=0)
     options = parser.parse_args()
-    l20.load(FORMAT1 / "model.json").predict(NEW_DATA)  # compiles, before the clock starts
+    l20.load(FORMATS[0] / "model.json").predict(NEW_DATA)  # compiles, before the clock starts
+    saved_fits()
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     signal.signal(signal.SIGPROF, give_up)
     warnings.simplefilter("error")
