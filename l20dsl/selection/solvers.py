@@ -20,7 +20,7 @@ def answer(reporter: Reporter, options: Options) -> Answer:
         return _tempered(reporter.search, proximal.answer(reporter, options))
     search = _search(reporter, options)
     if options.penalty is not None:
-        return _settled(search, options, size.by_penalty(search, options.penalty), None)
+        return _settled(search, options, _by_penalty(search, options.penalty), None)
     if options.k is not None:
         k = min(options.k, len(search.problem.groups))
         return _settled(search, options, search.solve(k), k)
@@ -46,6 +46,22 @@ def answers(
 def _search(reporter: Reporter, options: Options) -> Swap:
     reporter.search.effort.scale = options.effort
     return reporter.search
+
+
+def _by_penalty(search: Swap, penalty: float) -> Solution:
+    """Walk to the best size. If care is cheap or needed, search it and its neighbours in full."""
+    best, searched = size.by_penalty(search, penalty), set[int]()
+    while search.effort.small or search.effort.distrusts(best):
+        k, origin = len(best.support), len(search.origin.support)
+        sizes = (
+            set(range(max(k - 1, origin), min(k + 2, len(search.problem.groups)) + 1)) - searched
+        )
+        if not sizes or search.clock.expired():
+            break
+        searched |= sizes
+        fits = (best, *map(search.solve, sorted(sizes)))
+        best = min(fits, key=lambda fit: fit.merit + penalty * len(fit.support))
+    return best
 
 
 def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def descend(
         x = unknowns(part, unknown, e.constants[at], e.terms[at], s) if unknown else None
         given = objective, BlockArrays.of(part, e.terms[at]), e.ridge[at]
         buffers = pointwise(block.kernel.rank, m, n), hessian.workspace(m, s)
-        results = e.coef[at], e.status[at], losses[at]
+        results: tuple[Any, ...] = e.coef[at], e.status[at], losses[at]
         if limits is None:
             warm = None if unknown else (before, start[at])
             newton.minimise(*given, warm, x, *buffers, *results)

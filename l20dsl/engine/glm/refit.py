@@ -136,7 +136,7 @@ class Refitter:
         """Return a point to expand about: the solution, with what has run off back at its start."""
         estimates = list(solution.estimates)
         for b, (block, start) in enumerate(zip(self.problem.blocks, self._starts, strict=True)):
-            for r in estimates[b].status.nonzero()[0]:
+            for r in estimates[b].status.nonzero()[0].tolist():
                 if has_run_off(block, A, estimates[b], r):
                     estimates[b] = replace(estimates[b], coef=estimates[b].coef.copy())
                     estimates[b].coef[r] = 0

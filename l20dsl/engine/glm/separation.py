@@ -77,7 +77,7 @@ def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, 
     ridge = np.tile(own.ridge[0] * (np.arange(len(A)) >= columns.intercept), one.m)
 
     def value_at(coef: Floats) -> float:
-        own.coef.flat = coef
+        own.coef[:] = coef.reshape(own.coef.shape)
         own.loss[0] = loss_at(one, columns, own)
         return float(penalised_loss(own, columns.intercept)[0])
 

@@ -19,6 +19,7 @@ from l20dsl.errors import DataError
 _QUANTILES = 32  # of y, on which candidates are ranked
 _DRAWS = 256  # enough to pair the right location with the right scale several times over
 _FINALISTS = 3
+_FLAT = 1e-4  # an observation's curvature, below which it says nothing of η
 _SEPARATE = 6  # the most components of η that get candidates of their own
 
 
@@ -38,11 +39,13 @@ def first_guess(block: Block, columns: Columns, ridge: float) -> Estimate:
         return start
     start.constants = start.constants.copy()
     for at, one, own in _each(block, start, range(block.q)):
-        own.loss[:] = np.inf
+        own.loss[:], own.base[:] = np.inf, 0
         if block.kernel.convex:
             _keep_best(one, columns, own, [own.copy()])
         if own.loss[0] == np.inf or own.status[0] or own.edge[0]:
             _keep_best(one, columns, own, _finalists(one, columns, own))
+        if columns.intercept and _is_flat(one, columns.A, own):
+            _leave_plateau(one, columns, own)
         start.status[at], start.edge[at] = 0, False
     for c in block.unknown:
         if c.shared:
@@ -63,13 +66,34 @@ def has_run_off(block: Block, A: Floats, estimate: Estimate, r: int) -> bool:
     """
     if block.kernel.convex or estimate.status[r] != newton.SEPARATED:
         return False
-    one, own = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
-    return evaluate_block(one, own.terms, one.etas(own.coef, A))[1] < 1e-8 * one.totals[0]
+    return _is_flat(block.part(slice(r, r + 1)), A, estimate.part(slice(r, r + 1)))
+
+
+def _is_flat(one: Block, A: Floats, own: Estimate) -> bool:
+    """Whether the loss has no curvature at all, even on the scale of η's own size."""
+    eta = one.etas(own.coef, A)
+    size = 1 + np.square(eta).mean()
+    return evaluate_block(one, own.terms, eta)[1] * size < _FLAT * one.totals[0]
+
+
+def _leave_plateau(one: Block, columns: Columns, own: Estimate) -> None:
+    """Move the intercept to the likeliest candidate at which the loss has curvature."""
+    trials = []
+    for change in _candidates(one, own, one.y[0], True)[0]:
+        trials.append(trial := own.copy())
+        trial.coef[0, :, 0] += change
+        trial.loss[0] = loss_at(one, columns, trial)
+    bent = [t for t in trials if t.loss[0] < np.inf and not _is_flat(one, columns.A, t)]
+    own.coef[:] = min(bent, key=lambda trial: trial.loss[0], default=own).coef
 
 
 def escape(block: Block, columns: Columns, estimate: Estimate, cold: Floats, fixed: int) -> None:
     """Refit the responses that have run off, from steep slopes on each of the last few columns."""
-    stuck = [r for r in estimate.status.nonzero()[0] if has_run_off(block, columns.A, estimate, r)]
+    stuck = [
+        r
+        for r in estimate.status.nonzero()[0].tolist()
+        if has_run_off(block, columns.A, estimate, r)
+    ]
     for at, one, own in _each(block, estimate, stuck):
         starts = []
         for j in range(max(fixed, len(columns.A) - _FINALISTS), len(columns.A)):
@@ -84,7 +108,8 @@ def escape(block: Block, columns: Columns, estimate: Estimate, cold: Floats, fix
 def reconsider(block: Block, columns: Columns, estimate: Estimate, start: Estimate) -> None:
     """Refit from other points, in case a neighbour has led a response to a local optimum.
 
-    They are the first guess, and the fit with each real constant, such as a skewness, mirrored.
+    They are the first guess and its rivals, and the fit with each real constant, such as a
+    skewness, mirrored.
     """
     if (
         block.scaled
@@ -96,7 +121,7 @@ def reconsider(block: Block, columns: Columns, estimate: Estimate, start: Estima
     for at, one, own in _each(block, estimate, (doubtful & (estimate.slack == 0)).nonzero()[0]):
         fresh = start.part(at).copy()
         fresh.coef = np.pad(fresh.coef, [(0, 0), (0, 0), (0, len(columns.A) - fresh.coef.shape[2])])
-        starts = [fresh]
+        starts = [fresh, *([] if is_benign(block) else _finalists(one, columns, fresh))]
         for c in block.unknown:
             if c.lo == -c.hi and len(block.unknown) <= _SEPARATE:
                 starts.append(trial := own.copy())
@@ -192,7 +217,7 @@ def _losses(one: Block, start: Estimate, rows: Ints, draws: Floats) -> Floats:
     terms, base = one.kernel.prepare(one.y[:, :, rows].repeat(len(draws), axis=0), constants)
     eta = change[:, :, None] + start.coef[:, :, :1].sum(axis=2, keepdims=True)
     eta = eta + (one.offset[:, :, rows] if one.offset.shape[2] else np.zeros(len(rows)))
-    loss = one.kernel.evaluate(np.hstack(eta), np.hstack(terms))[0].reshape(base.shape)
+    loss = one.kernel.evaluate(np.hstack(list(eta)), np.hstack(list(terms)))[0].reshape(base.shape)
     with np.errstate(invalid="ignore", over="ignore"):
         totals = (loss + base).sum(axis=1)
     return np.where(np.isfinite(totals), totals, np.inf)

@@ -75,4 +75,5 @@ def prospects(
     gain, explained = squares[0] / (2 * predictors.total), squares[1] / predictors.total
     reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
     entry = gain / np.maximum(1 - explained, COLLINEAR)
-    return Prospects(*map(problem.groups.total, (gain, reach, entry)), float(explained.mean()))
+    by_group = problem.groups.total
+    return Prospects(by_group(gain), by_group(reach), by_group(entry), float(explained.mean()))

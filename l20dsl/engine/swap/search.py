@@ -56,12 +56,13 @@ class Swap:
     def glance(self, k: int, start: Solution | None = None) -> Solution:
         """Return a fit on at most k groups from one descent in the working set, if that will do.
 
-        It is for one size among many. Where columns are collinear, it is the `best`.
+        It is for one size among many. On collinear columns or under bounds, it is the `best`.
         """
         current, k = self._begin(start, k)
         if k:
             current = self._descend(current, k, roughly=True)
-        return self._improve(current, k) if k and self.effort.collinear else current
+        bounded = self.refitter.penalty.bounds is not None
+        return self._improve(current, k) if k and (self.effort.collinear or bounded) else current
 
     def stride(self, k: int, start: Solution | None = None) -> Solution:
         """Return the fit on the rough model's best k groups, or `start` if that is no better."""
@@ -85,7 +86,8 @@ class Swap:
         current = self._descend(current, k)
         if self.effort.can_enumerate(current, k):
             return self._enumerate(current, k)
-        return self.verified(self._improve(current, k), k)
+        current = self._improve(current, k)
+        return self.verified(current, k) if self.refitter.penalty.bounds is None else current
 
     def verified(self, current: Solution, k: int) -> Solution:
         """Search on by the real loss, if the latest descent gives cause to distrust the model."""
@@ -165,7 +167,8 @@ class Swap:
             if better is None:
                 break
             current = self._descend(better, k)
-        return current
+        # The model knows nothing of bounds, so no search under them ends without the real loss.
+        return current if self.refitter.penalty.bounds is None else self.verified(current, k)
 
     def _enumerate(self, current: Solution, k: int) -> Solution:
         """Try every subset: in the model if that is exact, and otherwise by refits."""

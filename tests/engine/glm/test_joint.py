@@ -33,7 +33,7 @@ def test_a_student_fit_follows_the_units_of_y(centre, unit):
 def test_one_shape_serves_all_the_responses():
     rng = np.random.default_rng(1)
     x = rng.normal(size=150)
-    Y = rng.gamma(3, np.exp(np.outer(x, [0.5, -0.3]) + [0, 2]) / 3)
+    Y = rng.gamma(3, np.exp(np.outer(x, [0.5, -0.3]) + np.array([0, 2])) / 3)
     fit = l20.fit(x, Y, families.gamma.sharing("shape"), k=1)
 
     def loglik(b):
@@ -100,3 +100,39 @@ def test_an_estimated_covariance_gives_the_determinant_criterion(q):
     law = stats.multivariate_normal(np.zeros(q), residuals.T @ residuals / 90)
     assert list(fit.support) == [7, 200]
     assert fit.loglik == pytest.approx(law.logpdf(residuals).sum())
+
+
+def test_a_threshold_whose_first_guess_is_impossible():
+    family = l20.Family(
+        "three-parameter Frechet",
+        support=l20.reals,
+        logpdf="log(a/s) - (1 + a)*log((y - m)/s) - ((y - m)/s)**(-a)",
+        parameters={"m": l20.reals},
+        constants={"s": l20.positive, "a": l20.positive},
+    )
+    X = np.random.default_rng(2).normal(size=(300, 8))
+    y = 100 + 10 * X[:, 2] + stats.invweibull.rvs(3, 0, 10, size=300, random_state=1)
+    best = optimize.minimize(
+        lambda b: -stats.invweibull.logpdf(y, b[3], b[0] + b[1] * X[:, 2], b[2]).sum(),
+        [100, 10, 10, 3],
+        method="Nelder-Mead",
+        options={"fatol": 1e-9},
+    )
+    assert l20.fit(X, y, family, k=1).loglik == pytest.approx(-best.fun, abs=1e-5)
+
+
+def test_a_null_model_on_a_plateau_still_finds_its_predictor():
+    rice = l20.Family(
+        "Rice",
+        support=l20.positive,
+        logpdf="log(y/s**2*exp(-(y**2 + v**2)/(2*s**2))*besseli(0, y*v/s**2))",
+        parameters={"v": l20.positive},
+        constants={"s": l20.positive},
+    )
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 8))
+    signal = np.exp(7 + 0.6 * X[:, 2])
+    y = np.hypot(signal + 50 * rng.normal(size=300), 50 * rng.normal(size=300))
+    fit = l20.fit(X, y, rice, k=1)
+    assert not fit.separated
+    assert fit.loglik > stats.rice.logpdf(y, signal / 50, scale=50).sum()
