@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from l20dsl import distribution
 from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.kernel import CompiledKernel
+from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.distribution import correlated
 from l20dsl.distribution.layout import Points, box, completed_for_mean, constant_settings, lay_out
 from l20dsl.dtypes import Floats
@@ -224,7 +225,7 @@ class Family:
         check(self.declaration, self.fixed)
 
     @cached_property
-    def kernel(self) -> CompiledKernel:
+    def kernel(self) -> CompiledKernel | PartialLikelihood:
         """The compiled likelihood, which is checked when it is first compiled."""
         with progress(f"deriving {self.name}"):
             return distribution.checked_kernel(self.declaration, self.fixed)

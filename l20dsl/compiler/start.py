@@ -42,8 +42,8 @@ def guessed(guess: Guess, y: Floats, constants: Floats, weights: Floats) -> Floa
 
 
 def is_near_zero(y: Floats) -> bool:
-    """Whether y is small enough that η = 0 is a fair start under any link."""
-    return bool(np.abs(y).max() < _NEAR_ZERO)
+    """Whether 0 is near y, by size and by y's own spread, and so a fair start under any link."""
+    return bool(np.abs(y).max() < _NEAR_ZERO and (np.abs(y.mean(-1)) <= 3 * y.std(-1)).all())
 
 
 def landmarks(y: Floats, m: int) -> Floats:

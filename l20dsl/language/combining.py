@@ -135,7 +135,7 @@ def _apply(base: Declaration, step: Combinator) -> Declaration:
         constants=tuple(constants.items()),
         width=width,
         partial=base.partial,
-        base=base,
+        base=replace(base, shared=()),
         combinator=step,
         shared=base.shared,
     )

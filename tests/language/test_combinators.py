@@ -25,6 +25,7 @@ SMOOTH = Family("f", support=l20.reals, loss="cosh(y - mu)", parameters={"mu": l
         families.weibull.truncated(lo="entry").with_event(),
         families.bernoulli.ordered(3).with_link("probit").given(cut1=0),
         families.gaussian.correlated(),
+        families.negative_binomial.sharing("r").inflated(0),
         Family("cox", support=l20.positive, partial=True),
     ],
     ids=lambda family: family.name,
