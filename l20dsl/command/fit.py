@@ -91,8 +91,8 @@ def _check(options: argparse.Namespace) -> None:
         raise UsageError("give --response and --family, or else --model")
     if options.cv is None and (options.k_max is not None or options.cv_rule):
         raise UsageError("--k-max and --cv-rule go with --cv")
-    if options.cv is not None and (options.k is not None or options.penalty is not None):
-        raise UsageError("--cv chooses the size, so give --k-max and not --k or --penalty")
+    if options.cv is not None and {options.k, options.penalty, options.fdr} != {None}:
+        raise UsageError("--cv chooses the size, so give --k-max and not --k, --penalty or --fdr")
     if options.cv is not None and options.infer is not None:
         raise UsageError("--infer chooses the size by --alpha, --fdr, --k or --penalty, not --cv")
     if options.cv is None and options.ridge == "auto":

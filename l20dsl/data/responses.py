@@ -140,6 +140,8 @@ def read_responses(
     if declaration.ordered:
         levels, y = ranks(Y, counted, like and like.levels)
         likelihood = family.with_levels(max(map(len, levels)))
+        if not values.keys().isdisjoint(likelihood.declaration.cuts):
+            raise DataError("a fit estimates the cuts, so they cannot be passed as constants")
     if event is not None:
         likelihood, values["event"] = likelihood.with_event(), event
     constants, unknown = read_constants(likelihood, values, n, q, known, gaps=True)

@@ -80,6 +80,8 @@ def follow(
     for name in ("k", "penalty"):
         if getattr(options, name) is not None:
             raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
+    if k_max is not None and options.fdr is not None:
+        raise ValueError("on a path fdr only sets the default k_max; give one, or neither")
     problem = reporter.working.problem
     if k_max is None:
         default = size.by_error_rate(reporter.search, reporter.regression.sampling.in_use, options)

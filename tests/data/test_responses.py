@@ -127,3 +127,8 @@ def test_rounded_compositions_are_closed():
     before = Y.copy()
     np.testing.assert_allclose(read("dirichlet", Y).y[0], Y.T / Y.sum(axis=1), rtol=1e-15)
     np.testing.assert_array_equal(Y, before)
+
+
+def test_cuts_cannot_be_passed_as_constants():
+    with pytest.raises(l20.DataError, match="estimates the cuts"):
+        l20.fit(np.eye(6), np.arange(6) % 3, families.ordinal, constants={"cut2": 1.0})
