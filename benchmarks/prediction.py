@@ -86,11 +86,12 @@ def ours(parts: Split, family: l20.Family) -> Iterator[tuple]:
     tuned = l20.cross_validate(X, Y, family, ridge="auto")
     fits = {
         "default": l20.fit(X, Y, family),
-        "cv": l20.cross_validate(X, Y, family).best(),
         "auto": tuned.best(),
         "average": tuned.average(),
     }
-    if family.name != "gaussian":
+    if family.name == "gaussian":
+        fits["cv"] = l20.cross_validate(X, Y, family).best()
+    else:
         fits["empty"] = l20.fit(X, Y, family, k=0)
         fits["l21"] = l20.cross_validate(X, Y, family, solver="l21").best()
     for method, fit in fits.items():
