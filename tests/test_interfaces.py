@@ -184,6 +184,15 @@ def test_each_interface_gives_the_fit_of_arrays(name, interface, tmp_path):
     np.testing.assert_allclose(found, facts(on_arrays(CASES[name])), rtol=1e-5, atol=1e-6)
 
 
+def test_effort_reaches_the_search_from_the_command_and_the_estimators(tmp_path, capsys):
+    DATA.to_csv(file := tmp_path / "data.csv", index=False)
+    assert main(["fit", str(file), "--response=y", "--family=gaussian", "--effort=-1"]) == 1
+    assert "effort must" in capsys.readouterr().err
+    for kind in L20Regressor, L20RegressorCV:
+        with pytest.raises(ValueError, match="effort must"):
+            kind(effort=-1).fit(DATA[NAMES], DATA.y)
+
+
 def outcome(result):
     """The numbers of what any of the five functions returns."""
     if isinstance(result, l20.Stability):

@@ -7,7 +7,7 @@ import csv
 import os
 from collections.abc import Collection, Iterable
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from l20dsl.data.files import read_file
 from l20dsl.data.tables import Table
@@ -17,6 +17,8 @@ from l20dsl.language.declaration import LINKS
 from l20dsl.language.model import POLICIES
 from l20dsl.model.specification import find_family, load_families
 from l20dsl.selection.options import SOLVERS
+
+_LEVEL: dict[str, Any] = {"type": float, "nargs": "?", "const": 0.95, "metavar": "LEVEL"}
 
 
 class UsageError(ValueError):
@@ -202,14 +204,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="select on this share of the data (default: 0.5), and give intervals from the rest",
     )
-    add(
-        "--intervals",
-        type=float,
-        nargs="?",
-        const=0.95,
-        metavar="LEVEL",
-        help="give intervals (default: 0.95) and p-values",
-    )
+    add("--intervals", **_LEVEL, help="give intervals (default: 0.95) and p-values")
     add("--naive", action="store_true", help="give them even though the same data chose the terms")
     add("--exponentiate", action="store_true", help="print exp(coefficient), such as odds ratios")
     command.add_argument("--save", metavar="FIT.json", help="write the fit, for predict")
@@ -221,14 +216,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     _add_data(command)
     _add_lists(command, [("--id", "columns to echo (default: those given to fit)")])
     add("--kind", choices=("mean", "eta"), default="mean", help="E[y], or the linear predictor")
-    add(
-        "--intervals",
-        type=float,
-        nargs="?",
-        const=0.95,
-        metavar="LEVEL",
-        help="add the limits for a new y (default: 0.95)",
-    )
+    add("--intervals", **_LEVEL, help="add the limits for a new y (default: 0.95)")
     add("--survival", type=times, metavar="T,U", help="add P(y > t) at these times")
     add("--output", "-o", metavar="FILE", help="write here, and not to standard output")
 

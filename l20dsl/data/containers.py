@@ -22,6 +22,7 @@ from l20dsl.data.libraries import (
 )
 from l20dsl.data.matrices import as_dense, is_sparse
 from l20dsl.data.tables import Names, Table
+from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 
 _PANDAS_INDEX = "__index_level_0__"  # what Arrow calls an index that has no name
@@ -124,6 +125,11 @@ def as_table(data: Any, label: str = "data") -> Table:
         what = "columns" if table.n else "rows"
         raise DataError(f"{label} must be nonempty, but it has no {what}")
     return table
+
+
+def filled_matrix(table: Table, fills: Floats | float) -> Table:
+    """Return a table as one matrix, with these numbers in place of its missing cells."""
+    return matrix_table(table.filled(fills).matrix(), table.label, table.names)
 
 
 def matrix_table(matrix: Any, label: str, names: Names) -> Table:

@@ -17,7 +17,6 @@ from l20dsl.results.model_fit import ModelFit
 from l20dsl.results.path import Path, Stability
 from l20dsl.selection.cross_validation import run_cross_validation
 from l20dsl.selection.infer import run_infer
-from l20dsl.selection.options import Options
 from l20dsl.selection.resampling import run_stability
 from l20dsl.selection.runs import run_fit, run_path
 
@@ -41,20 +40,16 @@ class Model(Specification):
         `weights`, `repeats` and `clusters` may name columns, and `groups` maps terms' names to
         labels. Offsets, constants and events belong in the model, where `predict` finds them too.
         """
-        search = Options.taken_from(options)
-        regression, wrap = pose(self, data, **options)
-        return _checked(run_fit(regression, search, wrap))
+        return _checked(run_fit(*pose(self, data, options)))
 
     def infer(self, data: Any, *, share: float = 0.5, **options: Any) -> ModelFit:
         """Select on `share` of the data and fit on the rest, as `l20.infer` does."""
-        search = Options.taken_from(options)
-        regression, wrap = pose(self, data, **options)
+        regression, search, wrap = pose(self, data, options)
         return _checked(run_infer(regression, search, share, wrap))
 
     def path(self, data: Any, *, k_max: int | None = None, **options: Any) -> Path[ModelFit]:
         """Fit every size from 0 to k_max, as `l20.path` does."""
-        search = Options.taken_from(options)
-        regression, wrap = pose(self, data, **options)
+        regression, search, wrap = pose(self, data, options)
         return run_path(regression, search, k_max, wrap)
 
     def cross_validate(
@@ -68,16 +63,15 @@ class Model(Specification):
         **options: Any,
     ) -> CrossValidation[ModelFit]:
         """Score a path on held-out rows, as `l20.cross_validate` does."""
-        search = Options.taken_from(options)
-        regression, wrap = pose(self, data, **options)
+        regression, search, wrap = pose(self, data, options)
         return run_cross_validation(regression, search, folds, k_max, n_jobs, wrap, ridge)
 
     def stability(
         self, data: Any, *, subsamples: int = 100, n_jobs: int | None = None, **options: Any
     ) -> Stability:
         """Return how often each term is selected on random halves, as `l20.stability` does."""
-        search = Options.taken_from(options)
-        return run_stability(pose(self, data, **options)[0], search, subsamples, n_jobs)
+        regression, search, _ = pose(self, data, options)
+        return run_stability(regression, search, subsamples, n_jobs)
 
     def columns(self, data: Any) -> tuple[str, ...]:
         """Return the names of the columns that the terms expand to on this data."""

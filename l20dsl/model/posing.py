@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from l20dsl.data.containers import as_table, matrix_table, same_rows
+from l20dsl.data.containers import as_table, filled_matrix, matrix_table, same_rows
 from l20dsl.data.observations import (
     Outcomes,
     constants_of,
@@ -27,6 +27,7 @@ from l20dsl.language.model import PER_ROW, Observation, Specification
 from l20dsl.language.terms.predictors import column_names, dense
 from l20dsl.results.fit import Fit
 from l20dsl.results.model_fit import ModelFit
+from l20dsl.selection.options import Options
 from l20dsl.selection.regression import Regression, assemble, has_intercept, sampled
 from l20dsl.selection.runs import Wrap
 
@@ -51,8 +52,11 @@ def table_for(
     return table, taken
 
 
-def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, Wrap]:
-    """Return the regression, and the function that makes a `ModelFit` of its fits."""
+def pose(
+    model: Specification, data: Any, options: dict[str, Any]
+) -> tuple[Regression, Options, Wrap]:
+    """Return the regression, how to search it, and what makes a `ModelFit` of its fits."""
+    search = Options.taken_from(options)
     options = dict(model.options) | {k: v for k, v in options.items() if v is not None}
     per_row = {name: options.pop(name, None) for name in PER_ROW}
     missing, families = options.pop("missing", "error"), [o.family for o in model.observations]
@@ -84,7 +88,7 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
         refill = partial(_refilled, matrix, unfilled, used) if len(unfilled.missing[0]) else None
     X = _values(matrix, inputs, used)
     if missing == "drop":
-        X = matrix_table(X.filled(0.0).matrix(), X.label, X.names)
+        X = filled_matrix(X, 0.0)
 
     outcomes = {k: v for o in model.observations for k, v in outcomes_of(o, table, used).items()}
     observed = [
@@ -105,7 +109,7 @@ def pose(model: Specification, data: Any, **options: Any) -> tuple[Regression, W
     for observation, responses in zip(model.observations, posed.observed, strict=True):
         observation.check_width(responses.layout.width)
     posed.notes, posed.refill = notes, refill
-    return posed, partial(_wrap, model, matrix, table, outcomes)
+    return posed, search, partial(_wrap, model, matrix, table, outcomes)
 
 
 def _keeping(model: Specification, keep: Any) -> Specification:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from l20dsl.data.candidates import read_groups, read_keep
-from l20dsl.data.containers import as_table, matrix_table, same_rows
+from l20dsl.data.containers import as_table, filled_matrix, matrix_table, same_rows
 from l20dsl.data.matrices import is_sparse
 from l20dsl.data.missing import complete_rows, refuse_missing
 from l20dsl.data.per_row import per_row, refuse_cells
@@ -234,7 +234,7 @@ def regression(
         refill = partial(_filled, table)
         complete, fills = refill(sampling.mass)
     elif missing == "drop":
-        complete = matrix_table(table.filled(0.0).matrix(), "X", table.names)
+        complete = filled_matrix(table, 0.0)
     posed = assemble(
         complete,
         given,
@@ -252,4 +252,4 @@ def regression(
 
 def _filled(X: Table, mass: Floats) -> tuple[Table, Floats]:
     means = X.means(mass)
-    return matrix_table(X.filled(means).matrix(), X.label, X.names), means
+    return filled_matrix(X, means), means
