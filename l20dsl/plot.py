@@ -92,9 +92,14 @@ def _z_scores(part: Part) -> Floats:
 
 
 def _standardised(part: Part) -> Floats:
-    """Return each coefficient per standard deviation of its column, as a share of its output's."""
+    """Return each coefficient per standard deviation of its column, where that is known."""
     known = part.uncertainty.inference
-    slopes = _slopes(part) * (known.spread[:, None] if known else 1)
+    return _slopes(part) * (np.nan_to_num(known.spread[:, None], posinf=0) if known else 1)
+
+
+def _relative(part: Part) -> Floats:
+    """Return each standardised coefficient as a share of its output's largest."""
+    slopes = _standardised(part)
     return slopes / np.abs(slopes).max(axis=0, initial=1e-300)
 
 
@@ -107,7 +112,7 @@ def coefficients(fit: Fit, ax: Axes | None = None) -> Axes:
     ax, outputs = _axes(ax), [name for part in fit.parts for name in part.outputs]
     terms, label = _terms(fit, _z_scores), "coefficient / standard error"
     if not fit.separated and all(np.isnan(p.uncertainty.stderr[1:]).all() for p in fit.parts):
-        terms, label = _terms(fit, _standardised), "relative standardised coefficient"
+        terms, label = _terms(fit, _relative), "relative standardised coefficient"
     if terms:
         table, slopes = np.array([*terms.values()]), np.array([*_terms(fit, _slopes).values()])
         limit = np.nanmax(np.abs(table), initial=1e-300)
@@ -125,12 +130,15 @@ def coefficients(fit: Fit, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def path(result: Path[Any], ax: Axes | None = None) -> Axes:
-    """Draw each row's norm along a path, and mark the fit that EBIC prefers."""
-    ax = _axes(ax, y="norm of the row")
+def path(result: Path[Any], ax: Axes | None = None, *, standardised: bool = False) -> Axes:
+    """Draw each row's norm along a path, and mark the fit that EBIC prefers.
+
+    Norms are in X's units, or if `standardised` per standard deviation of each column.
+    """
+    ax = _axes(ax, y="norm of the row" + ", on standardised columns" * standardised)
     steps, norms = _steps(result, ax), dict[str, Floats]()
     for step, fit in enumerate(result):
-        for name, row in _terms(fit, _slopes).items():
+        for name, row in _terms(fit, _standardised if standardised else _slopes).items():
             norms.setdefault(name, np.zeros(len(result)))[step] = np.linalg.norm(row)
     best = int(result.criterion("ebic").argmin())
     named = sorted(_terms(result[best], _slopes), key=lambda name: -norms[name][best])[:10]

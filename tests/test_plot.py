@@ -108,6 +108,13 @@ def test_path(solver):
     assert ax.xaxis_inverted() == (solver == "l21")
 
 
+def test_a_standardised_path_is_the_same_in_any_units():
+    X, *rest = DATA
+    paths = (l20.path(X * scale, *rest, k_max=3) for scale in (1, 10.0 ** np.arange(X.shape[1])))
+    plain, scaled = (plot.path(path, standardised=True).lines[:-1] for path in paths)
+    np.testing.assert_allclose(*([line.get_ydata() for line in ax] for ax in (plain, scaled)), 1e-4)
+
+
 def test_path_of_a_model():
     path = MODEL.path(TABLE, k_max=4)
     ax, last = plot.path(path), path[4]
