@@ -21,6 +21,7 @@ def compare(*fits: Fit) -> pd.DataFrame:
 
     Where a fit and the one before it are nested, and neither chose its own terms, `statistic`,
     `df` and `p` give their likelihood-ratio test. Elsewhere they are NaN, and `note` says why.
+    With weights or clusters, the criteria divide loglik and n by the fits' largest design effect.
     """
     import pandas as pd
 
@@ -33,20 +34,27 @@ def compare(*fits: Fit) -> pd.DataFrame:
                 "so their likelihoods cannot be compared"
             )
     tests = [{"note": ""}, *map(_test, fits, fits[1:])]
-    lines = [_line(fit) | test for fit, test in zip(fits, tests, strict=True)]
-    return pd.DataFrame(lines, columns=[*_line(fits[0]), "statistic", "df", "p", "note"])
+    effect = max(map(_design_effect, fits))
+    lines = [_line(fit, effect) | test for fit, test in zip(fits, tests, strict=True)]
+    return pd.DataFrame(lines, columns=[*_line(fits[0], effect), "statistic", "df", "p", "note"])
 
 
-def _line(fit: Fit) -> dict[str, Any]:
-    selection = fit.selection
-    deviance = np.nan if fit.quasi else -2 * fit.loglik * selection.effective / selection.n
+def _design_effect(fit: Fit) -> float:
+    """Return how many of the observations are worth one that is sampled independently."""
+    known = [part.uncertainty.inference for part in fit.parts]
+    effects = np.concatenate([each.design_effects if each else [1.0] for each in known])
+    return np.fmax(effects, fit.selection.n / fit.selection.effective).mean()
+
+
+def _line(fit: Fit, design_effect: float) -> dict[str, Any]:
+    deviance = np.nan if fit.quasi else -2 * fit.loglik / design_effect
     return {
         "family": ", ".join(map(summary.describe, fit.parts)),
         "k": fit.k,
         "loglik": fit.loglik,
         "parameters": fit.parameters,
         "aic": deviance + 2 * fit.parameters,
-        "bic": deviance + np.log(selection.effective) * fit.parameters,
+        "bic": deviance + np.log(max(fit.selection.n / design_effect, 2)) * fit.parameters,
     }
 
 

@@ -263,7 +263,7 @@ class Fit:
         The options are those of `l20.fit`, and `missing` is by default the fit's own. Each response
         is averaged over the rows that have it. Clusters are checked, and do not change a mean.
         """
-        rows = self._observed_at(X, offset, constants, missing)
+        rows = NewRows.observed(self.part, self.source, X, offset, constants, missing)
         return rows.score(Y, event, weights=weights, repeats=repeats, clusters=clusters)
 
     def residuals(
@@ -281,7 +281,7 @@ class Fit:
         There is a column for each of Y's, or one for classes. Those of discrete and censored values
         are randomised, and those of missing ones are NaN.
         """
-        rows = self._observed_at(X, offset, constants, None)
+        rows = NewRows.observed(self.part, self.source, X, offset, constants)
         return rows.residuals(Y, event, np.random.default_rng(seed))
 
     def to_frame(self) -> pd.DataFrame:
@@ -351,19 +351,6 @@ class Fit:
 
     def _at(self, X: Any, offset: Any, constants: Constants) -> NewRows:
         return NewRows.read(self.part, self.source, X, offset, constants)
-
-    def _observed_at(
-        self, X: Any, offset: Any, constants: Constants, missing: str | None
-    ) -> NewRows:
-        """`_at`, for rows that come with responses, and so can be left out."""
-        own = self.layout.missing
-        if missing not in (None, own, "error", "drop"):
-            raise ValueError(f'missing must be "error", "drop" or the fit\'s own, not {missing!r}')
-        part, source = self.part, self.source
-        if missing not in (None, own):
-            part = replace(part, layout=replace(self.layout, missing=missing), fills=None)
-            source = source and source._replace(recipes=replace(source.recipes, fills=None))
-        return NewRows.read(part, source, X, offset, constants, (missing or own) != "error")
 
     def _on_all_columns(self, values: Floats, elsewhere: float) -> Floats:
         table = np.full((self.part.p, values.shape[1]), elsewhere)

@@ -48,13 +48,13 @@ def upper_share(level: float) -> float:
 
 
 def at_zero(values: Floats, centre: Floats, m: int, cuts: int) -> Floats:
-    """Move the origin from the columns' centre to 0, along the first axis of `values`.
+    """Move the origin from the columns' centre to 0, along the middle axis of (b, P, any) values.
 
     That changes the intercept, or in its place the last `cuts` estimates.
     """
-    moved, slopes = values.copy(), values[m : m + m * len(centre)]
-    shift = (slopes.reshape(len(centre), m, *values.shape[1:]).T @ centre).T
-    moved[slice(-cuts, None) if cuts else slice(m)] += shift if cuts else -shift
+    moved, (b, _, width), s = values.copy(), values.shape, len(centre)
+    shift = (centre @ values[:, m : m + m * s].reshape(b, s, m * width)).reshape(b, m, width)
+    moved[:, slice(-cuts, None) if cuts else slice(m)] += shift if cuts else -shift
     return moved
 
 
@@ -62,7 +62,7 @@ def covariance(part: Part) -> Floats:
     """Return each response's covariance, (q, P, P), with the origin where every column is 0."""
     known = inference(part)
     origin = known.centre, part.layout.width, len(part.law.declaration.cuts)
-    matrices = at_zero(at_zero(known.covariance.T, *origin).swapaxes(0, 1), *origin).T
+    matrices = at_zero(at_zero(known.covariance, *origin).mT, *origin)
     lost = known.freedom == 0
     matrices[lost[:, None] | lost[:, :, None]] = np.nan
     return matrices
@@ -95,7 +95,12 @@ def interval_table(part: Part, level: float) -> Columns:
         values, freedom = part.constants[name][own], known.freedom[own, place]
         stderr = np.sqrt(variances[own, place])
         linked, slope = _link(values, ranges[name])
-        test = _t_test(linked, stderr * slope, freedom, share)
+        shift = known.constant_shifts[own, place - count]
+        test = _t_test(linked + shift, stderr * slope, freedom, share)
+        test["lower"], test["upper"] = (
+            np.fmin(test["lower"], linked),
+            np.fmax(test["upper"], linked),
+        )
         tables.append(
             {
                 "term": [name] * len(values),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +91,26 @@ class NewRows:
             totals = read_weights(given.pop("total"), n, "total")
         table, _ = read_constants(part.law, given, n, q, _fitted(part, given), gaps)
         return cls(part, source, X, values, eta, given, _with_totals(table, totals), complete)
+
+    @classmethod
+    def observed(
+        cls,
+        part: Part,
+        source: Source | None,
+        X: Any,
+        offset: Any,
+        constants: Any,
+        missing: str | None = None,
+    ) -> NewRows:
+        """`read`, for rows that come with responses, and so can be left out."""
+        if missing not in (None, part.layout.missing):
+            if missing not in ("error", "drop"):
+                raise ValueError(
+                    f'missing must be "error", "drop" or the fit\'s own, not {missing!r}'
+                )
+            part = replace(part, layout=replace(part.layout, missing=missing), fills=None)
+            source = source and source._replace(recipes=replace(source.recipes, fills=None))
+        return cls.read(part, source, X, offset, constants, part.layout.missing != "error")
 
     def linear_predictor(self) -> Floats:
         """Return η, once it is known to be inside the domain."""

@@ -28,6 +28,8 @@ class Inference:
     covariance: Floats  # (q, P, P)
     freedom: Floats  # (q, P), the degrees of freedom of each estimate's error; 0 if it has none
     constant_model_stderr: Floats  # (q, estimated constants)
+    constant_shifts: Floats  # likewise, from each estimate to its interval's middle, on its link
+    design_effects: Floats  # (q,), by which weights and clusters inflate a score's variance
     centre: Floats  # (s,)
     spread: Floats  # (s,), the columns' standard deviations
     column_checksums: Floats  # (s,)
@@ -50,7 +52,7 @@ class Uncertainty:
         """Return that of response r alone, which has these columns of η."""
         own, inference = slice(r, r + 1), self.inference
         if inference:
-            each = ("covariance", "freedom", "constant_model_stderr", "response_checksums")
+            each = vars(inference).keys() - {"centre", "spread", "column_checksums"}
             inference = replace(inference, **{key: getattr(inference, key)[own] for key in each})
         errors = self.stderr[:, outputs], self.model_stderr[:, outputs]
         return Uncertainty(*errors, self.dispersion[own], inference)

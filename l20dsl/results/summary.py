@@ -163,7 +163,7 @@ def _interval_cells(part: Part, style: Style) -> Cells:
     lines = (
         [term, found["output"][i], *(_number(v, 4) for v in numbers[i]), _number(found["p"][i], 2)]
         for i, term in enumerate(found["term"])
-        if found["coef"][i] or found["stderr"][i]
+        if (found["coef"][i] or found["stderr"][i]) and not (part.baselines and term == INTERCEPT)
     )
     return [["", "output", "estimate", "lower", "upper", "p"], *lines]
 

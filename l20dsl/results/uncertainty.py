@@ -10,9 +10,10 @@ import numpy as np
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
+from l20dsl.results.bread import NEGLIGIBLE
 from l20dsl.results.intervals import at_zero
 from l20dsl.results.part import Inference, Uncertainty
-from l20dsl.results.sandwich import NEGLIGIBLE, Fitted, Sandwich
+from l20dsl.results.sandwich import Fitted, Sandwich
 
 _FEWEST = 2.5  # observations, up to which the pooled variance is a floor; one more, and it is none
 _FEW = 15  # the same with `pooling`, where it fades slowly
@@ -27,13 +28,15 @@ class Units(NamedTuple):
 
 
 class _Reported(NamedTuple):
-    """One response's errors, in the order of `Inference`."""
+    """Some responses' errors, in the order of `Inference`."""
 
     stderr: Floats
     model_stderr: Floats
     freedom: Floats
     covariance: Floats
-    dispersion: float
+    shifts: Floats
+    dispersion: Floats
+    design_effect: Floats
 
 
 def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> Uncertainty:
@@ -43,10 +46,9 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> 
     pooled one: their residuals can all be small by chance, and skewed ones often are.
     """
     block, A = fitted.block, fitted.columns.A
-    each = (
-        _report(fitted, r, units, found, pooling) for r, found in enumerate(fitted.sandwiches())
-    )
-    stderr, model, freedom, covariance, dispersion = map(np.array, zip(*each, strict=True))
+    each = (_report(fitted, units, found, pooling) for found in fitted.sandwiches())
+    joined = map(np.concatenate, zip(*each, strict=True))
+    stderr, model, freedom, covariance, shifts, dispersion, effects = joined
     if shrunken:
         stderr[:] = model[:] = covariance[:] = np.nan
     count = block.m * (1 + len(units.places))
@@ -64,6 +66,8 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> 
         covariance=covariance,
         freedom=freedom,
         constant_model_stderr=model[:, count:],
+        constant_shifts=shifts,
+        design_effects=effects,
         centre=units.centre,
         spread=units.spread,
         column_checksums=A[units.places] @ probe,
@@ -72,8 +76,8 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> 
     return Uncertainty(like_coef(stderr), like_coef(model), dispersion, inference)
 
 
-def _report(fitted: Fitted, r: int, units: Units, found: Sandwich, pooling: bool) -> _Reported:
-    """Take one response's errors to the user's units.
+def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Reported:
+    """Take some responses' errors to the user's units.
 
     The degrees of freedom are Satterthwaite's for a sum of squared influences δ, with δ⁴/3 for the
     square of each one's variance: 3·(Σδ²)²/Σδ⁴ − 2. That is about the number of units where they
@@ -84,49 +88,76 @@ def _report(fitted: Fitted, r: int, units: Units, found: Sandwich, pooling: bool
     origin = units.centre, m, cuts
     places = np.add.outer(np.append(0, units.places), s * np.arange(m)).ravel()
     places = np.append(places, m * s + np.arange(len(block.unknown)))
-    factors = np.append(np.append(intercept, 1 / units.spread).repeat(m), _slopes(fitted, r))
+    slopes = np.array([_slopes(fitted, r) for r in range(block.q)[found.responses]])
+    factors = np.tile(np.append(intercept, 1 / units.spread).repeat(m), (len(slopes), 1))
+    factors = np.hstack((factors, slopes))[..., None]
 
     def at_centre(values: Floats) -> Floats:
-        padded = values if len(values) else np.zeros((1, values.shape[1]))
-        moved = padded.take(places, axis=0, mode="clip") * factors[:, None]
+        padded = values if values.shape[1] else np.zeros((len(values), 1, values.shape[2]))
+        moved = padded.take(places, axis=1, mode="clip")
+        moved *= factors[: len(values)]
         if cuts:  # the engine holds the first at 0, and has an intercept instead
-            moved = np.insert(moved, len(moved) - cuts + 1, 0, axis=0)
-            moved[-cuts:], moved[0] = moved[-cuts:] - moved[0], 0
+            moved = np.insert(moved, len(places) - cuts + 1, 0, axis=1)
+            moved[:, -cuts:], moved[:, 0] = moved[:, -cuts:] - moved[:, :1], 0
         return moved
 
-    def variances(matrix: Floats) -> Floats:
-        return np.abs(at_zero(at_zero(matrix, *origin).T, *origin).diagonal())
+    def variances(matrices: Floats) -> Floats:
+        return np.abs(np.einsum("bii->bi", at_zero(at_zero(matrices, *origin).mT, *origin)))
 
-    influence, counts = at_centre(found.influence.T), found.counts
-    missed, model = (at_centre(at_centre(matrix).T) for matrix in (found.missed, found.model))
-    squares = np.square(at_zero(influence, *origin))
-    variance = squares @ counts + variances(missed)
-    lost = ~np.isfinite(variance) | (counts.sum() <= 1)
-    lost[m:] |= variance[m:] + variances(model)[m:] == 0
-    lost[0] |= block.coupled
+    influence, counts = at_centre(found.influence), found.counts
+    missed, model = (at_centre(at_centre(matrices).mT) for matrices in (found.missed, found.model))
+    squares, modelled, total = at_zero(influence, *origin), variances(model), counts.sum(1)[:, None]
+    variance = _summed(np.square(squares, out=squares), counts) + variances(missed)
+    lost = ~np.isfinite(variance) | (total <= 1)
+    lost[:, m:] |= (variance + modelled)[:, m:] == 0
+    lost[:, 0] |= block.coupled
     if found.flat.size:
         flat = at_centre(found.flat)
         uncancelled = at_zero(np.abs(flat), np.abs(units.centre) * (1 if cuts else -1), m, cuts)
-        lost |= (np.abs(at_zero(flat, *origin)) > NEGLIGIBLE * uncancelled).any(axis=1)
-    most = counts.sum() - (s if fitted.sampling.clusters is None else 1)
+        lost |= (np.abs(at_zero(flat, *origin)) > NEGLIGIBLE * uncancelled).any(axis=2)
+    most = total - (s if fitted.sampling.clusters is None else 1)
     with np.errstate(all="ignore"):
-        freedom = 3 / (np.square(squares / variance[:, None]) @ counts) - 2
+        squares *= 1 / variance[..., None]
+        freedom = 3 / _summed(np.square(squares, out=squares), counts) - 2
         carriers = _carriers(at_zero(at_centre(found.reach), *origin), fitted.sampling)
         share = _FEWEST + 1 - carriers
         share = np.fmax(share, (_FEW / np.fmin(freedom, carriers)) ** 2) if pooling else share
     if (share > 0).any():
-        lacking = variances(at_centre(at_centre(found.pooled).T)) - variance
+        lacking = variances(at_centre(at_centre(found.pooled).mT)) - variance
         lacking, back = np.fmax(lacking * share.clip(0, 1), 0), (-units.centre, m, cuts)
-        variance = variance + lacking
-        missed = missed + at_zero(at_zero(np.diag(lacking), *back).T, *back)
-    covariance = np.nan_to_num((influence * counts) @ influence.T + missed)
+        variance, added = variance + lacking, lacking[:, None] * np.eye(lacking.shape[1])
+        missed = missed + at_zero(at_zero(added, *back).mT, *back)
+    covariance = np.nan_to_num((influence * counts[:, None]) @ influence.mT + missed)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),
-        model_stderr=np.where(lost, np.nan, np.sqrt(variances(model))),
+        model_stderr=np.where(lost, np.nan, np.sqrt(modelled)),
         freedom=np.where(lost, 0, np.fmax(np.fmin(freedom, most), 1)),
-        covariance=(covariance + covariance.T) / 2,
+        covariance=(covariance + covariance.mT) / 2,
+        shifts=np.hstack((np.zeros((len(slopes), min(cuts, 1))), _shifts(fitted, found, slopes))),
         dispersion=found.dispersion,
+        design_effect=found.design_effect,
     )
+
+
+def _shifts(fitted: Fitted, found: Sandwich, slopes: Floats) -> Floats:
+    """Return what undoes the bias that fitting the coefficients gives each constant, on its link.
+
+    A unit's score in a constant errs one way at the fitted coefficients, and as far the other way
+    at those fitted without it. So half the summed influence, x, is the bias. The shift log(1 + |x|)
+    takes a normal variance from the sum of squares over n to that over the degrees of freedom.
+    A constant with no log or logit link gets none, nor does one that a ridge has moved.
+    """
+    unknown = fitted.block.unknown
+    linked = [np.isfinite([c.lo, c.hi]).any() and not fitted.ridge for c in unknown]
+    bias = _summed(found.influence[:, fitted.estimate.coef[0].size :], found.counts) / 2
+    return np.nan_to_num(
+        -np.sign(bias * slopes) * np.log1p(np.abs(bias)) * linked, posinf=0, neginf=0
+    )
+
+
+def _summed(values: Floats, counts: Floats) -> Floats:
+    """Return the sums of (b, P, units) values over the units, each taken `counts` times."""
+    return (values @ counts[..., None])[..., 0]
 
 
 def _carriers(reach: Floats, sampling: Sampling) -> Floats:

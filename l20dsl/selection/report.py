@@ -25,10 +25,11 @@ from l20dsl.engine.problem import Answer, Block, Estimate, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
+from l20dsl.results.bread import on_limits
 from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
 from l20dsl.results.part import Part
-from l20dsl.results.sandwich import Fitted, on_limits
+from l20dsl.results.sandwich import Fitted
 from l20dsl.results.selection import RunnerUp, Selection
 from l20dsl.results.uncertainty import Units, uncertainty
 from l20dsl.selection.options import SHRINKING
@@ -54,10 +55,16 @@ class Reporter:
         return Swap(self.working, self.clock, self.seed, refitter)
 
     def fit(
-        self, answer: Answer, solver: str, rule: str, searched: bool = True, pooling: bool = False
+        self,
+        answer: Answer,
+        solver: str,
+        rule: str,
+        searched: bool | None = None,
+        pooling: bool = False,
     ) -> Fit:
         """Return the fit. Unless `searched`, these observations did not choose its terms.
 
+        By default they did, unless it has every candidate.
         `pooling` guards the errors of rare columns; see `uncertainty`.
         """
         problem, solution, regression = self.working.problem, answer.solution, self.regression
@@ -67,7 +74,7 @@ class Reporter:
         selection = Selection(
             chosen=chosen,
             candidates=len(problem.groups),
-            searched=searched and len(chosen) < len(problem.groups),
+            searched=len(chosen) < len(problem.groups) if searched is None else searched,
             n=problem.predictors.total,
             effective=sampling.effective,
             clusters=None if sampling.clusters is None else int(sampling.clusters.max()) + 1,

@@ -55,3 +55,15 @@ def test_there_is_no_test_where_it_would_not_hold(small, large, reason):
 def test_other_responses_are_refused(other):
     with pytest.raises(l20.DataError, match="same responses"):
         l20.compare(fit([0]), fit([0, 1], **other))
+
+
+def test_copies_within_a_cluster_add_nothing_to_the_criteria():
+    X, y = np.split(np.random.default_rng(1).normal(size=(50, 3)), [2], axis=1)
+
+    def criteria(rows):
+        fits = (
+            l20.fit(X[rows, :k], y[rows], families.gaussian, k=k, clusters=rows) for k in (1, 2)
+        )
+        return l20.compare(*fits)[["aic", "bic"]]
+
+    np.testing.assert_allclose(criteria(np.arange(200) // 4), criteria(np.arange(50)))

@@ -30,7 +30,10 @@ def test_with_many_rows_they_are_walds_and_a_constants_is_on_its_links_scale():
     assert_allclose(
         slopes["p"], 2 * stats.norm.sf(abs(slopes["coef"]) / slopes["stderr"]), atol=3e-3
     )
-    assert r["lower"] * r["upper"] == pytest.approx(r["coef"] ** 2)
+    assert np.log(r["upper"] / r["lower"]) / 2 == pytest.approx(
+        1.645 * r["stderr"] / r["coef"], 0.02
+    )
+    assert np.sqrt(r["lower"] * r["upper"]) == pytest.approx(r["coef"], rel=0.03)
     assert fit.intervals(1 - slopes["p"]["x1"])[["lower", "upper"]].abs().min(axis=1)[2] < 1e-9
 
 
@@ -107,3 +110,18 @@ def test_a_quasi_likelihood_is_labelled():
         assert "quasi-loglik" in text
         assert f"{fit.dispersion[0]:.4g}" in text
     assert_allclose(fit.model_stderr, true.model_stderr * np.sqrt(true.dispersion))
+
+
+def test_data_that_chose_every_candidate_still_chose():
+    X = np.random.default_rng(1).normal(size=(50, 3))
+    fit = l20.fit(X[:, :2], X @ [5, 5, 1], families.gaussian)
+    assert fit.k == 2
+    with pytest.raises(ValueError, match="infer"):
+        fit.intervals()
+
+
+def test_a_partial_likelihood_shows_no_intercept():
+    times = np.random.default_rng(2).exponential(size=len(X))
+    text = l20.fit(X, times, families.cox, k=3).summary(intervals=True)
+    assert "x2" in text
+    assert "intercept" not in text

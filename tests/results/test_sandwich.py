@@ -10,6 +10,7 @@ from scipy import differentiate, stats
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.results import leverage, sandwich
 
 MORE = records("reference_more")
 rng = np.random.default_rng(0)
@@ -159,14 +160,6 @@ def test_clustered_errors_match_r():
     assert_allclose(fit.to_frame()["stderr"], MORE["epil_clusters"]["se_hc3"], rtol=0.021)
 
 
-@pytest.mark.parametrize(("name", "clusters"), [("weights", None), ("clusters", "psu")])
-def test_survey_errors_match_r_but_for_leverage(name, clusters):
-    model = l20.Model(families.bernoulli(l20.dense("diabetes + zinc")).observe("highbp"))
-    fit = model.fit(tables.frame("nhanes2"), weights="finalwgt", clusters=clusters, missing="drop")
-    ratios = fit.to_frame()["stderr"] / MORE[f"nhanes_{name}"]["se"]
-    assert ratios.between(1, 1.03 if clusters else 1.01).all()
-
-
 PBC, NMES = "age + edema + log(bili) + log(albumin)", "chronic + age + school"
 
 
@@ -198,3 +191,86 @@ def test_a_level_seen_twice_with_one_value_has_no_tiny_error(family):
     twice = np.arange(60) < 2
     fit = l20.fit(twice[:, None], np.where(twice, 3, COUNTS), family, k=1)
     assert fit.stderr[0, 0] >= fit.model_stderr[0, 0] > 0.3
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_ordinal_model_errors_match_r(link):
+    table, record = tables.frame("wvs"), MORE[f"wvs_ordinal_{link.replace('logit', 'logistic')}"]
+    table["poverty"] = table["poverty"].map({"Too Little": 0, "About Right": 1, "Too Much": 2})
+    terms = l20.dense("religion + degree + country + age + gender")
+    fit = l20.Model(families.ordinal.with_link(link)(terms).observe("poverty")).fit(table)
+    assert_allclose(fit.to_frame()["model_stderr"][1:], record["se"], rtol=1e-3)
+
+
+def test_hurdle_model_errors_match_r():
+    family = families.negative_binomial.hurdle()
+    model = l20.Model(
+        family(l20.dense(NMES), inflation=l20.dense("chronic + school")).observe("visits")
+    )
+    table = model.fit(tables.frame("nmes1988")).to_frame().query("coef != 0")
+    errors = np.concatenate([own["model_stderr"] for _, own in table.groupby("output", sort=False)])
+    assert_allclose(errors, MORE["nmes_hurdle"]["se"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "terms", "y", "sampled"),
+    [
+        (
+            "nhanes_weights",
+            families.bernoulli,
+            "diabetes + zinc",
+            "highbp",
+            {"weights": "finalwgt"},
+        ),
+        (
+            "nhanes_clusters",
+            families.bernoulli,
+            "diabetes + zinc",
+            "highbp",
+            {"weights": "finalwgt", "clusters": "psu"},
+        ),
+        (
+            "epil_clusters",
+            families.poisson,
+            "C(trt, baseline='placebo') + log(base) + log(age) + V4",
+            "y",
+            {"clusters": "subject"},
+        ),
+    ],
+)
+def test_the_sandwich_matches_r_but_for_leverage(monkeypatch, name, family, terms, y, sampled):
+    def uncorrected(A, inverse, *rest):
+        return leverage.corrected_scores(A, 0 * inverse, *rest)
+
+    monkeypatch.setattr(sandwich, "corrected_scores", uncorrected)
+    model = l20.Model(family(l20.dense(terms)).observe(y))
+    fit = model.fit(tables.frame(MORE[name]["file"]), missing="drop", **sampled)
+    units = fit.selection.clusters or fit.selection.n
+    errors = fit.to_frame()["stderr"] * np.sqrt(units / (units - 1))
+    assert_allclose(errors, MORE[name]["se"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", [families.gaussian, families.negative_binomial])
+def test_responses_in_batches_have_the_errors_that_they_have_alone(monkeypatch, family):
+    monkeypatch.setattr(sandwich, "_CELLS", 2 * 5 * 60)
+    Y = np.c_[COUNTS, 3 * COUNTS[::-1], np.roll(COUNTS, 7) ** 2]
+    together = l20.fit(X, Y, family, k=2, weights=WEIGHTS).intervals()
+    for r, y in enumerate(Y.T, 1):
+        alone = l20.fit(X, y, family, k=2, weights=WEIGHTS).intervals().iloc[:, 2:]
+        assert_allclose(together.query(f"output == 'y{r}'").iloc[:, 2:], alone, rtol=1e-3)
+
+
+def test_a_coefficient_on_its_bound_is_an_offset_to_the_others():
+    held = l20.fit(X + 2, COUNTS, families.poisson, k=2, bounds={0: (None, 0.1)}).to_frame()
+    offset = l20.fit(X[:, 1:] + 2, COUNTS, families.poisson, k=1, offset=0.1 * (X[:, 0] + 2))
+    assert np.isnan(held["stderr"][1])
+    assert_allclose(held.iloc[[0, 2], 2:], offset.to_frame().iloc[:, 2:], rtol=1e-4)
+
+
+def test_the_interval_of_a_variance_is_about_its_unbiased_estimate():
+    levels, y = np.arange(120) // 4, np.random.default_rng(5).normal(size=120)
+    fit = l20.fit(np.eye(30)[levels, 1:], y, families.gaussian, k=29)
+    line = fit.intervals().iloc[-1]
+    assert np.sqrt(line["lower"] * line["upper"]) == pytest.approx(
+        line["coef"] * 120 / 90, rel=5e-3
+    )

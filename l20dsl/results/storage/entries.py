@@ -31,6 +31,8 @@ class Malformed(ValueError):
 def plain(value: Any) -> Any:
     """Return nested data as strict JSON can hold it, with "nan", "inf" and "-inf" as text."""
     if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "if" and np.isfinite(value).all():
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, dict):
         return {key: plain(entry) for key, entry in value.items()}

@@ -128,6 +128,8 @@ def _read_inference(entry: Entry, q: int, m: int, s: int, estimated: int) -> Inf
         covariance=np.array([_read_symmetric(matrix, size) for matrix in matrices]),
         freedom=entry["freedom"].array(q, size, finite=True),
         constant_model_stderr=entry["constant_model_stderr"].array(q, estimated),
+        constant_shifts=entry["constant_shifts"].array(q, estimated, finite=True),
+        design_effects=entry["design_effects"].array(q),
         centre=entry["centre"].array(s, finite=True),
         spread=entry["spread"].array(s),
         column_checksums=entry["column_checksums"].array(s),

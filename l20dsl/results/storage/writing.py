@@ -45,7 +45,7 @@ def save(
         "p": parts[0].p,
         "columns": parts[0].names,
     }
-    text = json.dumps(plain(record), allow_nan=False, indent=1) + "\n"
+    text = json.dumps(plain(record), allow_nan=False) + "\n"
     if len(text) > MAX_BYTES:
         raise DataError(f"this fit would be over the limit of {MAX_BYTES >> 20} MB for a file")
     write_text(path, text)

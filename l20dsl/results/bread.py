@@ -1,0 +1,77 @@
+"""The sandwich's bread: the inverse Hessians of b responses, on the estimates that are free."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.glm.coefficients import Columns
+from l20dsl.engine.problem import Block, Estimate
+
+NEGLIGIBLE = 1e-4  # of a direction's largest entry
+_SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding
+_ENDED = 1e-2  # the information on a constant that has run to the end of its range
+
+
+class Bread(NamedTuple):
+    """A Hessian's inverse with the shared constants held, and how they move the rest."""
+
+    held: Floats  # (b, P, P)
+    flat: Floats  # (b, P, f), the directions that diverge or are not identified, and zeros
+    response: Floats  # (b, P, shared), of the estimates to the shared constants
+    profile: Floats  # (shared, shared), these responses' information on them
+
+
+def bread(
+    H: Floats, diverging: Floats, block: Block, estimate: Estimate, columns: Columns, ridge: float
+) -> Bread:
+    """Invert the Hessians of −loglik, (b, P, P), orthogonally to the family's null space.
+
+    The `diverging` directions, (b, P, f), have no curvature, so giving them some changes no other.
+    A coefficient on a bound, or a constant at the end of its range, counts as known.
+    """
+    b, m, s = estimate.coef.shape
+    size, entering = m * s, block.entering(s)
+    H = H + block.totals[:, None, None] * diverging @ diverging.mT
+    H[~np.isfinite(H)] = 0
+    diagonal = np.einsum("bii->bi", H)
+    diagonal[:, :size] += ridge * np.tile(np.arange(s) >= columns.intercept, m)
+    bounded = (on_limits(estimate.coef, columns.limits) & entering).reshape(b, size)
+    ended = np.hstack((bounded, diagonal[:, size:] <= _ENDED * estimate.edge[:, None]))
+    shared = np.array([False] * size + [constant.shared for constant in block.unknown], bool)
+    enters = np.append(entering, np.ones(len(block.unknown), bool))
+    steep, flat = _axes(H, enters & ~shared & ~ended)
+    flat = np.concatenate((flat, diverging), axis=2)
+    largest = np.abs(flat).max(axis=1, initial=0, keepdims=True)
+
+    for axes in (steep, flat) if len(block.null_space) else ():
+        along = block.null_space @ axes[:, :size].reshape(b, m, s * axes.shape[2])
+        along *= block.sliding(s).repeat(axes.shape[2])
+        axes[:, :size] -= (block.null_space.T @ along).reshape(b, size, axes.shape[2])
+    steep[ended] = 0
+    held, flat = steep @ steep.mT, flat * (np.abs(flat) > NEGLIGIBLE * largest)
+    response = (np.eye(H.shape[1])[:, shared] - held @ H[..., shared]) * ~ended[:, None, shared]
+    return Bread(held, flat, response, (response.mT @ H @ response).sum(axis=0))
+
+
+def on_limits(coef: Floats, limits: Floats | None) -> Bools:
+    """Return which standardised coefficients, (q, m, s), a bound holds."""
+    if limits is None:
+        return np.zeros(coef.shape, bool)
+    return (coef <= limits[0]) | (coef >= limits[1])
+
+
+def _axes(H: Floats, free: Bools) -> tuple[Floats, Floats]:
+    """Return the directions among the free estimates that have curvature, and the flat ones.
+
+    The first are conjugate, with a curvature of 1, so their outer products sum to H's inverse.
+    """
+    diagonal = np.einsum("bii->bi", H)
+    unit = (free / np.sqrt(np.where(diagonal > 0, diagonal, 1)))[..., None]
+    sizes, axes = np.linalg.eigh(H * unit * unit.mT + np.eye(H.shape[1]) * ~free[:, None])
+    flat = sizes <= (_SINGULAR * sizes.max(axis=1, initial=1) * free.sum(axis=1) ** 0.5)[:, None]
+    axes *= unit
+    steep = axes / np.sqrt(np.where(flat, np.inf, sizes))[:, None]
+    return steep, (axes * flat[:, None])[..., flat.any(axis=0)]
