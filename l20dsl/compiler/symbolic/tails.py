@@ -135,7 +135,7 @@ class Tails:
         value = self.textbook.xreplace({self._y: point})
         if value.has(sp.zoo, sp.nan, sp.oo, -sp.oo):
             return self.textbook.xreplace({self._y: p.held(point)})
-        return tidy(value.xreplace({p.log1p(0): sp.S.Zero}))
+        return tidy(value)
 
     def over(self, span: Range, needed: sp.Expr = sp.S.One) -> sp.Expr:
         """Return the log-probability of a closed range within `whole`, leaving out any atoms.
