@@ -275,5 +275,5 @@ def test_plain_columns_are_read_in_place():
     X = np.random.default_rng(0).normal(size=(20, 500))
     frame = pd.DataFrame(X, copy=False)
     frame["y"] = 1.0
-    posed, _ = pose(l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), frame)
+    posed, *_ = pose(l20.Model(families.gaussian(l20.sparse(l20.rest)).observe("y")), frame, {})
     assert np.shares_memory(posed.X.matrix(), X)
