@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -52,6 +53,7 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         fdr: float | None = None,
         weighting: str = "weights",
         missing: str = "error",
+        refit: bool = False,
         effort: float = 1.0,
         time_limit: float | None = None,
         random_state: Any = 0,
@@ -69,6 +71,7 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         self.fdr = fdr
         self.weighting = weighting
         self.missing = missing
+        self.refit = refit
         self.effort = effort
         self.time_limit = time_limit
         self.random_state = random_state
@@ -115,16 +118,13 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         self.coef_, self.intercept_ = self.fit_.coef.T, self.fit_.intercept
         return self
 
+    def _options(self, seed: int) -> Options:
+        shared = ("solver", "time_limit", "refit", "effort")
+        return Options(seed=seed, **{name: getattr(self, name) for name in shared})
+
     def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
-        options = Options(
-            self.k,
-            self.penalty,
-            self.solver,
-            self.false_rate,
-            self.time_limit,
-            seed,
-            fdr=self.fdr,
-            effort=self.effort,
+        options = replace(
+            self._options(seed), k=self.k, penalty=self.penalty, alpha=self.false_rate, fdr=self.fdr
         )
         return run_fit(pose(ridge=self.ridge), options, lambda fit: fit)
 
@@ -188,7 +188,7 @@ class L20Classifier(ClassifierMixin, _L20Estimator):
             raise ValueError(f"y has only one class, {labels[seen].tolist()}")
         if family.declaration.supports == (binary,) and len(seen) == 2:
             y = np.where(codes < 0, np.nan, codes == seen[1])
-        elif family.declaration.supports != (classes,):
+        elif family.declaration.supports != (classes,) and not family.declaration.ordered:
             raise ValueError(f"{family.name} cannot describe {len(seen)} classes")
         self._fit(X, Observed(family, y), sample_weight, clusters)
         found = labels[seen] if self.fit_.classes is None else self.fit_.classes
@@ -224,6 +224,7 @@ class _CrossValidated(_L20Estimator):
         bounds: Any = None,
         weighting: str = "weights",
         missing: str = "error",
+        refit: bool = False,
         effort: float = 1.0,
         time_limit: float | None = None,
         n_jobs: int | None = None,
@@ -241,6 +242,7 @@ class _CrossValidated(_L20Estimator):
         self.bounds = bounds
         self.weighting = weighting
         self.missing = missing
+        self.refit = refit
         self.effort = effort
         self.time_limit = time_limit
         self.n_jobs = n_jobs
@@ -249,11 +251,11 @@ class _CrossValidated(_L20Estimator):
     def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
         if self.average not in (True, False):
             raise ValueError(f"average must be True or False, not {self.average!r}")
-        options = Options(
-            solver=self.solver, time_limit=self.time_limit, seed=seed, effort=self.effort
-        )
+        data, options = pose(), self._options(seed)
+        if data.X.n < 2:
+            raise ValueError("one sample is too few to cross-validate")
         self.cv_: CrossValidation[Fit] = run_cross_validation(
-            pose(), options, self.cv, self.k_max, self.n_jobs, lambda fit: fit, self.ridge
+            data, options, self.cv, self.k_max, self.n_jobs, lambda fit: fit, self.ridge
         )
         fit = self.cv_.average() if self.average else self.cv_.best()
         self.k_, self.ridge_ = fit.k, self.cv_.ridge

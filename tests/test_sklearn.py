@@ -93,3 +93,12 @@ def test_the_cross_validated_estimators_are_cross_validate(name, average):
     direct = cv.average() if average else cv.best()
     np.testing.assert_array_equal(ours.coef_, direct.coef.T)
     assert (ours.k_, ours.ridge_) == (direct.k, cv.ridge)
+
+
+def test_an_ordinal_family_classifies_and_a_baseline_refits():
+    problem = draw("gaussian", q=1)
+    levels = np.digitize(problem.Y[:, 0], [-1, 0, 1])
+    ours = L20Classifier("ordinal", solver="l21", penalty=25, refit=True).fit(problem.X, levels)
+    direct = l20.fit(problem.X, levels, families.ordinal, k=0, keep=ours.get_support(True))
+    np.testing.assert_allclose(ours.predict_proba(problem.X), direct.predict(problem.X), atol=1e-5)
+    assert ours.score(problem.X, levels) > 0.5
