@@ -217,7 +217,10 @@ def saved_fit(rng, file):
     yield text
     file.write_text(text, errors="surrogatepass")
     fit = l20.load(file)
-    repr(fit), fit.summary(), fit._repr_html_(), fit.to_frame()
+    repr(fit), fit.summary(), fit._repr_html_()
+    if "\\ud800" in text:  # a lone surrogate is valid in a name, but pandas cannot hold one
+        return
+    fit.to_frame()
     if declared in text:  # a new family would take seconds to compile
         fit.predict(NEW_DATA)
         fit.intervals(naive=True)

@@ -26,13 +26,8 @@ def to_record(model: Specification, known: Mapping[str, Declared] | None = None)
         more = {"event": list(observation.events), "given": given}
         observations.append(entry | naming | {k: v for k, v in more.items() if v} | predictors)
     candidates = model.sparse and _terms_record(model.sparse)
-    record = {
-        **dict(model.options),
-        "sparse": candidates,
-        "families": declared,
-        "observe": observations,
-    }
-    return {key: value for key, value in record.items() if value}
+    record = {"sparse": candidates, "families": declared, "observe": observations}
+    return dict(model.options) | {key: value for key, value in record.items() if value}
 
 
 def _catalogue_name(family: Declared, known: Mapping[str, Declared]) -> dict[str, Any] | None:

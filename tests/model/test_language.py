@@ -183,3 +183,9 @@ def test_a_model_is_a_value_that_prints_its_mathematics():
         l20.Model(families.dirichlet().observe(["u", "v"]))
     )
     assert r"\textless{}b\textgreater{}\$x\_1" in declare()._repr_latex_()
+
+
+def test_an_option_that_names_a_nameless_column_is_saved(tmp_path):
+    model = l20.Model(families.gaussian().observe("y"), weights="")
+    model.save(tmp_path / "model.toml")
+    assert l20.Model.load(tmp_path / "model.toml") == model
