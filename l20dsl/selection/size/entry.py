@@ -96,7 +96,7 @@ def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z
         # The group's own effect can swamp the residuals of the fit without it.
         usable = not fit.held and held.tame
         if not (usable and held.tail_margin(-effect, z) >= _student(sampling.units - 1, z)):
-            return False
+            return null.clipped_margin(z) >= 1 and null.clipped_tail_margin(z) >= 1
     return held.sandwich_margin(effect, z) >= 1 or null.clipped_margin(z) >= 1
 
 
@@ -175,24 +175,14 @@ class _Residuals:
         return not lost and _kurtosis(self._studentised, self.sampling.mass) < _WILD
 
     def tail_margin(self, scores: Floats, z: float) -> float:
-        """Return the margin of `scores`, (g, r), against residuals drawn anew for each row.
-
-        The saddlepoint is taken along the scores' leading direction, and the others are discounted
-        in proportion.
-        """
-        left, sizes, right = np.linalg.svd(scores, full_matrices=False)
+        """Return the margin of `scores`, (g, r), against residuals drawn anew for each row."""
         repeats, (each, floored) = self.sampling.repeats, self._variances
-        a, residuals = left[:, 0] @ self.columns, self._studentised * self.sampling.weights
-        covariance = (residuals * repeats) @ residuals.T
-        needed = quadratic_form_quantile(spectrum(covariance), len(scores), z)
-        if not (sizes[0] > 0 and needed > 0):
-            return math.inf if sizes[0] else 0.0
         # The floor must change the shape of the score's distribution, and not its variance.
-        ratio = np.average(each / floored, weights=a**2 * floored * repeats)
+        squares = np.square(self.columns).sum(axis=0)
+        ratio = np.average(each / floored, weights=squares * floored * repeats)
         ratio /= np.average(each / floored, weights=repeats)
-        c, e = a * np.sqrt(floored * ratio), right[0] @ residuals
-        normal = resampled_score(_exchangeable(self.sampling, c, e), sizes[0])
-        return float(normal**2 * (e**2 @ repeats) * np.square(sizes / sizes[0]).sum() / needed)
+        columns = self.columns * np.sqrt(floored * ratio)
+        return _resampled_margin(self.sampling, columns, self._studentised, scores, z)
 
     def sandwich_margin(self, effect: Floats, z: float) -> float:
         """Return the margin of `effect`, (g, r), against the jackknife sandwich of these columns.
@@ -231,19 +221,47 @@ class _Residuals:
         units[:, top] *= math.sqrt(1 - 1 / copies[top])
         return max(whole, float(max(root - lost, 0) * (1 - share[top])) ** 2 / needed())
 
-    def clipped_margin(self, z: float) -> float:
-        """Return the margin of the self-normalised score, with outlying values and scores clipped.
+    @cached_property
+    def _clipped(self) -> tuple[Floats, Floats]:
+        """The columns and the scores, with outlying values clipped and the fit projected out.
 
-        This sees an effect that many rows share, where a few outlying ones make its size uncertain.
+        They show an effect that many rows share, where a few outlying ones make its size uncertain.
         """
         mass = self.sampling.mass
         basis, e = self.basis.copy(), clipped(self.score / np.sqrt(self._variances[1]), mass)
         orthonormalise(basis, mass, np.zeros((len(basis),) * 2), _ROUNDING)
         a = clipped(self.columns - (self.columns * mass) @ basis.T @ basis, mass)
-        a, e = (x - (x * mass) @ basis.T @ basis for x in (a, e))
+        return a - (a * mass) @ basis.T @ basis, e - (e * mass) @ basis.T @ basis
+
+    def clipped_margin(self, z: float) -> float:
+        """Return the margin of the clipped score against its own variance."""
+        (a, e), mass = self._clipped, self.sampling.mass
         products = (a[:, None] * e).reshape(-1, len(mass))
         needed = _quantile(self.sampling.contributions(products), z)
         return float(np.square(products @ mass).sum() / needed)
+
+    def clipped_tail_margin(self, z: float) -> float:
+        """Return the margin of the clipped score against residuals drawn anew for each row."""
+        (a, e), mass = self._clipped, self.sampling.mass
+        return _resampled_margin(self.sampling, a, e, (a * mass) @ e.T, z)
+
+
+def _resampled_margin(
+    sampling: Sampling, columns: Floats, residuals: Floats, scores: Floats, z: float
+) -> float:
+    """Return the margin of `scores`, (g, r), against these columns times resampled residuals.
+
+    The saddlepoint is taken along the scores' leading direction, and the others are discounted in
+    proportion.
+    """
+    left, sizes, right = np.linalg.svd(scores, full_matrices=False)
+    repeats, residuals = sampling.repeats, residuals * sampling.weights
+    needed = quadratic_form_quantile(spectrum((residuals * repeats) @ residuals.T), len(scores), z)
+    if not (sizes[0] > 0 and needed > 0):
+        return math.inf if sizes[0] else 0.0
+    c, e = left[:, 0] @ columns, right[0] @ residuals
+    normal = resampled_score(_exchangeable(sampling, c, e), sizes[0])
+    return float(normal**2 * (e**2 @ repeats) * np.square(sizes / sizes[0]).sum() / needed)
 
 
 def _quantile(units: Floats, z: float) -> float:
