@@ -50,7 +50,7 @@ class Tabular:
 
 def chosen_by(fit: F, rule: str) -> F:
     """Return the fit, with this account of how its size was chosen."""
-    return fit.with_selection(replace(fit.selection, rule=rule))
+    return fit.with_selection(replace(fit.selection, rule=rule, searched=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
