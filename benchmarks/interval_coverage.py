@@ -144,6 +144,12 @@ def gaussian_clusters(rng):
     return l20.fit(X, y, families.gaussian, k=3, clusters=cluster), truth_of(0.0), {"variance": 2}
 
 
+def rare_column(rng):
+    """A Gaussian fit to lognormal values, with a column that is nonzero in eight rows."""
+    X, y = (np.arange(N) < 8)[:, None], rng.lognormal(size=N) - np.exp(0.5)
+    return l20.fit(X, y, families.gaussian, k=1), truth_of(np.nan, [0.0]), {}
+
+
 OTHERS = (
     ordinal,
     cox,
@@ -155,6 +161,7 @@ OTHERS = (
     survey_weights,
     clusters,
     gaussian_clusters,
+    rare_column,
 )
 CASES = {name: partial(catalogue, name) for name in families.__all__}
 CASES |= {case.__name__: case for case in OTHERS}
