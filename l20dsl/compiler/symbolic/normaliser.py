@@ -48,7 +48,9 @@ def log_h(declaration: Declaration) -> sp.Expr:
     parts = formulas(declaration)
     if parts.h is None:
         return sp.S.Zero
-    return with_rising_factorials(stable_log(spelled(parts.h)), parts.y)
+    # The tilt stands in for θ·T, so that a tail is not taken for a power law on h's evidence alone.
+    tilt = sp.Dummy("theta", real=True) * parts.y[0]
+    return with_rising_factorials(stable_log(spelled(parts.h)) + tilt, parts.y) - tilt
 
 
 def _derived(declaration: Declaration) -> sp.Expr:
