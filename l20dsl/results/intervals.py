@@ -62,7 +62,8 @@ def covariance(part: Part) -> Floats:
     """Return each response's covariance, (q, P, P), with the origin where every column is 0."""
     known = inference(part)
     origin = known.centre, part.layout.width, len(part.law.declaration.cuts)
-    matrices = at_zero(at_zero(known.covariance, *origin).mT, *origin)
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrices = at_zero(at_zero(known.covariance, *origin).mT, *origin)
     lost = known.freedom == 0
     matrices[lost[:, None] | lost[:, :, None]] = np.nan
     return matrices
