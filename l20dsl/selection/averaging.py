@@ -46,7 +46,7 @@ def averaged(
     for block, other in zip(problem.blocks, calibrated, strict=True):
         block = replace(with_estimates(block, other.constants), correlation=other.correlation)
         estimate = Estimate.at_zero(block, len(A), 0.0)
-        estimate.coef.flat = coef[top : (top := top + block.q * block.m)]
+        estimate.coef.flat[:] = coef[top : (top := top + block.q * block.m)]
         estimate.coef *= block.entering(len(A))
         estimate.loss = block.sums(row_losses(block, block.etas(estimate.coef, A))) - estimate.base
         if other.correlation is not None:

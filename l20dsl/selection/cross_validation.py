@@ -114,7 +114,7 @@ class _Scorer:
         self._mass = np.concatenate([mass[mass > 0] for mass in masses])
         repeats = self._mass / regression.sampling.weights[rows]
         self._fold = np.repeat(range(len(tests)), [np.count_nonzero(mass) for mass in masses])
-        self.sizes = np.bincount(self._fold, self._mass)
+        self.sizes = np.array([mass.sum() for mass in masses])
         fixed, self._parts, top = regression.intercept + len(regression.kept), [], 0
         for responses, estimate in zip(regression.observed, empty.estimates, strict=True):
             block = as_block(responses.at(rows), self._mass, repeats, fixed)

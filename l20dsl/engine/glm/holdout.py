@@ -77,7 +77,7 @@ class HeldOut:
         """`empty` is the empty fit on the same responses, and `eta` the empty fits' predictions."""
         self.block = with_estimates(block, empty.constants)
         self._start = replace(Estimate.at_zero(self.block, 0, 0.0), edge=empty.edge)
-        self._empty = self._calibrated(eta := self._with_offset(eta), np.False_)
+        self._empty = self._calibrated(eta := self._with_offset(eta), np.zeros(0, bool))
         losses = row_losses(self._empty, eta)
         counted = np.isfinite(losses) & (block.weights > 0)
         self._ceiling = _MARGIN + losses.max(axis=1, keepdims=True, where=counted, initial=-np.inf)
@@ -104,7 +104,7 @@ class HeldOut:
         block, eta = self.block, eta.reshape(self.block.q, self.block.m, -1)
         return eta + block.offset if block.offset.shape[2] else eta
 
-    def _calibrated(self, eta: Floats, wild: Bools | np.bool_) -> Block:
+    def _calibrated(self, eta: Floats, wild: Bools) -> Block:
         block = tame = self.block
         if not block.unknown:
             return block

@@ -134,7 +134,11 @@ class Scad(GroupLasso):
         lo, hi = (knot * self.penalty / self.curvature for knot in self.knots)
         past, bend = r.clip(lo, hi) - lo, self.penalty / (hi - lo)
         value = self.penalty * np.minimum(r, hi) - bend / 2 * past**2
-        return value, self.penalty * (1 - past / (hi - lo)), -bend * ((lo < r) & (r < hi))
+        return (
+            value,
+            self.penalty * (1 - past / (hi - lo)),
+            np.where((lo < r) & (r < hi), -bend, 0.0),
+        )
 
 
 class Mcp(Scad):
