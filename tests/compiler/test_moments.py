@@ -16,7 +16,7 @@ from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.interpreter import interpret
 from l20dsl.compiler.program import Slot
 from l20dsl.compiler.quadrature.methods import moments
-from l20dsl.compiler.quadrature.summand import DISCRETE, HEADER, HI, LO, REACH, UNIMODAL
+from l20dsl.compiler.quadrature.summand import DISCRETE, EVEN, HEADER, HI, LO, SMOOTH, UNIMODAL
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.formulas import formulas
@@ -196,7 +196,7 @@ def test_what_cannot_be_derived_is_refused(support, T, message):
         kernel_for(declare("test", support=support, h="1", T=T))
 
 
-def points_taken(log_weight, discrete=False, reach=0.0):
+def points_taken(log_weight, discrete=False):
     """Return the log total of a numpy function, and at how many points it was evaluated."""
     doubles, counts = ctypes.POINTER(ctypes.c_double), []
 
@@ -206,7 +206,7 @@ def points_taken(log_weight, discrete=False, reach=0.0):
         np.ctypeslib.as_array(values, (n,))[:] = log_weight(np.ctypeslib.as_array(points, (n,)))
 
     given, out = np.zeros(HEADER), np.zeros(2)
-    given[[DISCRETE, UNIMODAL, REACH]] = discrete, discrete, reach
+    given[[DISCRETE, UNIMODAL, SMOOTH, EVEN]] = discrete, 1, not discrete, 0 if discrete else 8
     given[[LO, HI]] = 0 if discrete else -np.inf, np.inf
     address = ctypes.cast(summand, ctypes.c_void_p).value
     loaded(moments).ctypes(address, 0, *(a.ctypes.data_as(doubles) for a in (given, out)))
@@ -215,9 +215,7 @@ def points_taken(log_weight, discrete=False, reach=0.0):
 
 @pytest.mark.parametrize(("a", "b"), [(2, 3), (50, 80), (1, 1)])
 def test_a_smooth_integrand_takes_few_points(a, b):
-    total, count = points_taken(
-        lambda v: a * special.log_expit(v) + b * special.log_expit(-v), reach=750
-    )
+    total, count = points_taken(lambda v: a * special.log_expit(v) + b * special.log_expit(-v))
     assert total == pytest.approx(special.betaln(a, b), abs=1e-13)
     assert count <= 130
 
@@ -247,3 +245,18 @@ def test_both_ends_of_an_interval_hold_a_mode():
     phi = values(quadratic, np.c_[0 * a, a])[0]
     expected = np.log(2 * special.dawsn(np.sqrt(a)) / np.sqrt(a))
     np.testing.assert_allclose(phi - a, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("support", "decades"),
+    [(l20.positive, (-7, 7)), (l20.reals, (-7, 7)), (l20.interval(0, 1), (-1, 0))],
+)
+def test_both_wells_of_a_quartic_in_any_units(support, decades):
+    quartic = declare("quartic", support=support, h="1", T=("y", "y**2", "y**3", "y**4"))
+    rng = np.random.default_rng(0)
+    far = 0.98 * 10 ** rng.uniform(*decades, 1000)
+    near = far * 10 ** rng.uniform(-1.2, -0.05, 1000)
+    depth = 10 ** rng.uniform(5, 6, 1000) / (far - near) ** 4
+    wells = np.c_[near, near, far, far]
+    theta = [-d * np.poly(roots)[3::-1] for d, roots in zip(depth, wells, strict=True)]
+    np.testing.assert_allclose(values(quartic, theta)[1][0], (near + far) / 2, rtol=1e-4)

@@ -3,7 +3,7 @@
 The ends of the range, the integrand's breaks and its modes are *anchors*. Between two anchors the
 integrand has no peak, so each *flank*, from an anchor to the middle of the gap, is integrated in
 the logarithm of the distance from its anchor. That suits any location, scale and weight of tail.
-The commonest integrand, a smooth one with its mass in one piece, takes the cheaper `trapezoid`.
+The commonest integrand, a smooth one on the whole line, first tries the cheaper `trapezoid`.
 """
 
 from l20dsl.compiler.quadrature.methods import enumeration, moments, quantile

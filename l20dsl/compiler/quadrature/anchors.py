@@ -17,12 +17,14 @@ from l20dsl.compiler.quadrature.summand import (
     DEPTH,
     DISCRETE,
     DISTANCES,
+    EVEN,
     FLAT,
     GUIDES,
     HEAD,
     HEADER,
     HI,
     LO,
+    LOG_DISTANCES,
     MOST_POINTS,
     STATISTICS,
     UNIMODAL,
@@ -97,9 +99,10 @@ def _scan(
         return
     # An anchor itself is left out, since a spike there would hide a rise beside it.
     n, work[0] = 1, start + sign * (1.0 if given[DISCRETE] else least)
-    for j in range(0, len(DISTANCES), _SPARSE if given[UNIMODAL] else 1):
-        if least < DISTANCES[j] < length:
-            work[n] = start + sign * (np.floor(DISTANCES[j]) if given[DISCRETE] else DISTANCES[j])
+    distances = LOG_DISTANCES if given[EVEN] else DISTANCES
+    for j in range(0, len(distances), _SPARSE if given[UNIMODAL] else 1):
+        if least < distances[j] < length:
+            work[n] = start + sign * (np.floor(distances[j]) if given[DISCRETE] else distances[j])
             n += 1
     if length < math.inf:
         work[n] = end - sign * (1.0 if given[DISCRETE] else nearest(end))

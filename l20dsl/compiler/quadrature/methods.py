@@ -25,8 +25,8 @@ from l20dsl.compiler.quadrature.summand import (
     DISCRETE,
     HI,
     LO,
-    REACH,
     SHARE,
+    SMOOTH,
     STATISTICS,
     Pointer,
     evaluate,
@@ -62,7 +62,7 @@ def moments(summand: int, count: int, given: Pointer, out: Pointer) -> None:
     """Sum or integrate over the range, which may be empty."""
     m = int(given[STATISTICS])
     clear(m, out)
-    smooth = given[REACH] > 0.0 and given[LO] == -math.inf and given[HI] == math.inf
+    smooth = given[SMOOTH] > 0.0 and given[LO] == -math.inf and given[HI] == math.inf
     done = add_whole_line(summand, given, out) if smooth else 0
     if not done and given[LO] < given[HI] + given[DISCRETE]:
         flanks = _flanks(summand, given)

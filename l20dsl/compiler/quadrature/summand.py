@@ -3,8 +3,8 @@
 `summand` is the address of a program that maps n points to (1 + m + guides, n) values: the
 log-weight, m statistics, and functions whose peaks show where the weight may have a sharp one.
 A log-weight of NaN is no weight. `given` holds the entries named below, then the breaks, then the
-summand's parameters. REACH is how far from 0 a smooth integrand may have a mode, and is 0 for any
-other.
+summand's parameters. EVEN is 0 unless the variable is a logarithm, and then says how far it is
+probed in even steps.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from l20dsl.pointers import invoke
 
 Pointer = Any
 
-STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, PERIODIC, REACH, LO, HI, SHARE, HEADER = range(11)
+STATISTICS, GUIDES, BREAKS, DISCRETE, UNIMODAL, PERIODIC, SMOOTH, EVEN = range(8)
+LO, HI, SHARE, HEADER = range(8, 12)
 
 BLOCK = 32
 """The terms of a sum that are evaluated at once."""
@@ -34,16 +35,18 @@ ASYMPTOTIC = 1e50
 
 
 def _distances() -> np.ndarray:
-    """Step by e^(1/3) from 1e-4 to 1e9, and ever faster from there to 1e±280.
+    """Step by e^(1/3) from 1e-9 to 1e9, and ever faster from there to 1e±280.
 
     Seen from one mode of a quartic, the valley and the other mode then lie in different cells.
     """
     beyond = np.cumsum(1.297 ** np.arange(1, 24)) / 3 * 1.1
-    return np.exp(np.r_[-9 - beyond[::-1], np.arange(-27, 64) / 3, 21 + beyond])
+    return np.exp(np.r_[-21 - beyond[::-1], np.arange(-63, 64) / 3, 21 + beyond])
 
 
 DISTANCES = _distances()
-MOST_POINTS = len(DISTANCES) + 2
+LOG_DISTANCES = np.r_[DISTANCES[DISTANCES < 1], np.arange(3, 64) / 3, DISTANCES[DISTANCES > 21]]
+"""The same for a variable that is a logarithm, in which a factor of e^(1/3) is an even step."""
+MOST_POINTS = len(LOG_DISTANCES) + 2
 
 
 @inlined

@@ -1,20 +1,20 @@
-"""The trapezoid rule in asinh(x), for a smooth weight on the whole line with its mass in one piece.
+"""The trapezoid rule in asinh(x), for a smooth weight on the whole line.
 
-It takes a third of the points that flanks do, and declines any weight that it cannot vouch for.
+It takes far fewer points than flanks do, and declines any weight that it cannot vouch for.
 """
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
 from numba import float64, int64
 
 from l20dsl.compiler.quadrature.summand import (
     DEPTH,
     DISTANCES,
-    REACH,
+    EVEN,
     STATISTICS,
+    UNIMODAL,
     Pointer,
     evaluate,
     room,
@@ -23,38 +23,43 @@ from l20dsl.compiler.quadrature.totals import absorb
 from l20dsl.compiler.special.elementary import exp, log
 from l20dsl.pointers import POINTER, allocate, external, offset, release
 
-_OUTWARDS = np.r_[0.0, 0.3, 0.6, DISTANCES[DISTANCES > 0.9]]
+_OUTWARDS = DISTANCES[DISTANCES > 1.1]
+_LARGEST_LOG = 750.0  # of any float
 _FEWEST_NODES = 81
 _MOST_NODES = 321
 _MOST_PASSES = 6
 _MARGIN = 2  # cells beside the mass; a mode too near for one pass to see is then in the next
+_SHARP = 2.0  # a peak that falls by more than this in one step is not resolved
 _TOLERANCE = 1e-8  # of the rule with half the nodes; the error of the whole is about its square
 
 
 @external(int64(int64, POINTER, POINTER))
 def add_whole_line(summand: int, given: Pointer, out: Pointer) -> bool:
     """Close in on the mass, halve the step until it is accurate, and say whether that was added."""
-    points, side = allocate(room(given, _MOST_NODES)), 0
-    while side < len(_OUTWARDS) - 1 and _OUTWARDS[side] < given[REACH]:
-        side += 1
-    for i in range(side + 1):
-        points[side - i], points[side + i] = -_OUTWARDS[i], _OUTWARDS[i]
-    n, nodes, step, done = 2 * side + 1, _FEWEST_NODES, 0.0, False
+    points = allocate(room(given, _MOST_NODES))
+    n, nodes, step, done = _first_points(given, points), _FEWEST_NODES, 0.0, False
     for _ in range(_MOST_PASSES):
         values = offset(points, n)
         evaluate(summand, given, n, points, values)
         for i in range(n if step else 0):
             values[i] += 0.5 * log(step * step * (1.0 + points[i] * points[i]))
-        top, first, last = -math.inf, 0, n - 1
+        top, first, last, sharp = -math.inf, n, -1, False
         for i in range(n):
             top = max(top, values[i])
-        while values[first] < top - DEPTH:
-            first += 1
-        while values[last] < top - DEPTH:
-            last -= 1
-        if not _falls_away(n, values, first, last):
+        for i in range(1, n - 1):
+            height, drop = values[i], values[i] - min(values[i - 1], values[i + 1])
+            if values[i - 1] <= values[i] >= values[i + 1] and drop > _SHARP:
+                height += 8.0 * drop  # as high as the peak between these points may be
+                sharp |= height >= top - DEPTH
+            if height >= top - DEPTH:
+                first, last = min(first, i), i
+        # The mass may go on past an end that is high or rising, or where a formula overflows.
+        closed = values[0] <= min(values[1], top - DEPTH)
+        closed &= values[n - 1] <= min(values[n - 2], top - DEPTH)
+        closed &= first <= last and math.isfinite(top + values[first - 1] + values[last + 1])
+        if not closed:
             break
-        if step and _is_resolved(last + 1 - first, offset(values, first), top):
+        if step and not sharp and _is_resolved(last + 1 - first, offset(values, first), top):
             absorb(int(given[STATISTICS]), n, values, top - DEPTH, out)
             done = True
             break
@@ -71,27 +76,32 @@ def add_whole_line(summand: int, given: Pointer, out: Pointer) -> bool:
     return done
 
 
-@external(int64(int64, POINTER, int64, int64))
-def _falls_away(n: int, values: Pointer, first: int, last: int) -> bool:
-    """Whether the log-weights only fall on both sides of the mass, and not by overflowing."""
-    falls = first > 0 and last < n - 1 and math.isfinite(values[first - 1] + values[last + 1])
-    for i in range(first):
-        falls &= values[i] <= values[i + 1]
-    for i in range(last, n - 1):
-        falls &= values[i] >= values[i + 1]
-    return falls and math.isfinite(values[first] + values[last])
+@external(int64(POINTER, POINTER))
+def _first_points(given: Pointer, points: Pointer) -> int:
+    """Write the points that show where the mass is, in order, and return their number."""
+    even = 1.0 if given[UNIMODAL] else max(given[EVEN], 1.0)
+    side, outwards = int(3 * even), offset(points, _MOST_NODES)
+    for i in range(side):
+        outwards[i] = (i + 1) / 3
+    for distance in _OUTWARDS:
+        if distance > even and not (given[EVEN] and distance > _LARGEST_LOG):
+            outwards[side], side = distance, side + 1
+    points[side] = 0.0
+    for i in range(side):
+        points[side - 1 - i], points[side + 1 + i] = -outwards[i], outwards[i]
+    return 2 * side + 1
 
 
 @external(int64(int64, POINTER, float64))
 def _is_resolved(n: int, values: Pointer, top: float) -> bool:
-    """Whether the mass has no gap, and the rules of twice and four times the step are accurate.
+    """Whether the rules of twice and four times the step are accurate.
 
     Their errors are the Fourier coefficients of the weights at those periods.
     """
     total, alternating, real, imaginary = 0.0, 0.0, 0.0, 0.0
     for i in range(n):
         weight = exp(values[i] - top)
-        total += weight if values[i] >= top - DEPTH else math.nan
+        total += weight
         alternating, real, imaginary = weight - alternating, weight - imaginary, real
     fine = abs(alternating) < (_TOLERANCE + 1e-15 * abs(top)) * total
     return fine and abs(real) + abs(imaginary) < 1e-2 * total

@@ -21,7 +21,9 @@ from l20dsl.language.declaration import Declaration, Shape
 MAX_POINTS = 2**20
 """The most points in a finite support over which φ is summed."""
 
-_REACH = 750  # in the logarithm of the distance from an end, beyond which y is no float
+# How far modes are sought in even steps: from 1e-9 to 1e9 on a half-line, which may be in any
+# units, and to within e⁻⁸ of the width from each end of an interval.
+_EVEN_LOG, _EVEN_LOGIT = 21, 8
 _BREAKING = (sp.Abs, sp.sign, sp.floor, p.Indicator, p.maximum)
 
 
@@ -82,7 +84,8 @@ def _derived(declaration: Declaration) -> sp.Expr:
         stretch = (hi - lo) / ((1 + sp.exp(v)) * (1 + sp.exp(-v)))
     T = [stable(spelled(statistic).xreplace({y: value})) for statistic in parts.T]
     measure = stable_log(spelled(parts.h).xreplace({y: value}) * stretch)
-    return replace(_tilted(declaration, "moments", v, measure, T), reach=_REACH).over(-sp.oo, sp.oo)
+    even = _EVEN_LOGIT if supports[0].bounded else _EVEN_LOG
+    return replace(_tilted(declaration, "moments", v, measure, T), even=even).over(-sp.oo, sp.oo)
 
 
 def _enumeration(declaration: Declaration, bounds: list[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:

@@ -21,8 +21,8 @@ class Summation:
     """exp(`log_weight`), to be summed or integrated over `point` by a method of `quadrature`.
 
     The statistics start with the derivative of the log-weight in each of the `variables`.
-    `seconds` gives the place among them of each second derivative that is not zero. No mode is
-    farther from 0 than `reach`.
+    `seconds` gives the place among them of each second derivative that is not zero. If the
+    point is a logarithm, modes are sought in even steps as far as ±`even`.
     """
 
     method: str
@@ -32,7 +32,7 @@ class Summation:
     variables: tuple[sp.Symbol, ...] = ()
     statistics: tuple[sp.Expr, ...] = ()
     seconds: tuple[tuple[tuple[int, int], int], ...] = ()
-    reach: int = 10**300
+    even: int = 0
 
     def over(self, lo: sp.Expr, hi: sp.Expr, share: sp.Expr = sp.S.Zero) -> sp.Expr:
         """Return the log of the total from lo to hi, or the point that has `share` of it below."""
@@ -59,8 +59,8 @@ class moment(p.Primitive):
     def given(self) -> tuple[sp.Expr, ...]:
         """The arguments of the routine, as `quadrature.summand` lays them out."""
         sizes = map(len, (self.summation.statistics, self.guides, self.breaks))
-        header = (*sizes, *map(int, (self.summation.discrete, self.unimodal, self.periodic)))
-        return (*map(sp.Integer, (*header, self.smooth * self.summation.reach)), *self.args[1:])
+        flags = map(int, (self.summation.discrete, self.unimodal, self.periodic, self.smooth))
+        return (*map(sp.Integer, (*sizes, *flags, self.summation.even)), *self.args[1:])
 
     def partial(self, index: int) -> sp.Expr | None:
         """∂ log total = E[score], and ∂ E[score] = Cov[scores] + E[∂ score]."""
