@@ -155,3 +155,8 @@ def test_the_mean_of_counts_whose_tail_is_a_ratio_of_gamma_functions():
     )
     means = waring.mean(np.log(3), constants={"a": [0.4, 1.3, 5], "b": 2.5})
     np.testing.assert_allclose(means, [np.inf, 7.5 / 0.3, 7.5 / 4], rtol=1e-9)
+
+
+def test_a_geometric_tail_is_not_taken_for_a_power_law():
+    y, family = np.arange(12), l20.families.negative_binomial.given(r=1e14)
+    np.testing.assert_allclose(family.logpdf(y, 1.0), stats.poisson(np.e).logpmf(y), rtol=1e-10)
