@@ -7,7 +7,8 @@ import numpy as np
 import sympy as sp
 
 from l20dsl.compiler.functions import Cumulant
-from l20dsl.compiler.symbolic.formulas import formulas, product, total
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.spelling import product, total
 
 
 def written_out(expression, symbol, components):

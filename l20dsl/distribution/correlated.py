@@ -38,6 +38,6 @@ def _cholesky(constants: Mapping[str, Any], q: int) -> Floats:
     if not np.allclose(constants.get("variance", np.diag(matrix)), np.diag(matrix), atol=0):
         raise DataError("the variance is not the diagonal of the covariance")
     try:
-        return np.linalg.cholesky(matrix)
+        return np.asarray(np.linalg.cholesky(matrix), np.float64)
     except np.linalg.LinAlgError:
         raise DataError("the covariance is not positive definite") from None

@@ -16,7 +16,8 @@ from scipy import integrate, special, stats
 
 import l20dsl as l20
 from l20dsl import distribution, families
-from l20dsl.compiler.symbolic.formulas import formulas, product, total
+from l20dsl.compiler.symbolic.formulas import formulas
+from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.distribution.line import is_line
 from l20dsl.distribution.members import Member
 from l20dsl.distribution.probes import ordinary_constants

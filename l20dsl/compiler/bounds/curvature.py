@@ -14,8 +14,9 @@ import sympy as sp
 from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined, at_theta
 from l20dsl.compiler.bounds.suprema import Box, inner_point
 from l20dsl.compiler.symbolic.derivatives import derivatives
-from l20dsl.compiler.symbolic.formulas import formulas, product, total
+from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import BITS, FUNCTIONS, Interval, arithmetic, lower, upper
+from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.language.declaration import Declaration, Shape
 
 _KINKED = (sp.Abs, sp.sign, sp.floor, sp.ceiling, sp.Min, sp.Max, sp.Piecewise)

@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 from mpmath import libmp
 
-from l20dsl.compiler.symbolic.formulas import formulas, product, total
+from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.intervals import (
     BITS,
     DOMAINS,
@@ -20,6 +20,7 @@ from l20dsl.compiler.symbolic.intervals import (
     holds_integer,
     hull,
 )
+from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.language.declaration import Declaration, Shape
 
 
