@@ -255,7 +255,7 @@ _ENCLOSED: Mapping[Any, Callable[..., Interval]] = {
 }
 
 
-class _Library:
+class _IntervalFunctions:
     """What a record's definition may call."""
 
     def __getattr__(self, name: str) -> Callable[..., Interval]:
@@ -268,7 +268,9 @@ _CLASSES = {record: sympy_class(name) for name, record in functions.FUNCTIONS.it
 
 FUNCTIONS: Mapping[Any, Callable[..., Interval]] = {
     **{
-        kind: partial(_at_corners, f.mpmath) if f.monotone else partial(f.definition, _Library())
+        kind: partial(_at_corners, f.mpmath)
+        if f.monotone
+        else partial(f.definition, _IntervalFunctions())
         for f, kind in _CLASSES.items()
         if f.definition
     },

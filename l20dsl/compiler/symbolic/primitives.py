@@ -184,7 +184,7 @@ def _made(name: str, *places: int) -> Any:
     return sp.FunctionClass(name + "".join(f"_d{place + 1}" for place in places), (parent,), facts)
 
 
-class _Library:
+class _SymbolicFunctions:
     """What a record's symbolic rules may call: the primitives, `Total`, and sympy's functions."""
 
     Total = Total
@@ -193,4 +193,4 @@ class _Library:
         return getattr(sys.modules[__name__], name, None) or getattr(sp, name)
 
 
-LIBRARY = _Library()
+LIBRARY = _SymbolicFunctions()
