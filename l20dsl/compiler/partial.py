@@ -26,6 +26,7 @@ _EVENT, _MASS, _REPEATS = range(3)
 # The terms list the rows by time: each row's number, mass and event; and, at the last row of each
 # time, W and d. Elsewhere d is −1.
 _ROW, _WEIGHT, _DEAD, _DEATHS_MASS, _DEATHS = range(5)
+_LARGEST_EXPONENT = 700.0  # keeps the risk of a massless row finite
 
 
 def constants(event: Floats | None, mass: Floats, repeats: Floats, q: int) -> Floats:
@@ -52,31 +53,44 @@ def baseline(y: Floats, constants: Floats, eta: Floats) -> tuple[Floats, Floats]
 def _evaluate(
     n: int, m: int, eta: Any, terms: Any, loss: Any, gradient: Any, curvature: Any
 ) -> None:
-    top = -math.inf
+    # Each time's sums are in units of e^top, the largest e^η at risk, so that none underflows.
+    # Until their own values are known, `gradient` holds top, and `loss` the sum over the risk set.
+    top = math.inf
     for i in range(n):
-        top = max(top, eta[i])
+        top = min(top, eta[i])
+    last = n - 1
+    for first in range(n - 1, -1, -1):
+        if terms[_WEIGHT * n + first]:
+            top = max(top, eta[int(terms[first])])
+        if first == 0 or terms[_DEATHS * n + first - 1] >= 0:
+            for j in range(first, last + 1):
+                gradient[int(terms[j])] = top
+            last = first - 1
     for i in range(n):
-        curvature[i] = exp(eta[i] - top)
+        curvature[i] = exp(min(eta[i] - gradient[i], _LARGEST_EXPONENT))
     at_risk = 0.0
     for j in range(n - 1, -1, -1):
         i = int(terms[j])
-        at_risk += terms[_WEIGHT * n + j] * curvature[i]
-        loss[i] = at_risk
+        if gradient[i] > top:
+            at_risk *= exp(top - gradient[i])
+        top = gradient[i]
+        loss[i] = at_risk = at_risk + terms[_WEIGHT * n + j] * curvature[i]
     first, dying, hazard = 0, 0.0, 0.0
     for last in range(n):
         dying += terms[_WEIGHT * n + last] * terms[_DEAD * n + last] * curvature[int(terms[last])]
         count = terms[_DEATHS * n + last]
         if count < 0:
             continue
-        level, spared, at_risk = 0.0, 0.0, loss[int(terms[first])]
+        i = int(terms[first])
+        if gradient[i] < top:
+            hazard *= exp(gradient[i] - top)
+        level, spared, at_risk, top = 0.0, 0.0, loss[i], gradient[i]
         for gone in range(int(count)):
             left = at_risk - gone / count * dying
             rise = terms[_DEATHS_MASS * n + last] / count / left
-            level, hazard, spared = (
-                level + log(left) / count,
-                hazard + rise,
-                spared + gone / count * rise,
-            )
+            level += log(left) / count
+            hazard += rise
+            spared += gone / count * rise
         for j in range(first, last + 1):
             i, dead = int(terms[j]), terms[_DEAD * n + j]
             curvature[i] *= hazard - dead * spared

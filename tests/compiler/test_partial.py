@@ -5,6 +5,7 @@ import pytest
 import real_tables
 import tables
 from problems import assert_same_fit
+from scipy import optimize
 
 import l20dsl as l20
 from l20dsl import families
@@ -14,9 +15,10 @@ from l20dsl.compiler import partial
 def efron(time, event, weights, eta):
     total = 0.0
     for t in np.unique(time[event > 0]):
-        dying, risk = (time == t) & (event > 0), weights * np.exp(eta)
+        shifted = np.minimum(eta - eta[time >= t].max(), 0)
+        dying, risk = (time == t) & (event > 0), weights * np.exp(shifted)
         left = risk[time >= t].sum() - np.arange(dying.sum()) / dying.sum() * risk[dying].sum()
-        total += weights[dying].sum() * np.log(left).mean() - weights[dying] @ eta[dying]
+        total += weights[dying].sum() * np.log(left).mean() - weights[dying] @ shifted[dying]
     return total
 
 
@@ -51,3 +53,14 @@ def test_repeats_are_ties():
     fit = l20.fit(X, time, families.cox, event=event, repeats=repeats, k=2)
     assert list(fit.support) == [5, 9]
     assert_same_fit(fit, l20.fit(X[rows], time[rows], families.cox, event=event[rows], k=2), 1e-6)
+
+
+@pytest.mark.parametrize(("slope", "outlier"), [(1, 999), (200, 3)])
+def test_hazards_may_differ_by_more_than_a_float_holds(slope, outlier):
+    rng, ones = np.random.default_rng(0), np.ones(150)
+    x = np.append(outlier, rng.normal(size=149))
+    time = 1.0 + (np.log(rng.exponential(size=150)) - slope * x).argsort().argsort()
+    best = optimize.minimize_scalar(lambda b: efron(time, ones, ones, b * x), (slope, 1.1 * slope))
+    fit = l20.fit(x, time, families.cox, k=1)
+    assert not fit.separated
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
