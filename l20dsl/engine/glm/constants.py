@@ -20,7 +20,9 @@ from l20dsl.engine.problem import Block, Unknown
 from l20dsl.pointers import invoke
 
 _FAR = 46.0  # e⁴⁶ ≈ 10²⁰ stands for the end of a range
+_BEYOND = 20.0  # or so much further than y's square, since a variance has its units
 _WIDTH = 3e-4  # of a difference, in one observation's standard errors: both errors are near 1e-8
+_ORDINARY = 100.0  # the largest −loglik of one observation for which that width allows
 _STRIDE = 2.0  # the longest step, since a point far past the optimum can be costly to evaluate
 _FLAT = 1e-8  # the log-likelihood left to gain, below which a constant has reached its range's end
 
@@ -33,6 +35,7 @@ class Unknowns(NamedTuple):
     constants: Floats  # (q, c, n or 1), which follows the line
     places: Ints  # (u,)
     ranges: Floats  # (u, 2)
+    far: float  # where the line ends
     state: Floats  # (q, 6, u), named below
     base: Floats  # (q,): the weighted sum of the kernel's base
     rows: Floats  # (2, n): the base at the latest constants, and loss + base at the line
@@ -64,6 +67,7 @@ def unknowns(
         constants,
         np.array([c.place for c in unknown]),
         np.array([(c.lo, c.hi) for c in unknown], float),
+        end_of_line(block),
         state,
         np.zeros(q),
         np.empty((2, n)),
@@ -75,6 +79,12 @@ def unknowns(
         np.empty((2, u, m * s)),
         np.empty((2, u, u)),
     )
+
+
+def end_of_line(block: Block) -> float:
+    """Return the distance along the line that stands for the end of a constant's range."""
+    sizes = np.abs(block.y).mean(axis=(1, 2)).tolist()
+    return max(_FAR, *(2 * abs(math.log(size or 1.0)) + _BEYOND for size in sizes))
 
 
 @subroutine
@@ -143,8 +153,9 @@ def _displace(x: Unknowns, r: int, y: ResponseArrays, c: int, d: int, sign: floa
 def _difference(x: Unknowns, r: int, y: ResponseArrays, c: int) -> None:
     """Difference constant c, with a width that suits the curvature that it finds."""
     first, second, total = x.first[c], x.second[c, c], 0.0
-    for weight in y.weights:
-        total += weight
+    # Far from the optimum the likelihood is huge, and so is the rounding that a width must clear.
+    for i in range(len(first)):
+        total += y.weights[i] * max(1.0, abs(x.rows[1, i]) / _ORDINARY) if y.weights[i] else 0.0
     for attempt in range(8):
         h = x.state[r, WIDTH, c]
         fill(first, 0.0)
@@ -187,7 +198,7 @@ def differentiate(x: Unknowns, r: int, y: ResponseArrays, at: Pointwise) -> None
 
 
 @subroutine
-def profile_step(state: Floats, schur: Floats, noise: float) -> float:
+def profile_step(state: Floats, schur: Floats, far: float, noise: float) -> float:
     """Set state[STEP] from the profile's slope and Hessian, and return the decrement.
 
     The Hessian is made positive definite, and large enough to keep each step within a stride.
@@ -200,7 +211,7 @@ def profile_step(state: Floats, schur: Floats, noise: float) -> float:
         outward = slope[c] * math.copysign(1.0, line[c]) <= noise
         run[c] = run[c] + 1 if outward and step[c] * line[c] > 0 and abs(step[c]) > 0.4 else 0
         flat = abs(slope[c]) + abs(H[c, c]) < _FLAT + noise
-        ended[c] = outward and (flat or abs(line[c]) > _FAR)
+        ended[c] = outward and (flat or abs(line[c]) > far)
         haste = 2.0 if run[c] >= 3 else 1.0
         H[c, c] = max(abs(H[c, c]) / haste**2, abs(slope[c]) / (haste * _STRIDE))
     for attempt in range(16):

@@ -106,11 +106,12 @@ def _fit_shared(
     state[constants.LINE] = [
         constants.to_line(estimate.constants[0, c.place, 0], c) for c in shared
     ]
+    far = constants.end_of_line(block)
     for _ in range(_ROUNDS):
         value = objectives(estimate, columns.intercept).sum()
         state[constants.SLOPE], schur[0] = _profile(block, columns, estimate, shared)
         tolerance = 1e-3 * _SETTLED * (1 + abs(value))
-        if not constants.profile_step(state, schur, 10 * tolerance) > tolerance:
+        if not constants.profile_step(state, schur, far, 10 * tolerance) > tolerance:
             break
         for length in 0.25 ** np.arange(8):
             trial, line = estimate.copy(), state[constants.LINE] + length * state[constants.STEP]

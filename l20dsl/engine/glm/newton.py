@@ -82,7 +82,7 @@ def _border(
         state[constants.SLOPE, c] = dot(x.first[c], weights) + dot(C[c], step)
         for d in range(c + 1):
             x.schur[0, c, d] = dot(x.second[c, d], weights) - dot(C[c], solved[d])
-    decrement = constants.profile_step(state, x.schur, noise)
+    decrement = constants.profile_step(state, x.schur, x.far, noise)
     for c in range(len(C)):
         axpy(-state[constants.STEP, c], solved[c], step)
     return decrement

@@ -136,3 +136,13 @@ def test_a_null_model_on_a_plateau_still_finds_its_predictor():
     fit = l20.fit(X, y, rice, k=1)
     assert not fit.separated
     assert fit.loglik > stats.rice.logpdf(y, signal / 50, scale=50).sum()
+
+
+@pytest.mark.parametrize("unit", [1e-14, 1e8, 1e14])
+def test_a_constant_is_found_far_from_its_first_guess(unit):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=300)
+    y = rng.gamma(3, np.exp(0.5 * x))
+    for family in families.inverse_gaussian, families.gaussian.with_link("log"):
+        fit, plain = (l20.fit(x, u * y, family, k=1) for u in (unit, 1))
+        assert fit.loglik + 300 * np.log(unit) == pytest.approx(plain.loglik, abs=1e-6)
