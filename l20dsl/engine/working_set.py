@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.linear import independent
+from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Penalty, Problem, Subset
 
 FEW_CELLS = 1 << 16  # of an X that is gathered whole; four times that if one model serves all fits
@@ -79,6 +79,18 @@ class WorkingSet:
         alive = independent(self.matrix(support), self.problem.predictors.weights)
         owners = np.repeat(support, self.problem.groups.sizes[list(support)])
         return tuple(dict.fromkeys(owners[alive[self.problem.fixed :]].tolist()))
+
+    def is_ill_conditioned(self, support: Subset) -> bool:
+        """Return whether these groups span a direction that their Gram matrix does not.
+
+        A refit leaves such a direction out unless it evidently matters, so it proves nothing.
+        """
+        A, weights = self.matrix(support), self.problem.predictors.weights
+        seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
+        if seen.all():
+            return False
+        rebase(A, weights, spanned, np.empty((len(A), len(A))))
+        return bool(spanned.sum() > seen.sum())
 
     def total(self, values: Floats) -> Floats:
         """Sum a value for each row over each group."""

@@ -8,12 +8,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from l20dsl.engine.exact.choice import choose, obstacle
 from l20dsl.engine.exact.framework.goal import Goal, Proposal, Search
 from l20dsl.engine.glm import newton
-from l20dsl.engine.linear import independent, rebase
 from l20dsl.engine.problem import Answer, Solution, Subset
 from l20dsl.engine.swap.search import Swap
 from l20dsl.progress import progress
@@ -58,18 +55,9 @@ class _Incumbent:
             self._shed()
         # A refit leaves out directions that may be rounding in X, which the bound counts.
         short = value - bound > _SHORTFALL * max(abs(value), 1.0) + self.solution.held
-        if _any_ended(trial, newton.STALLED) or (short and self._is_ill_conditioned(support)):
+        faint = short and self._refitter.working.is_ill_conditioned(support)
+        if faint or _any_ended(trial, newton.STALLED):
             self.unsettled = min(self.unsettled, bound)
-
-    def _is_ill_conditioned(self, support: Subset) -> bool:
-        """Whether a subset's columns span a direction that their Gram matrix does not."""
-        A, weights = (
-            self._refitter.working.matrix(support),
-            self._refitter.problem.predictors.weights,
-        )
-        seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
-        rebase(A, weights, spanned, np.empty((len(A), len(A))))
-        return bool(spanned.sum() > seen.sum())
 
     def _fit(self, support: Subset) -> Solution:
         return self._refitter.finish(self._refitter.fit(support, self.solution))

@@ -120,14 +120,15 @@ class Refitter:
     def is_global(self, solution: Solution, inflation: float) -> bool:
         """Return whether every refit is its support's optimum, and a Gram matrix can rank them.
 
-        `inflation` is the largest variance inflation among the columns of any support.
+        `inflation` is the largest variance inflation among the columns of any support, or 0 if
+        refits ranked them all.
         """
         if solution.held or self.profiles:
             return False
         for block, null, fit in zip(
             self.problem.blocks, self.origin.estimates, solution.estimates, strict=True
         ):
-            resolved = inflation == 1 or (inflation * null.loss < _RANKABLE * fit.loss).all()
+            resolved = not inflation or (inflation * null.loss < _RANKABLE * fit.loss).all()
             if not (block.kernel.convex and resolved) or (block.scaled and self.penalty.ridge):
                 return False
         return True

@@ -177,12 +177,15 @@ class Swap:
         if self.proposer.exact and k < len(problem.groups):
             supports, inflation = self.proposer.enumerate(current, k)
         else:
-            supports, inflation = combinations(range(len(problem.groups)), k), 1.0
+            every = tuple(range(len(problem.groups)))
+            supports, inflation = combinations(every, k), 0.0
+            lone = k == 1 and problem.groups.single and not len(problem.kept)
+            sure = lone or not self.working.is_ill_conditioned(every)
         for support in supports:
             bar = current.merit - TIE * current.loss
             trial = current if support == current.support else refitter.fit(support, current, bar)
             sure &= trial.profiled and not trial.stalled
-            if trial.merit < bar and self._independent(support, current) == support:
+            if trial.merit < bar and (trial := self._reduced(trial, current)).merit < bar:
                 current = trial
             if self.clock.expired():
                 return current
@@ -265,7 +268,15 @@ class Swap:
         dearer = self.charge(support) - self.charge(current.support)
         return bar - dearer if len(support) == size else -math.inf
 
+    def _reduced(self, trial: Solution, current: Solution) -> Solution:
+        """Return a fit without the groups that others span, unless a ridge or bounds need them."""
+        support = self._independent(trial.support, current)
+        if support == trial.support:
+            return trial
+        reduced = self.refitter.fit(support, current)
+        return reduced if trial.held or reduced.merit <= trial.merit + TIE * trial.loss else trial
+
     def _independent(self, support: Subset, current: Solution) -> Subset:
-        """Drop the groups that only the weak ridge of a separated fit makes estimable."""
+        """Drop the groups that the others span, keeping those of `current` by preference."""
         order = tuple(sorted(support, key=lambda group: group not in current.support))
         return tuple(sorted(self.working.independent(order)))

@@ -67,9 +67,15 @@ def near_copies(rng):
     return X, y
 
 
+def near_fits(rng):
+    y = rng.normal(size=40)
+    return y[:, None] + rng.normal(size=(40, 6)) * np.geomspace(3e-9, 3e-10, 6), y
+
+
 @pytest.mark.filterwarnings("ignore::l20dsl.errors.ConvergenceWarning")
 @pytest.mark.parametrize(
-    ("problem", "sizes"), [(filip, (8, 9, 10)), (wampler, (5, 7)), (near_copies, (2, 4))]
+    ("problem", "sizes"),
+    [(filip, (8, 9, 10)), (wampler, (5, 7)), (near_copies, (2, 4, 7)), (near_fits, (1,))],
 )
 def test_no_false_proof_on_nearly_dependent_columns(problem, sizes):
     X, y = problem(np.random.default_rng(0))
@@ -89,6 +95,17 @@ def test_no_false_proof_on_nearly_dependent_columns(problem, sizes):
             (families.gaussian, n / 2 * (1 + np.log(2 * np.pi * best / n))),
             (LEAST_SQUARES, (best + n * np.log(2 * np.pi)) / 2),
         ):
-            fit = l20.fit(X, y, family, k=k, solver="exact")
-            assert fit.objective - fit.gap <= objective + 1e-4
-            assert fit.gap == 0 or not fit.optimal
+            for solver in "exact", "swap":
+                fit = l20.fit(X, y, family, k=k, solver=solver)
+                assert fit.objective - fit.gap <= objective + 1e-4
+                assert fit.gap == 0 or not fit.optimal
+
+
+@pytest.mark.parametrize("ridge", [0.0, 5.0])
+def test_a_copy_of_a_column_counts_under_bounds(ridge):
+    case = draw("poisson", 0, p=5, signal=0.8)._replace(ridge=ridge, bounds=(-0.1, 0.1))
+    case.X[:, 3:] = case.X[:, :2]
+    values = every_subset(5, case.objective)
+    for k in 2, 3, 4:
+        fit = case.call(l20.fit, k=k, bounds=case.bounds)
+        assert (fit.objective, fit.optimal) == (close(least(values, k)), True)
