@@ -59,16 +59,26 @@ def limiting(one: Block, columns: Columns, own: Estimate) -> tuple[Estimate, Flo
 
     They are orthonormal, (m·s, v): those in which no curvature is left, though η moves.
     """
-    A, weights, limit = columns.A, one.weights[0], own.copy()
+    limit = own.copy()
     limit.ridge[:] = 0
     descend(one, columns, limit)
-    enters = one.entering(len(A)).ravel()
+    V, further = _flat_directions(one, columns.A, limit), limit.copy()
+    # Newton's method stops with some curvature left, which tilts V. Going twice as far squares it.
+    further.coef += (V @ (V.T @ limit.coef.ravel())).reshape(limit.coef.shape)
+    if not loss_at(one, columns, further) <= limit.loss[0]:
+        return limit, V
+    descend(one, columns, further)
+    return further, _flat_directions(one, columns.A, further)
+
+
+def _flat_directions(one: Block, A: Floats, limit: Estimate) -> Floats:
+    weights, enters = one.weights[0], one.entering(len(A)).ravel()
     H = information(one, limit, 0, A, observed=False, held=True).summed(weights, A)
     sizes, axes = np.linalg.eigh(np.kron(np.eye(one.m), (A * weights) @ A.T)[enters][:, enters])
     whitener = (axes / np.sqrt(np.abs(sizes) + 1e-300))[:, sizes > 1e-11 * sizes[-1]]
     curvatures, axes = np.linalg.eigh(whitener.T @ H[enters][:, enters] @ whitener)
     directions = np.eye(len(enters))[:, enters] @ whitener @ axes[:, np.abs(curvatures) < _VANISHED]
-    return limit, np.linalg.qr(directions)[0]
+    return np.linalg.qr(directions)[0]
 
 
 def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, V: Floats) -> None:
@@ -89,6 +99,7 @@ def _minimise_along(one: Block, columns: Columns, own: Estimate, limit: Floats, 
         H = V.T @ (parts.summed(weights, A) + np.diag(ridge)) @ V
         direction = np.linalg.lstsq(H, slope, 1e-10)[0]
         if not slope @ direction > 1e-10:
+            value_at(coef - V @ direction)  # too short a step for the objective to confirm
             break
         trials = (coef - length * V @ direction for length in 0.5 ** np.arange(30))
         coef = next((trial for trial in trials if value_at(trial) < value), coef)
