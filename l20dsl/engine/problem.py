@@ -254,7 +254,8 @@ class Problem:
         """Gather all the columns of a fit on this support from X, (s, n)."""
         columns = self.columns(support)
         A = np.ones((self.intercept + len(columns), self.predictors.n))
-        self.predictors.gather(columns, A[int(self.intercept) :])
+        if len(columns):
+            self.predictors.gather(columns, A[int(self.intercept) :])
         return A
 
 
