@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.glm import constants, newton
 from l20dsl.engine.glm.coefficients import (
     Columns,
@@ -18,9 +18,11 @@ from l20dsl.engine.glm.coefficients import (
 )
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.information import information
+from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block, Estimate, Unknown
 
 _RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
+_LEVEL = 1e-5  # a change in log-likelihood over that distance which counts as none
 _ROUNDS = 100
 _SETTLED = 1e-10  # of the objective
 
@@ -45,6 +47,8 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
     _fit_own(block, columns, estimate, own)
     if shared:
         _fit_shared(block, columns, estimate, own, shared)
+    for c in block.unknown:
+        estimate.edge |= _has_levelled_off(block, columns, estimate, c)
 
 
 def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
@@ -59,6 +63,25 @@ def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
         fit_coefficients(held, nothing, new)
         fit_constants(held, nothing, new)
     return replace(new, coef=estimate.coef, ridge=estimate.ridge)
+
+
+def _has_levelled_off(block: Block, columns: Columns, estimate: Estimate, c: Unknown) -> Bools:
+    """Return the responses whose likelihood is the same much nearer the end of a constant's range.
+
+    With large counts, differences are too noisy to tell Newton's method so.
+    """
+    line = [constants.to_line(value, c) for value in estimate.constants[:, c.place, 0].tolist()]
+    far = np.array([2 * _RETREAT < abs(u) < np.inf for u in line]) & ~estimate.edge
+    if not far.any():
+        return far
+    values = estimate.constants.copy()
+    for r in far.nonzero()[0]:
+        values[r, c.place] = constants.from_line(line[r] + np.sign(line[r]) * _RETREAT, c)
+    terms, base = block.kernel.prepare(block.y, values)
+    loss = evaluate_block(block, terms, block.etas(estimate.coef, columns.A))[0]
+    with np.errstate(invalid="ignore", over="ignore"):
+        rise = block.sums(loss + base) - estimate.loss - estimate.base
+        return far & (np.abs(rise.sum() if c.shared else rise) < _LEVEL)
 
 
 def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unknown]) -> None:

@@ -146,3 +146,14 @@ def test_a_constant_is_found_far_from_its_first_guess(unit):
     for family in families.inverse_gaussian, families.gaussian.with_link("log"):
         fit, plain = (l20.fit(x, u * y, family, k=1) for u in (unit, 1))
         assert fit.loglik + 300 * np.log(unit) == pytest.approx(plain.loglik, abs=1e-6)
+
+
+@pytest.mark.parametrize("mean", [400, 1e6])
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_poisson_limit_is_reported_at_any_size_of_count(mean, shared):
+    rng, family = np.random.default_rng(0), families.negative_binomial
+    x = rng.normal(size=300)
+    Y = rng.binomial(int(10 * mean), 0.1 * np.exp(np.outer(x, [0.5, -0.3])))
+    fit = l20.fit(x, Y, family.sharing("r") if shared else family, k=1)
+    assert fit.at_boundary
+    assert fit.loglik == pytest.approx(l20.fit(x, Y, families.poisson, k=1).loglik, abs=1e-5)
