@@ -73,6 +73,11 @@ def _messy(name: str, signal: bool, seed: int) -> tuple[Case, np.ndarray]:
     truth[list(case.support)] = np.nan
     if signal and case.family == "gaussian":
         truth[0] = np.polyfit(case.X[:, 0], case.Y - noise.Y, 1)[0]
+    elif signal and case.family == "poisson":
+        truth[:3, 0] = 1.8, -2, 1.4
+    elif case.family == "beta":
+        truth = np.zeros((len(truth), 2))
+        truth[0, 0] = 3 * signal
     return replace(case, options=case.options | {"k": len(case.support) + 2}), truth
 
 

@@ -69,6 +69,13 @@ def _outliers(rng: Generator, signal: bool) -> Case:
     return Case(X, noise + _predictor(X, 1, 2.0 * signal), "gaussian", (0,) * signal)
 
 
+def _wild_residual(rng: Generator, signal: bool) -> Case:
+    """One error is 25 standard deviations, and the columns are sparse and skewed."""
+    X, noise = (rng.random((700, 400)) < 0.06) * rng.gamma(1.5, 1, (700, 400)), rng.normal(size=700)
+    noise[0] = 25
+    return Case(X, noise + _predictor(X, 3, 0.6 * signal), "gaussian", (0, 1, 2) * signal)
+
+
 def _spread(rng: Generator, signal: bool) -> Case:
     """Documents differ in length, which scales every word's count and the noise alike."""
     length = rng.lognormal(0, 0.6, (500, 1))
@@ -122,6 +129,7 @@ VARIANTS: dict[str, Callable[..., Case]] = {
     "groups of rare columns": partial(_groups, "rare"),
     "groups of skewed columns": partial(_groups, "skewed"),
     "three outlying rows": _outliers,
+    "sparse columns, one wild residual": _wild_residual,
     "rows of unequal spread": _spread,
     "wide weights": partial(_weighted, "normal"),
     "wide weights, words": partial(_weighted, "words"),

@@ -17,6 +17,8 @@ from l20dsl.results.sandwich import Fitted, Sandwich
 
 _FEWEST = 2.5  # observations, up to which the pooled variance is a floor; one more, and it is none
 _FEW = 15  # the same with `pooling`, where it fades slowly
+_UNEVEN = 0.2  # of the units; a normal column with normal errors rests on a third of them
+_BORROWED = 4  # degrees of freedom that a rare column takes from the pooled variance
 
 
 class Units(NamedTuple):
@@ -120,11 +122,12 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
         squares *= 1 / variance[..., None]
         freedom = 3 / _summed(np.square(squares, out=squares), counts) - 2
         carriers = _carriers(at_zero(at_centre(found.reach), *origin), fitted.sampling)
-        share = _FEWEST + 1 - carriers
-        share = np.fmax(share, (_FEW / np.fmin(freedom, carriers)) ** 2) if pooling else share
-    if (share > 0).any():
-        lacking = variances(at_centre(at_centre(found.pooled).mT)) - variance
-        lacking, back = np.fmax(lacking * share.clip(0, 1), 0), (-units.centre, m, cuts)
+    if pooling or (carriers < _FEWEST + 1).any():
+        pooled, back = variances(at_centre(at_centre(found.pooled).mT)), (-units.centre, m, cuts)
+        lacking = np.fmax((pooled - variance) * (_FEWEST + 1 - carriers).clip(0, 1), 0)
+        if pooling:
+            more, freedom = _moderated(variance + lacking, pooled, freedom, carriers, most)
+            lacking += more
         variance, added = variance + lacking, lacking[:, None] * np.eye(lacking.shape[1])
         missed = missed + at_zero(at_zero(added, *back).mT, *back)
     covariance = np.nan_to_num((influence * counts[:, None]) @ influence.mT + missed)
@@ -158,6 +161,24 @@ def _shifts(fitted: Fitted, found: Sandwich, slopes: Floats) -> Floats:
 def _summed(values: Floats, counts: Floats) -> Floats:
     """Return the sums of (b, P, units) values over the units, each taken `counts` times."""
     return (values @ counts[..., None])[..., 0]
+
+
+def _moderated(
+    variance: Floats, pooled: Floats, freedom: Floats, carriers: Floats, units: Floats | float
+) -> tuple[Floats, Floats]:
+    """Return what to add to variances that rest on a small part of the units, and their freedom.
+
+    Where a few residuals dominate, the pooled variance is a floor. Where the column is rare or
+    skewed, half of it is, and that floor earns degrees of freedom unless it is far below.
+    """
+    with np.errstate(all="ignore"):
+        freedom = np.fmax(freedom, 1)
+        rare, wild = (
+            np.nan_to_num(np.fmin((_FEW / x) ** 2, 1) * (2 - 2 * x / (_UNEVEN * units)).clip(0, 1))
+            for x in (carriers, freedom)
+        )
+        lacking = np.fmax(((1 - rare / 2) * pooled - variance) * np.fmax(rare, wild), 0)
+        return lacking, freedom + _BORROWED * rare * np.fmin(pooled / variance, 1)
 
 
 def _carriers(reach: Floats, sampling: Sampling) -> Floats:

@@ -38,6 +38,25 @@ def test_every_way_to_the_same_rows_gives_the_same_unshrunken_fit(options):
     assert "on 70% of the observations" in fit.summary()
 
 
+def test_rare_columns_are_covered():
+    assert infer.coverage(infer.SELECTED["rare columns, skewed y, noise"], range(50))[0] >= 0.93
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_intervals_are_no_wider_than_a_plain_fit_of_the_second_part(rare, monkeypatch):
+    second = np.arange(400) % 2
+    monkeypatch.setattr("l20dsl.selection.infer._selecting", lambda *_: 1.0 - second)
+    widths = []
+    for rng in map(np.random.default_rng, range(20)):
+        X = (rng.random((400, 3)) < 0.04) * 1.0 if rare else rng.normal(size=(400, 3))
+        given = X, rng.normal(size=400), families.gaussian
+        fits = l20.infer(*given, k=3), l20.fit(*given, k=3, repeats=second)
+        tables = (fit.intervals(naive=True)[1:4] for fit in fits)
+        widths.append([table["upper"] - table["lower"] for table in tables])
+    ours, plain = np.median(widths, axis=(0, 2))
+    assert ours <= plain * (1 + 1e-9)
+
+
 def test_clusters_stay_whole():
     problem, rows = draw("gaussian", n=40, p=100, k=0), np.arange(40).repeat(5)
     once = l20.infer(problem.X, problem.Y, families.gaussian, k=2)
@@ -73,6 +92,10 @@ def test_fdr_finds_more_weak_rows_and_few_false_ones(name, gain):
     false, found, default = infer.discoveries(infer.WEAK[name], range(100, 115))
     assert false < 0.14
     assert found > gain * default
+
+
+def test_fdr_holds_among_near_copies():
+    assert infer.discoveries(infer.WEAK["correlated 0.9"], range(100, 115))[0] < 0.12
 
 
 def test_fdr_keeps_a_column_that_has_an_exact_copy():

@@ -69,6 +69,10 @@ def test_messy_problems_get_exactly_their_true_rows(name, signal):
     assert size.rate(PROBLEMS[name], signal, range(100, 110)) >= 0.8
 
 
+def test_one_wild_residual_does_not_hide_sparse_columns():
+    assert size.rate(size.VARIANTS["sparse columns, one wild residual"], True, range(20)) >= 0.85
+
+
 @pytest.mark.parametrize("name", ["nhanes2", "epil"])
 def test_surveys_and_visits_select_no_noise(name):
     tables.location(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from l20dsl.dtypes import Floats
 from l20dsl.engine.problem import Solution
 from l20dsl.engine.swap.search import Swap
 
@@ -13,8 +14,15 @@ _SAME = 1e-9
 
 
 def unambiguous(search: Swap, fit: Solution, dispersion: float, share: float) -> Solution:
-    """Drop a fit's most doubtful groups, until at most `share` of the rest should be stand-ins."""
-    doubts = np.array([_doubt(search, fit, group, dispersion) for group in fit.support])
+    """Drop a fit's most doubtful groups, until at most `share` of the rest should be stand-ins.
+
+    Each stand-in leaves part of an effect in the residuals, which makes the likelihood too sure of
+    its neighbours. So the ratios are tempered by half the share of stand-ins that they imply.
+    """
+    if not fit.support:
+        return fit
+    ratios = np.array([_log_ratios(search, fit, group, dispersion) for group in fit.support])
+    doubts = _doubts(ratios / (1 + _doubts(ratios).mean() / 2))
     order = np.argsort(doubts, kind="stable")
     count = np.count_nonzero(doubts[order].cumsum() <= share * np.arange(1, len(order) + 1))
     if count == len(order):
@@ -23,8 +31,13 @@ def unambiguous(search: Swap, fit: Solution, dispersion: float, share: float) ->
     return kept if kept.merit < np.inf else fit
 
 
-def _doubt(search: Swap, fit: Solution, group: int, dispersion: float) -> float:
-    """Return the chance that a rival belongs in a group's place, by their likelihood ratios.
+def _doubts(log_ratios: Floats) -> Floats:
+    """Return the chance that some rival belongs in each group's place."""
+    return 1 - 1 / (1 + np.exp(np.minimum(log_ratios, 30)).sum(axis=1))
+
+
+def _log_ratios(search: Swap, fit: Solution, group: int, dispersion: float) -> Floats:
+    """Return the log-likelihood ratios of a group's nearest rivals, each put in its place.
 
     A rival with more columns is charged as AIC would. An exact copy is no rival.
     """
@@ -33,12 +46,12 @@ def _doubt(search: Swap, fit: Solution, group: int, dispersion: float) -> float:
     squares = np.square(problem.predictors.correlate(columns) / problem.predictors.total)
     related = groups.total(squares.sum(axis=0))
     related[list(fit.support)] = 0
-    rest, odds = [other for other in fit.support if other != group], 0.0
+    rest, ratios = [other for other in fit.support if other != group], np.full(_RIVALS, -np.inf)
     responses = len(search.proposer.expansion(fit).score)
-    for rival in np.argsort(-related, kind="stable")[:_RIVALS].tolist():
+    for i, rival in enumerate(np.argsort(-related, kind="stable")[:_RIVALS].tolist()):
         if related[rival] > _RELATED and not search.clock.expired():
             gain = fit.merit - search.refitter.fit(tuple(sorted((*rest, rival))), fit).merit
             if abs(gain) > _SAME * fit.loss:
                 wider = responses * (groups.sizes[rival] - groups.sizes[group])
-                odds += np.exp(min(gain / dispersion - wider, 30))
-    return odds / (1 + odds)
+                ratios[i] = gain / dispersion - wider
+    return ratios
