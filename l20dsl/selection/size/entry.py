@@ -81,7 +81,7 @@ def wild(search: Swap, sampling: Sampling, fit: Solution) -> bool:
     """Whether a few rows dominate a fit's scores, and their information does not account for it."""
     if _kurtosis(search.proposer.expansion(fit).score, sampling.mass) < _WILD:
         return False
-    return not fit.support or _Residuals.at(search, sampling, fit, fit.support[0]).wildness > 1
+    return not (fit.support and _Residuals.at(search, sampling, fit, fit.support[0]).tame)
 
 
 def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z: float) -> bool:
@@ -95,9 +95,8 @@ def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z
     effect = held.effect if search.proposer.exact else held.effect * math.sqrt(statistic / wald)
     if null.tail_margin((null.columns * sampling.mass) @ null.score.T, z) < 1:
         # The group's own effect can swamp the residuals of the fit without it.
-        # Those of the fit with it may stand in, by a wider margin the wilder they are.
-        needed = _student(sampling.units - 1, z) * max(held.wildness, 1) ** 2
-        if fit.held or not held.tail_margin(-effect, z) > needed:
+        usable = not fit.held and held.tame
+        if not (usable and held.tail_margin(-effect, z) >= _student(sampling.units - 1, z)):
             return null.clipped_margin(z) >= 1 and null.clipped_tail_margin(z) >= _SECOND_TRY
     return held.sandwich_margin(effect, z) >= 1 or null.clipped_margin(z) >= 1
 
@@ -171,10 +170,10 @@ class _Residuals:
         return self.score / np.sqrt(np.maximum(self._slack, _ROUNDING) * self._variances[1])
 
     @property
-    def wildness(self) -> float:
-        """The residuals' kurtosis as a multiple of `_WILD`, or inf if leverage has lost one."""
+    def tame(self) -> bool:
+        """Whether these residuals can stand for the errors: none is lost, and none dominates."""
         lost = self._share[self._slack < _ROUNDING].sum() > _ROUNDING
-        return math.inf if lost else _kurtosis(self._studentised, self.sampling.mass) / _WILD
+        return not lost and _kurtosis(self._studentised, self.sampling.mass) < _WILD
 
     def tail_margin(self, scores: Floats, z: float) -> float:
         """Return the margin of `scores`, (g, r), against residuals drawn anew for each row."""

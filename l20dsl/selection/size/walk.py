@@ -144,7 +144,7 @@ def _jointly(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) 
         fall = dispersion * sampling.units / 2 * math.log(dispersion / rule.dispersion(last))
         if max(gain, fall) > price * (k - len(leader.support)):
             leader = last
-    if len(leader.support) < len(best.support) + 2:
+    if len(leader.support) < len(best.support) + 2 or entry.wild(search, sampling, leader):
         return None
     new = rule.believed(best, leader)
     return new if len(new.support) > len(best.support) else None
