@@ -77,9 +77,8 @@ def latent(family: str) -> None:
             ours = partial(l20.fit, family=families.ordinal, k=k)
             peer = linear.OrdinalRegression(support_size=[k])
         ratios.append(compare(f"{family}, {n} × {p}, k = {k}", X, Y, ours, peer, y))
-    print(
-        f"{family}: {statistics.geometric_mean(ratios):.0f} times faster, at least {min(ratios):.0f}"
-    )
+    mean = statistics.geometric_mean(ratios)
+    print(f"{family}: {mean:.0f} times faster, at least {min(ratios):.0f}")
 
 
 if __name__ == "__main__":

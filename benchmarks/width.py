@@ -28,13 +28,27 @@ from l20dsl.command.main import main as command
 
 SIZES = {"small": (200, 50), "large": (2000, 5000)}
 K = 5
-CONSTANTS = {"variance": 1.0, "shape": 3.0, "r": 4.0, "trials": 8, "power": 1.5}
+CONSTANTS = {
+    **{"variance": 1.0, "scale": 1.0, "shape": 3.0, "r": 4.0, "trials": 8, "power": 1.5},
+    **{"precision": 10.0, "dispersion": 0.2, "df": 4.0},
+}
 # An intercept and a row norm that keep η well inside each family's domain.
 SIGNALS = {
     "com_poisson": ([1.0, 1.0], 0.08),
     "negative_multinomial": ([-2.0] * 3, 0.12),
     "dirichlet": ([1.0] * 3, 0.4),
     "multinomial": ([0.0] * 3, 0.8),
+    "ising": ([0.0] * 3, 0.8),
+    "bivariate_bernoulli": ([0.3] * 3, 0.5),
+}
+# Families that cannot draw from η alone, and how their Y is made from another family's.
+STAND_INS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "cox": lambda eta: families.exponential.sample(-eta, 0),
+    "huber": lambda eta: families.student_t.given(scale=1, df=4).sample(eta, 0),
+    "multivariate_gaussian": lambda eta: families.gaussian.given(variance=1).sample(eta, 0),
+    "ordinal": lambda eta: families.binomial.given(trials=4).sample(eta, 0),
+    "multinomial_counts": lambda eta: families.poisson.sample(1 + eta, 0),
+    "dirichlet_multinomial": lambda eta: families.negative_binomial.given(r=4).sample(1 + eta, 0),
 }
 
 
@@ -46,11 +60,11 @@ def simulate(name: str, n: int, p: int) -> tuple[np.ndarray, np.ndarray, l20.Fam
     """Return X, Y, the family to fit and η, with the first K rows true and d of 2 or 3."""
     family, rng = getattr(families, name), np.random.default_rng(100)
     declaration, X = family.declaration, rng.normal(size=(n, p))
-    intercept, norm = SIGNALS.get(name, ([0.3] * max(len(declaration.T), 2), 0.5))
+    intercept, norm = SIGNALS.get(name, ([0.3] * 2, 0.5))
     rows = rng.normal(size=(K, len(intercept)))
     eta = intercept + X[:, :K] @ (norm * rows / np.linalg.norm(rows, axis=1, keepdims=True))
-    if declaration.h is None:
-        Y = rng.gamma(rng.poisson(2 * np.exp(eta / 2)), np.exp(eta / 2) / 2)
+    if name in STAND_INS:
+        Y = STAND_INS[name](eta)
     else:
         Y = family.given(**{c: CONSTANTS[c] for c in declaration.constant_names}).sample(eta, 0)
     return X, Y, family.given(**{c: CONSTANTS[c] for c in declaration.required}), eta
@@ -63,7 +77,7 @@ def time_family(name: str, n: int, p: int) -> str:
     seconds, fit = median_time(lambda: l20.fit(X, Y, family, k=K))
     poisson = median_time(lambda: l20.fit(X, counts, families.poisson, k=K))[0]
     others = [lambda: l20.fit(X, Y, family), lambda: fit.predict(X)]
-    others += [lambda: fit.sample(X, seed=0)] * (family.declaration.h is not None)
+    others += [lambda: fit.sample(X, seed=0)] * (name not in STAND_INS)
     times = "".join(f"{1e3 * median_time(call, 0.1)[0]:9.1f}" for call in others)
     return (
         f"{1e3 * seconds:8.1f} {seconds / poisson:5.1f}× {(fit.support < K).sum():3}/{K} {times:27}"
@@ -92,7 +106,8 @@ def option_calls(problem: workloads.Problem) -> dict[str, Callable[[], Any]]:
         "k": fit(k=K),
         "penalty": fit(penalty=15.0),
         "default size": fit(),
-        "weights": fit(k=K, weights=np.arange(n) % 3),
+        "weights": fit(k=K, weights=1 + np.arange(n) % 3),
+        "clusters, default size": fit(clusters=np.arange(n) // 4),
         "offset": fit(k=K, offset=np.linspace(0, 0.1, n)),
         "keep": fit(k=K, keep=range(5)),
         "groups of 5": fit(k=K, groups=np.arange(p) // 5),

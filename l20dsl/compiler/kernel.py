@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from l20dsl import cache
 from l20dsl.compiler import linking, start
 from l20dsl.compiler.program import Plan
-from l20dsl.compiler.rescue import rescued
+from l20dsl.compiler.removable import interpolating
 from l20dsl.dtypes import Floats
 from l20dsl.jit import compiled
 from l20dsl.language.declaration import Declaration, Shape
@@ -110,7 +110,7 @@ class CompiledKernel:
     @cached_property
     def _evaluate(self) -> linking.CFunction:
         fast, checked = linking.link(self._evaluation.evaluate), self._evaluation.checked
-        return fast if checked is None else rescued(fast, checked, self.rank, self._terms)
+        return fast if checked is None else interpolating(fast, checked, self.rank, self._terms)
 
     @cached_property
     def _prepare_shared(self) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.glm.coefficients import Columns
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 
 NEGLIGIBLE = 1e-4  # of a direction's largest entry
 _SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding

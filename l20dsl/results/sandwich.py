@@ -22,7 +22,8 @@ from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.information import Information, information
 from l20dsl.engine.glm.separation import limiting
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 from l20dsl.language.declaration import Declaration
 from l20dsl.results.bread import Bread, bread
 from l20dsl.results.leverage import corrected_scores, coupled_scores, diagonal
@@ -126,7 +127,11 @@ class Fitted:
         expected = observed if fisher is each else inverse(fisher)
 
         # Under least squares the responses' Hessians differ by a factor, so one has every leverage.
-        alike = block.steady and (block.scaled or not block.unknown) and block.m == 1
+        alike = (
+            block.constant_curvature
+            and (block.dispersion_only or not block.unknown)
+            and block.m == 1
+        )
         distinct = 1 if alike and not self.ridge and self.columns.limits is None else block.q
         if block.coupled:
             scores, missed = coupled_scores(A, each, sampling)
@@ -160,7 +165,7 @@ class Fitted:
         So E[c] is c where g = 0, on the line through their values at y and at any other y.
         """
         declaration, y = self.declaration, block.y
-        if block.m > 1 or block.scaled or not block.unknown or not block.kernel.fisher:
+        if block.m > 1 or block.dispersion_only or not block.unknown or not block.kernel.fisher:
             return each
         if {*re.findall(r"\w+", " ".join(declaration.T))} & {*declaration.constant_names}:
             return each

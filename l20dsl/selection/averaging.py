@@ -10,7 +10,8 @@ import numpy as np
 
 from l20dsl.dtypes import Floats
 from l20dsl.engine.glm.holdout import row_losses, stacked, with_estimates
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
+from l20dsl.engine.problem import Block, Problem, Subset
+from l20dsl.engine.solution import Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 
 

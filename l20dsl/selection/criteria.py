@@ -9,7 +9,7 @@ import numpy as np
 
 from l20dsl.dtypes import Floats
 from l20dsl.engine.glm.information import information
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.selection.options import DEFAULT_ALPHA
 from l20dsl.selection.report import Reporter
 from l20dsl.selection.size.tails import quadratic_form_quantile

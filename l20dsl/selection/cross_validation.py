@@ -13,7 +13,8 @@ import numpy as np
 from l20dsl.dtypes import Floats
 from l20dsl.engine.blocks import as_block
 from l20dsl.engine.glm.holdout import HeldOut, held_out_predictors
-from l20dsl.engine.problem import Answer, Block, Solution
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Answer, Solution
 from l20dsl.results.cross_validation import CrossValidation
 from l20dsl.results.fit import Fit
 from l20dsl.selection import ridges

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.problem import Answer
+from l20dsl.engine.solution import Answer
 from l20dsl.errors import DataError
 from l20dsl.selection import solvers
 from l20dsl.selection.folds import shuffled, strata

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from l20dsl import cache
-from l20dsl.engine.problem import Answer, Block
+from l20dsl.engine.problem import Block
 from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.hard import HardDescent
 from l20dsl.engine.proximal.paths import hard_path, shrinking_path
 from l20dsl.engine.proximal.rules import GroupLasso, HardThreshold, KeepLargest, MaxNorm, Mcp, Scad
 from l20dsl.engine.proximal.shrinking import ShrinkingDescent
+from l20dsl.engine.solution import Answer
 from l20dsl.language.declaration import Declaration
 from l20dsl.selection.options import Options
 from l20dsl.selection.report import Reporter
@@ -60,7 +61,7 @@ def curvature_bound(declaration: Declaration, block: Block) -> float:
     A link or a constant that is still to be estimated voids it. A dispersion does not, since the
     engine works at a dispersion of 1 and rescales.
     """
-    if not declaration.canonical or (block.unknown and not block.scaled):
+    if not declaration.canonical or (block.unknown and not block.dispersion_only):
         return math.inf
     q, c, n = block.constants.shape
     table = np.moveaxis(block.constants, 1, 2).reshape(q * n, c)

@@ -21,7 +21,8 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Answer, Block, Estimate, Solution, Subset
+from l20dsl.engine.problem import Block, Subset
+from l20dsl.engine.solution import Answer, Estimate, Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l20dsl.engine.glm.holdout import stacked
-from l20dsl.engine.problem import Answer, Solution
+from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection import solvers
 from l20dsl.selection.options import Options, whole_number

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.problem import Answer
+from l20dsl.engine.solution import Answer
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 from l20dsl.progress import progress

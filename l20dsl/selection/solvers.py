@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from l20dsl.engine.problem import Answer, Solution
+from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.swap.path import every_size
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection import proximal, size

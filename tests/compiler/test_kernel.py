@@ -9,7 +9,7 @@ from scipy import special
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler import rescue, translation
+from l20dsl.compiler import removable, translation
 from l20dsl.compiler.functions import Cumulant, FamilyFunction
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.language.declaring import declare
@@ -261,7 +261,7 @@ def test_start_finds_a_narrow_domain_or_says_that_there_is_none():
 
 
 def test_a_removable_singularity_that_no_rule_knows_needs_no_mpmath(monkeypatch):
-    monkeypatch.delattr(rescue, "evaluate_checked")
+    monkeypatch.delattr(removable, "evaluate_checked")
     phi = "log(2*(exp(theta) - 1 - theta)/theta**2)"
     kernel = kernel_for(declare("triangular", support=l20.interval(0, 1), T="y", phi=phi))
     value, gradient, curvature = run(kernel, [0.5, 0.5, 0.5], [0, 1e-12, -1e-200])

@@ -205,7 +205,9 @@ def test_recovers_the_true_rows(case):
     assert list(fit.support) == [3, 11]
 
 
-@pytest.mark.parametrize(("centre", "unit"), [(1e6, 1e4), (1e8, 1), (0, 1e7), (0, 1e-7), (25, 0.01)])
+@pytest.mark.parametrize(
+    ("centre", "unit"), [(1e6, 1e4), (1e8, 1), (0, 1e7), (0, 1e-7), (25, 0.01)]
+)
 def test_a_family_with_a_curved_link_is_fitted_alike_in_any_units(centre, unit):
     rng = np.random.default_rng(0)
     X, family = rng.normal(size=(200, 5)), l20.families.gaussian_location_scale

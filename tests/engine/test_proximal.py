@@ -311,7 +311,9 @@ def test_the_wrong_kind_of_size_is_named(solver, size, needed):
         l20.fit(np.eye(4), np.arange(4), least_squares, solver=solver, **{size: 2})
 
 
-@pytest.mark.parametrize("rule", [HardThreshold(3.0), KeepLargest(4), GroupLasso(5.0, 1), MaxNorm(5.0, 1)])
+@pytest.mark.parametrize(
+    "rule", [HardThreshold(3.0), KeepLargest(4), GroupLasso(5.0, 1), MaxNorm(5.0, 1)]
+)
 @pytest.mark.parametrize(
     ("name", "bound"), [("gaussian", 1), ("bernoulli", 1 / 4), ("multinomial", 1 / 2)]
 )

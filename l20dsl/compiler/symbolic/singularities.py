@@ -1,6 +1,6 @@
 """Give a formula its limit where, as written, it is 0/0 or 0·∞ at one value of y or a constant.
 
-Removable singularities in θ and η are left to the stable primitives and to `compiler/rescue.py`,
+Removable singularities in θ and η are left to the stable primitives and to `compiler/removable.py`,
 since a fit also needs accurate derivatives beside them.
 """
 

@@ -11,7 +11,8 @@ import math
 from l20dsl.engine.exact.choice import choose, obstacle
 from l20dsl.engine.exact.framework.goal import Goal, Proposal, Search
 from l20dsl.engine.glm import newton
-from l20dsl.engine.problem import Answer, Solution, Subset
+from l20dsl.engine.problem import Subset
+from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.progress import progress
 
@@ -70,14 +71,8 @@ class _Incumbent:
                 self.solution = trial
 
 
-def prove(
-    search: Swap, start: Solution, k: int | None, penalty: float, work: float = math.inf
-) -> Answer:
-    """Find the best subset of at most k groups or, if k is None, the best under the penalty.
-
-    After about `work` multiply-adds it gives up quietly: with the best subset that it has met, an
-    infinite gap and no notes.
-    """
+def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answer:
+    """Find the best subset of at most k groups or, if k is None, the best under the penalty."""
     clock, count = search.clock, len(search.problem.groups)
     goal = Goal.of(search.refitter, clock, start, count if k is None else min(k, count), penalty)
     best, unprovable = _Incumbent(goal, start), obstacle(goal, start)
@@ -87,17 +82,13 @@ def prove(
         # Under separation the objective is held above the merit, which is the infimum.
         held = solution.objective - solution.merit if _any_ended(solution, newton.SEPARATED) else 0
         gap = max(held, 0.0) + max(best.value - lower, 0.0)
-        if gap and work < math.inf:
-            gap, notes = math.inf, {}
         return Answer(solution, penalty * len(solution.support), clock.reason, gap, notes=notes)
 
     if goal.k == 0 or not goal.searched(start):
         return answer(best.value)
     if best.saturated:
         return answer(goal.constant, proof=_SATURATED)
-    if unprovable and work < math.inf:
-        return answer(-math.inf)
-    tree = choose(goal, start, work)
+    tree = choose(goal, start)
     if isinstance(tree, str):
         return answer(-math.inf, proof=f"none: {tree}")
 
@@ -106,7 +97,7 @@ def prove(
         return -math.inf if unprovable else lowest if lowest < best.value - best.tie else math.inf
 
     subsets = 2**count if k is None else math.comb(count, goal.k)
-    allowed = _UNPROVABLE_WORK if unprovable else work
+    allowed = _UNPROVABLE_WORK if unprovable else math.inf
     with progress("branch and bound") as report:
         while tree.work < allowed:
             for proposal in tree.advance(best.value - best.tie, allowed - tree.work):

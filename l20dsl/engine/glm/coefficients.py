@@ -18,7 +18,8 @@ from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
 from l20dsl.engine.linear import COLLINEAR, independent, rebase
-from l20dsl.engine.problem import Block, Estimate, Unknown
+from l20dsl.engine.problem import Block, Unknown
+from l20dsl.engine.solution import Estimate
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
 WEAK_RIDGE = 1e-3  # holds a separated response during a search
@@ -66,10 +67,12 @@ def descend(
     (q, m, s), (A, intercept, limits), e = estimate.coef.shape, columns, estimate
     if free is None:
         free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
-    objective = hessian.Objective(A, free, int(intercept), block.steady, block.coupled)
+    objective = hessian.Objective(A, free, int(intercept), block.constant_curvature, block.coupled)
     before, start = neighbour or (A, np.empty((q, m, 0)))
     losses, n = np.empty((q, 2)), A.shape[1]
-    work = q * n * m * (8 * s + 20 if block.steady else s * s * min(m, 10) + 30 * s + 200)
+    work = (
+        q * n * m * (8 * s + 20 if block.constant_curvature else s * s * min(m, 10) + 30 * s + 200)
+    )
     work += q * n * 2000 * len(unknown)
 
     def fit(at: slice) -> None:

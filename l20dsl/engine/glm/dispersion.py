@@ -10,7 +10,8 @@ from l20dsl.dtypes import Floats
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns, descend, fit_coefficients, penalised_loss
 from l20dsl.engine.glm.pointwise import evaluate_block
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 
 VARIANCE_FLOOR = 1e-22  # of the null model's, so that an exact fit has a finite likelihood
 _LEAST_SHRINKAGE = 1e-12  # likewise for responses that sum to a constant
@@ -18,7 +19,7 @@ _ROUNDS = 1000
 
 
 def fit_dispersion(block: Block, columns: Columns, estimate: Estimate) -> None:
-    """Fit a `scaled` block: the best factor on each response's loss is total/(2·loss)."""
+    """Fit a `dispersion_only` block: the best factor on each response's loss is total/(2·loss)."""
     half_n = block.totals / 2
     rounding = fit_coefficients(block, columns, replace(estimate, ridge=np.zeros(block.q)))
     if estimate.largest_scale[0] == np.inf:

@@ -30,7 +30,7 @@ class Objective(NamedTuple):
     A: Floats  # (s, n)
     free: Bools  # (m, s): the coefficients that may move
     unpenalised: int  # leading columns that the ridge leaves alone
-    steady: bool  # whether a response's curvature is one number, for all rows and all η
+    constant_curvature: bool  # whether it is one number for each response, at all rows and η
     coupled: bool  # whether the rows' losses are, so that the curvature only approximates
 
 
@@ -117,14 +117,14 @@ def factor(f: Objective, weights: Floats, ridge: float, at: Pointwise, work: Wor
     A heavy trial of it tells the pivots that it can revive from those of aliased columns.
     """
     facts, curvature = work.factored, at.curvature[0, 0, 0]
-    if f.steady and facts[_CURVATURE] == curvature and facts[_RIDGE] == ridge:
+    if f.constant_curvature and facts[_CURVATURE] == curvature and facts[_RIDGE] == ridge:
         return
     damping, plain, dead = 0.0, 0, 0
     for attempt in range(12):
         facts[DAMPING], dead = damping, _form_and_factor(f, weights, ridge, damping, at, work)
         if attempt == 1:
             facts[ALIASED], damping = (dead, 0.25) if dead < plain else (plain, 0.0)
-        elif f.steady or dead <= facts[ALIASED]:
+        elif f.constant_curvature or dead <= facts[ALIASED]:
             break
         else:
             plain, damping = dead, 8 * damping if attempt else 1e8

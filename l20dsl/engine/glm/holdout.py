@@ -13,7 +13,8 @@ from l20dsl.engine.glm.dispersion import copula, standardised_residuals
 from l20dsl.engine.glm.joint import constants_at
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.linear import product
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution
+from l20dsl.engine.problem import Block, Problem
+from l20dsl.engine.solution import Estimate, Solution
 
 _MARGIN = 10.0  # of −loglik, which a right model's observation passes about once in 10⁵
 _EXTREME = 2.0  # standard deviations of the predictions, from their mean
@@ -95,7 +96,7 @@ class HeldOut:
                 break
             block, left_out = self._calibrated(eta, wild), wild
             losses = row_losses(block, eta)
-            if block.scaled and not block.correlated:
+            if block.dispersion_only and not block.correlated:
                 exact = block.kernel.prepare(block.y, block.constants)[1]  # the loss at no error
                 ceiling = np.minimum(self._ceiling, np.where(extreme, exact + 3**2 / 2, np.inf))
         return block, losses, ceiling

@@ -12,7 +12,8 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm import constants
 from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointwise, response
 from l20dsl.engine.jit import compiled
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 
 _WIDTH = 1e-5  # of a difference in η, in one observation's standard errors
 

@@ -19,7 +19,8 @@ from l20dsl.engine.glm.coefficients import (
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.information import information
 from l20dsl.engine.glm.pointwise import evaluate_block
-from l20dsl.engine.problem import Block, Estimate, Unknown
+from l20dsl.engine.problem import Block, Unknown
+from l20dsl.engine.solution import Estimate
 
 _RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
 _LEVEL = 1e-5  # a change in log-likelihood over that distance which counts as none
@@ -57,7 +58,7 @@ def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
     nothing = Columns(np.empty((0, eta.shape[2])), False)
     new = replace(estimate.copy(), coef=np.empty((block.q, block.m, 0)), ridge=np.zeros(block.q))
     set_constants(held, new, new.constants)
-    if block.scaled:
+    if block.dispersion_only:
         fit_dispersion(held, nothing, new)
     else:
         fit_coefficients(held, nothing, new)

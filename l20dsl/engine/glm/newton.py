@@ -36,7 +36,7 @@ from l20dsl.engine.glm.pointwise import (
 )
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import axpy, copy, dot
-from l20dsl.engine.problem import BOUNDARY, CONVERGED, INFEASIBLE, SEPARATED, SINGULAR, STALLED
+from l20dsl.engine.solution import BOUNDARY, CONVERGED, INFEASIBLE, SEPARATED, SINGULAR, STALLED
 
 _ITERATIONS = 300
 _TOLERANCE = 1e-13  # on the Newton decrement, relative to the loss
@@ -169,7 +169,7 @@ def _minimise(
         if x is not None:
             decrement += _border(f, y, ridge, at, work, x, r, 10 * tolerance)
         # Near a finite, interior minimum the decrement collapses. If it lingers, look ahead.
-        elif not f.steady and decrement <= max(tolerance, small):
+        elif not f.constant_curvature and decrement <= max(tolerance, small):
             lingers = decrement > 0.05 * before
             for probe in range(0 if lingers and decrement <= tolerance else 1, 2):
                 if probe and not (longest > 1e-4 and (lingers or t == 0)):
@@ -216,7 +216,14 @@ def _hand_over(
             start[a, j] = 0.0 if j < s else -start[a, j]
     add_hessian_product(before, start, at)
     pull_back(f, y.weights, ridge, work.shaped[COEF], at.gradient, work.shaped[SLOPE])
-    _newton_step(Objective(f.A, f.free, f.unpenalised, f.steady, False), y, ridge, at, work, False)
+    _newton_step(
+        Objective(f.A, f.free, f.unpenalised, f.constant_curvature, False),
+        y,
+        ridge,
+        at,
+        work,
+        False,
+    )
     axpy(1.0, work.vectors[STEP], work.vectors[COEF])
     return _try(f, y, ridge, 0.0, at, work)[1]
 

@@ -19,7 +19,8 @@ from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
 from l20dsl.engine.glm.separation import hold_separated, temper
 from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
-from l20dsl.engine.problem import Block, Estimate, Penalty, Problem, Solution, Subset
+from l20dsl.engine.problem import Block, Penalty, Problem, Subset
+from l20dsl.engine.solution import Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
@@ -41,7 +42,7 @@ class Refitter:
 
     def __init__(self, working: WorkingSet, penalty: Penalty) -> None:
         self.working, self.penalty, blocks = working, penalty, working.problem.blocks
-        self.profiles = any(block.unknown and not block.scaled for block in blocks)
+        self.profiles = any(block.unknown and not block.dispersion_only for block in blocks)
         if any(b.correlated and (penalty.ridge or penalty.bounds is not None) for b in blocks):
             raise ValueError("an estimated covariance cannot be fitted with a ridge or with bounds")
         if penalty.bounds is not None and any(len(block.null_space) for block in blocks):
@@ -75,7 +76,7 @@ class Refitter:
         staying = set(support)
         leaving = tuple(group for group in near.support if group not in staying)
         problem, estimates = self.problem, []
-        if all(block.steady for block in problem.blocks):
+        if all(block.constant_curvature for block in problem.blocks):
             leaving = ()
         before = self.working.matrix(support + leaving)
         columns = self._columns(
@@ -83,7 +84,7 @@ class Refitter:
         )
         for block, start, old in zip(problem.blocks, self._starts, near.estimates, strict=True):
             neighbour = None
-            if not block.steady and near is not self.null:
+            if not block.constant_curvature and near is not self.null:
                 neighbour = Neighbour(
                     before, self._spread(old.coef, near.support, support + leaving)
                 )
@@ -129,7 +130,9 @@ class Refitter:
             self.problem.blocks, self.origin.estimates, solution.estimates, strict=True
         ):
             resolved = not inflation or (inflation * null.loss < _RANKABLE * fit.loss).all()
-            if not (block.kernel.convex and resolved) or (block.scaled and self.penalty.ridge):
+            if not (block.kernel.convex and resolved) or (
+                block.dispersion_only and self.penalty.ridge
+            ):
                 return False
         return True
 
@@ -187,7 +190,7 @@ class Refitter:
         q, m, fixed = start.coef.shape
         cold = np.zeros((q, m, len(columns.A)))
         cold[:, :, :fixed] = start.coef
-        held = start if block.scaled else old
+        held = start if block.dispersion_only else old
         estimate = Estimate(
             coef=cold.copy(),
             constants=held.constants,
@@ -202,11 +205,11 @@ class Refitter:
             edge=held.edge.copy(),
             correlation=start.correlation,
         )
-        if block.scaled:
+        if block.dispersion_only:
             fit_dispersion(block, columns, estimate)
         else:
             fit_coefficients(block, columns, estimate, neighbour)
-            if not block.steady and estimate.status.any():
+            if not block.constant_curvature and estimate.status.any():
                 escape(block, columns, estimate, cold, fixed)
                 hold_separated(block, columns, estimate, cold)
         return estimate
@@ -221,7 +224,7 @@ class Refitter:
 
     def _profiled(self, support: Subset, columns: Columns, estimates: list[Estimate]) -> Solution:
         for block, estimate in zip(self.problem.blocks, estimates, strict=True):
-            if block.unknown and not block.scaled:
+            if block.unknown and not block.dispersion_only:
                 fit_constants(block, columns, estimate)
         return self._solution(support, estimates)
 

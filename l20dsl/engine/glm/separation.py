@@ -19,7 +19,8 @@ from l20dsl.engine.glm.coefficients import (
     penalised_loss,
 )
 from l20dsl.engine.glm.information import information
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 
 PRIOR_RIDGE = 1 / 2.5**2  # the standard deviation of Gelman et al. (2008), on standardised columns
 _VANISHED = 1e-5  # a mean curvature: Newton's method calls a fit separated at a tenth of this

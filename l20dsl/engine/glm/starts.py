@@ -13,7 +13,8 @@ from l20dsl.engine.glm.coefficients import Columns, fit_coefficients, loss_at
 from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.glm.joint import fit_constants, objectives, set_constants
 from l20dsl.engine.glm.pointwise import evaluate_block
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 from l20dsl.errors import DataError
 
 _QUANTILES = 32  # of y, on which candidates are ranked
@@ -35,7 +36,7 @@ def first_guess(block: Block, columns: Columns, ridge: float) -> Estimate:
             start.coef[:, :, 0] = block.kernel.start(block.y, block.constants, weights)
         if block.offset.shape[2]:
             start.coef[:, :, 0] -= np.average(block.offset, 2, weights)
-    if block.kernel.fisher or block.scaled:
+    if block.kernel.fisher or block.dispersion_only:
         return start
     start.constants = start.constants.copy()
     for at, one, own in _each(block, start, range(block.q)):
@@ -112,7 +113,7 @@ def reconsider(block: Block, columns: Columns, estimate: Estimate, start: Estima
     skewness, mirrored.
     """
     if (
-        block.scaled
+        block.dispersion_only
         or any(c.shared for c in block.unknown)
         or (block.kernel.convex and not block.unknown)
     ):

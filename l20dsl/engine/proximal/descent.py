@@ -19,10 +19,11 @@ import numpy as np
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Answer, Solution, Subset
+from l20dsl.engine.problem import Subset
 from l20dsl.engine.proximal.rules import Rule
 from l20dsl.engine.proximal.smooth import Point, SmoothPart, in_cone
 from l20dsl.engine.proximal.step import objective
+from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.working_set import WorkingSet
 
 R = TypeVar("R", bound=Rule)

@@ -11,11 +11,12 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.linear import COLLINEAR
-from l20dsl.engine.problem import Solution, Subset
+from l20dsl.engine.problem import Subset
 from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.rules import Hard, KeepLargest
 from l20dsl.engine.proximal.smooth import Point, in_cone
 from l20dsl.engine.proximal.step import advance, objective
+from l20dsl.engine.solution import Solution
 
 _NEGLIGIBLE = 1e-11  # a gain this small, for each observation, is rounding
 _TRIALS = 3  # exchanges that are refitted at a fixed point, and rows that are let in on trial
@@ -33,7 +34,7 @@ class HardDescent(Descent[Hard]):
     def __init__(self, refitter: Refitter, bound: float, clock: Clock) -> None:
         super().__init__(refitter, bound, clock)
         self._negligible = _NEGLIGIBLE * self.problem.predictors.total
-        self._steady = all(block.steady for block in self.problem.blocks)
+        self._constant_curvature = all(block.constant_curvature for block in self.problem.blocks)
         self._exact = True  # whether the point is the best fit on its rows
         self._aliased: set[int] = set()
         self._collinear = False  # whether a row has been seen to have a substitute
@@ -78,7 +79,9 @@ class HardDescent(Descent[Hard]):
         if not set(last.support) <= set(support):
             self._aliased.clear()
         self._aliased.update(set(point.support) - set(support))
-        self._move(self._fitted(support, last if self._steady else point.solution()), rule)
+        self._move(
+            self._fitted(support, last if self._constant_curvature else point.solution()), rule
+        )
         self._exact = True
 
     def _fitted(self, support: Subset, near: Solution) -> Point:
@@ -130,7 +133,9 @@ class HardDescent(Descent[Hard]):
         self._collinear |= likeness > _SUBSTITUTE
         leaving, joining = (np.append(m.nonzero()[0], -1) for m in (point.active, ~point.active))
         prices = np.array([rule.price(k + more) - rule.price(k) for more in (-1, 0, 1)])
-        change = (1 - _MODEL_ERROR * (not self._steady)) * lost[:, None] - gained[:, joining]
+        change = (1 - _MODEL_ERROR * (not self._constant_curvature)) * lost[:, None] - gained[
+            :, joining
+        ]
         change += prices[1 + (joining >= 0) - (leaving >= 0)[:, None]]
         hopeful = change < -self._negligible
         for i, j in np.argwhere(hopeful)[change[hopeful].argsort(kind="stable")[:_TRIALS]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from l20dsl.engine.problem import Answer
 from l20dsl.engine.proximal.hard import HardDescent
 from l20dsl.engine.proximal.rules import GroupLasso, HardThreshold
 from l20dsl.engine.proximal.shrinking import ShrinkingDescent
+from l20dsl.engine.solution import Answer
 
 _PER_DECADE, _DECADES = 12, 5
 _ABOVE = 1 + 1e-9  # keeps rounding from admitting a row at the first penalty

@@ -11,12 +11,12 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.joint import constants_at
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.linear import COLLINEAR
-from l20dsl.engine.problem import Solution
 from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.newton import newton_cost, newton_step
 from l20dsl.engine.proximal.rules import GroupLasso
 from l20dsl.engine.proximal.smooth import Point
 from l20dsl.engine.proximal.step import advance, no_higher
+from l20dsl.engine.solution import Solution
 
 _SHORTEST = 1e-8  # of the first long step; a shorter one moves nothing wherever it is tried
 
@@ -79,7 +79,11 @@ class ShrinkingDescent(Descent[GroupLasso]):
         """Where the rows that a concave penalty no longer holds separate y, add the prior."""
         point = self.point
         unheld = point.active & (rule.curve(rule.norms(point))[1] == 0)
-        if self._stopped or not unheld.any() or all(b.steady for b in self.problem.blocks):
+        if (
+            self._stopped
+            or not unheld.any()
+            or all(b.constant_curvature for b in self.problem.blocks)
+        ):
             return False
         held = self.refitter.tempered(self.refitter.fit(self._independent(unheld)))
         pairs = zip(held.estimates, point.smooth.solution.estimates, strict=True)

@@ -12,7 +12,8 @@ from l20dsl.engine.glm.holdout import stacked
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import inner
-from l20dsl.engine.problem import Penalty, Solution, Subset
+from l20dsl.engine.problem import Penalty, Subset
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.working_set import WorkingSet
 
 

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import COLLINEARITY, EXPLAINED, RECOVERED, STATE
 from l20dsl.engine.swap.proposals import Proposer
 from l20dsl.engine.working_set import FEW_CELLS

@@ -23,7 +23,8 @@ from l20dsl.engine.glm.pointwise import (
 )
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import axpy, cholesky, copy, fill, product, weighted_dot, whiten
-from l20dsl.engine.problem import MOST_LAYERS, Block, Estimate, Problem, Solution
+from l20dsl.engine.problem import MOST_LAYERS, Block, Problem
+from l20dsl.engine.solution import Estimate, Solution
 
 
 class Expansion(NamedTuple):
@@ -105,7 +106,7 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
     factors = np.zeros((q, m, m))
     score: Floats = np.empty((q, m, n))
     coef: Floats = np.empty((q, m, s))
-    local: Floats = np.zeros((0 if block.steady else q if q <= MOST_LAYERS else 1, n))
+    local: Floats = np.zeros((0 if block.constant_curvature else q if q <= MOST_LAYERS else 1, n))
     given = A, total, estimate.coef, estimate.scale, block.enters[:, -1].copy()
     at = pointwise(block.kernel.rank, m, n)
     _expand(BlockArrays.of(block, estimate.terms), *given, at, factors, score, coef, local)
@@ -116,12 +117,12 @@ def expand_block(problem: Problem, block: Block, estimate: Estimate, A: Floats) 
         score, coef = product(whitener, score), whitener @ coef
 
     ridge, first = estimate.ridge, np.array([0, q * m])
-    if block.steady and not ridge.any():
+    if block.constant_curvature and not ridge.any():
         uses = block.enters[:, :-1].copy()
         return Expansion(score, coef, weights[None], ridge[:1], first, uses, factors.ravel())
     if np.count_nonzero(ridge):
         ridge = ridge * m / (np.square(factors).sum(axis=(1, 2)) + 1e-300)
-    if block.steady:
+    if block.constant_curvature:
         local = weights[None] if (ridge == ridge[0]).all() else np.tile(weights, (q, 1))
     elif len(local) < q:
         local /= q

@@ -43,7 +43,7 @@ class Swept(NamedTuple):
     band: Floats  # what S leaves of `initial_band`
     score: Floats  # (r, w): minus the gradient
     coef: Floats  # (capacity, r)
-    sides: Floats  # (5, r), named below
+    sides: Floats  # (4, r), named below
     lines: Floats  # (5, w), named below
     block: Floats  # (widest group + 1, widest group): room for one group's Gram matrix
     places: Ints  # (4, w + 2), named below
@@ -51,7 +51,7 @@ class Swept(NamedTuple):
     half_n: float  # half the total weight if variances are estimated, and otherwise 0
 
 
-RSS, INITIAL_RSS, FLOOR, CHANGE, SPARE = range(5)
+RSS, INITIAL_RSS, FLOOR, CHANGE = range(4)
 PENALTY, ENTRY_COST, GAIN, RATIO, RECIPROCAL = range(5)  # an entry costs inf if not on offer
 COLUMN, SLOT = range(2)  # the column in each active slot, and the reverse
 OWNER, CACHED = range(2, 4)  # likewise for the cache's rows, with −1 for none
@@ -80,7 +80,7 @@ def allocate(
         np.empty((layers, widest, w)),
         np.empty((r, w)),
         np.empty((capacity, r)),
-        np.zeros((5, r)),
+        np.zeros((4, r)),
         np.zeros((5, w)),
         np.empty((widest + 1, widest)),
         np.empty((4, w + 2), np.int64),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import WEAKEST
 from l20dsl.engine.swap.search import TIE, Swap
 

@@ -10,7 +10,8 @@ import numpy as np
 from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Solution, Subset
+from l20dsl.engine.problem import Subset
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap import gram, local_search
 from l20dsl.engine.swap.expansion import Expansion, expand
 from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool
@@ -34,17 +35,19 @@ class _Loaded(NamedTuple):
 class Proposer:
     """Keeps the model at the latest solution, on the current working set, and searches it.
 
-    `price`, if set, charges each group for being active.
+    `penalties`, if set, charge each group for being active.
     """
 
     def __init__(self, refitter: Refitter, seed: int) -> None:
         self.working, self.problem = refitter.working, refitter.problem
         self.exact = self.problem.is_quadratic(refitter.penalty)
         self.refitter = refitter
-        self.price: Floats | None = None
+        self.penalties: Floats | None = None
         self._null, self._seed = refitter.origin, seed % 2**31 << 32
         block, *others = self.problem.blocks
-        self._readable = self.exact and block.steady and not (others or refitter.penalty.ridge)
+        self._readable = (
+            self.exact and block.constant_curvature and not (others or refitter.penalty.ridge)
+        )
         self._expanded: tuple[Solution, Expansion] | None = None
         self._model: _Loaded | None = None
 
@@ -145,8 +148,8 @@ class Proposer:
         at = self._null if self.exact else at
         if not (model and model.at is at and (roughly or not model.borrowed)):
             model = self._load(at, k, roughly)
-        if self.price is not None:
-            gram.set_penalties(model.t, list(working.group_at), self.price[working.groups])
+        if self.penalties is not None:
+            gram.set_penalties(model.t, list(working.group_at), self.penalties[working.groups])
         return model.t
 
     def _capacity(self, k: int) -> int:
@@ -160,7 +163,9 @@ class Proposer:
         else:
             self._model, k = None, k + 8
             capacity = self._capacity(k)
-            half_n = problem.predictors.total / 2 * (self.exact and problem.blocks[0].scaled)
+            half_n = (
+                problem.predictors.total / 2 * (self.exact and problem.blocks[0].dispersion_only)
+            )
             t = gram.allocate(working.values, working.width, working.widest, e, capacity, half_n)
             model = _Loaded(at, working.version, k, t, e.unit, borrowed=False)
         weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)

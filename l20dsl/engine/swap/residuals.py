@@ -14,7 +14,7 @@ from l20dsl.engine.glm.coefficients import EVIDENT, evidence
 from l20dsl.engine.glm.dispersion import VARIANCE_FLOOR
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.linear import ROUNDING
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.expansion import expand
 
 

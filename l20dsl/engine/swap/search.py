@@ -17,7 +17,8 @@ import numpy as np
 
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.refit import INFEASIBLE, Refitter
-from l20dsl.engine.problem import Penalty, Solution, Subset
+from l20dsl.engine.problem import Penalty, Subset
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import SUBSTITUTE, Effort
 from l20dsl.engine.swap.local_search import WEAKEST, ElitePool
 from l20dsl.engine.swap.proposals import Proposer
@@ -73,7 +74,7 @@ class Swap:
         self.effort.state = pool.state
         return self._first_better(current, pool, k) or current
 
-    def best(self, k: int, start: Solution | None = None, alone: bool = True) -> Solution:
+    def best(self, k: int, start: Solution | None = None) -> Solution:
         """Return the best fit on at most k groups that the quadratic model leads to."""
         current, k = self._begin(start, k)
         return self._improve(self._descend(current, k), k) if k else current
@@ -142,9 +143,9 @@ class Swap:
         return sorted((f for f in fits if f.merit < math.inf), key=lambda f: f.merit)[:count]
 
     def charge(self, support: Subset) -> float:
-        """Return the summed price of these groups, where the proposer has penalties."""
-        price = self.proposer.price
-        return 0.0 if price is None else float(price[list(support)].sum())
+        """Return the summed penalty of these groups, if the proposer has any."""
+        penalties = self.proposer.penalties
+        return 0.0 if penalties is None else float(penalties[list(support)].sum())
 
     def _begin(self, start: Solution | None, k: int) -> tuple[Solution, int]:
         """Return where a search starts, and the size that it can reach."""
@@ -263,7 +264,7 @@ class Swap:
         size, bar = len(current.support), current.merit - TIE * current.loss
         if size > k:
             return math.inf
-        if self.proposer.price is None or len(support) > size:
+        if self.proposer.penalties is None or len(support) > size:
             return bar
         dearer = self.charge(support) - self.charge(current.support)
         return bar - dearer if len(support) == size else -math.inf

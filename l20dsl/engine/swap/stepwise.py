@@ -15,7 +15,7 @@ import scipy
 
 from l20dsl.dtypes import Ints
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
 from l20dsl.engine.swap.local_search import OVERSHOOT, WEAKEST
 from l20dsl.engine.swap.proposals import Proposer

@@ -17,7 +17,7 @@ from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import orthonormalise
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.size.tails import (
     Sample,

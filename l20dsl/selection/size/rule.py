@@ -12,7 +12,7 @@ import numpy as np
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
 from l20dsl.engine.linear import gram
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.options import Options
 from l20dsl.selection.size import entry

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 
 _RIVALS = 8  # the most correlated groups, which hold nearly all of the chance

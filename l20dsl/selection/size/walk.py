@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from l20dsl.data.sampling import Sampling
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.errors import DataError
 from l20dsl.selection.options import Options
@@ -106,7 +106,7 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
         if len(new.support) < k:
             break
         last, owed = new, owed + charge(new) - charge(last)
-    search.proposer.price = None
+    search.proposer.penalties = None
     return best, misled
 
 
@@ -117,7 +117,7 @@ def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solut
         price = threshold(1)
         return lambda solution: price * len(solution.support)
     sizes, index = np.unique(groups.sizes, return_inverse=True)
-    search.proposer.price = np.array([threshold(int(size)) for size in sizes])[index]
+    search.proposer.penalties = np.array([threshold(int(size)) for size in sizes])[index]
     return lambda solution: search.charge(solution.support)
 
 

@@ -1,4 +1,4 @@
-"""Each rewriting rule fires, so that common formulas never need the slow rescue."""
+"""Each rewriting rule fires, so that common formulas never need slow interpolation."""
 
 import pytest
 import sympy as sp

@@ -197,16 +197,6 @@ def test_the_gap_covers_the_optimum_wherever_the_search_stops(
     assert floors[-1] == pytest.approx(best, abs=1e-6)
 
 
-def test_a_budget_ends_the_search_quietly():
-    search = draw("gaussian", 26, n=200, p=60, signal=0.0).search()
-    start = search.best(10)
-    for work in 1.0, 1e7:
-        answer = prove(search, start, 10, 0.0, work)
-        assert (answer.gap, answer.stopped, answer.notes) == (math.inf, None, {})
-        assert answer.solution.objective <= start.objective
-    assert prove(search, search.best(1), 1, 0.0, 1e8).gap == 0
-
-
 @pytest.mark.parametrize("name", ["cox", "canonical gamma"])
 def test_losses_that_couple_rows_or_have_a_domain(name, bound):
     case = draw("gamma", 27, p=6, q=1, signal=0.8)._replace(ridge=2.0)

@@ -8,7 +8,8 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.coefficients import penalised_loss
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution, Subset
+from l20dsl.engine.problem import Block, Problem, Subset
+from l20dsl.engine.solution import Estimate, Solution
 
 MOST_CELLS = 1 << 25  # of the columns that a search holds, and likewise of its factors
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.exact.framework.goal import Goal
-from l20dsl.engine.problem import Block, Estimate, Solution
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate, Solution
 from l20dsl.engine.swap.expansion import expand
 
 _FAINTEST = 1e-12  # curvature below this share of the mean is raised to it, in a guide
@@ -35,7 +36,7 @@ class Layer(NamedTuple):
 
 def floors(block: Block, estimate: Estimate) -> Floats:
     """Return each response's scaled loss at the least dispersion, or 0 if none is estimated."""
-    if not block.scaled:
+    if not block.dispersion_only:
         return np.zeros(block.q)
     return block.totals / 2 * estimate.scale / estimate.largest_scale
 
@@ -46,10 +47,12 @@ def layers_at(goal: Goal, solution: Solution) -> list[Layer]:
     weights, slopes = problem.predictors.weights, slice(int(problem.intercept), None)
     for block, estimate in goal.searched(solution):
         # With a dispersion the ridge's weight varies by subset, and only leaving it out is safe.
-        held = replace(estimate, ridge=np.full(block.q, 0.0 if block.scaled else goal.ridge))
+        held = replace(
+            estimate, ridge=np.full(block.q, 0.0 if block.dispersion_only else goal.ridge)
+        )
         e = expand(replace(problem, blocks=(block,)), replace(solution, estimates=(held,)), A)
         count = len(e.weights)
-        exact = block.kernel.quadratic and (block.steady or count == block.q)
+        exact = block.kernel.quadratic and (block.constant_curvature or count == block.q)
         floor = floors(block, estimate)
         loss = (estimate.scale * estimate.loss).reshape(count, -1).sum(axis=1)
         for layer, local in enumerate(e.weights):
@@ -65,9 +68,9 @@ def layers_at(goal: Goal, solution: Solution) -> list[Layer]:
                     e.unit[at],
                     float(e.ridge[layer]) / 2,
                     e.uses[layer],
-                    floor[at] if block.scaled else np.zeros(len(residual)),
+                    floor[at] if block.dispersion_only else np.zeros(len(residual)),
                     block.totals[at] / 2
-                    if block.scaled
+                    if block.dispersion_only
                     else np.full(len(residual), weights.sum() / 2),
                     0.0 if exact else float(loss[layer] - np.square(residual).sum()),
                     exact,

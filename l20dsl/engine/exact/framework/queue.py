@@ -46,12 +46,11 @@ class Brancher(Protocol):
 class Queue:
     """A `Search` that takes the lowest bounds first, to narrow the gap, or the newest when full."""
 
-    def __init__(self, bound: Brancher, work: float) -> None:
-        """`work` is what the bound took to set up."""
+    def __init__(self, bound: Brancher) -> None:
         self._bound, self._order, self._batch = bound, itertools.count(), 1
         self._heap: list[tuple[float, int, Any]] = []
         self._stack = [bound.root]
-        self.work, self.fits, self._unsettled = work, 0, math.inf
+        self.work, self.fits, self._unsettled = 0.0, 0, math.inf
 
     @property
     def finished(self) -> bool:

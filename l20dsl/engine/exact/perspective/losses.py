@@ -19,7 +19,8 @@ from l20dsl.engine.glm.pointwise import (
 )
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, cholesky, copy, dot, fill, solve_lower, solve_upper
-from l20dsl.engine.problem import Block, Estimate
+from l20dsl.engine.problem import Block
+from l20dsl.engine.solution import Estimate
 
 _NEWTON_STEPS = 100  # enough for the intercept of a response that is all zero
 _STATIONARY = 1e-22  # of the loss: an intercept's decrement whose square root is below any tie

@@ -35,7 +35,8 @@ from l20dsl.engine.exact.perspective.dual import (
     group_gains,
 )
 from l20dsl.engine.exact.perspective.losses import KernelLoss, ProfiledBlock
-from l20dsl.engine.problem import Groups, Solution
+from l20dsl.engine.problem import Groups
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.working_set import WorkingSet
 
 _SMALL = 1 << 17  # cells of an X that every node holds whole

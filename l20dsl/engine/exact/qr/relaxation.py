@@ -21,7 +21,8 @@ from l20dsl.engine.glm.coefficients import free_coefficients
 from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointwise, response
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import copy, dot, fill, rebase
-from l20dsl.engine.problem import Block, Estimate, Problem, Solution
+from l20dsl.engine.problem import Block, Problem
+from l20dsl.engine.solution import Estimate, Solution
 
 _MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
 _SWEEP = 3  # what the fits of a sweep cost, beside one fit of another family
@@ -32,7 +33,7 @@ class _Relaxed(NamedTuple):
     """One block, with coefficients for all w columns."""
 
     arrays: BlockArrays  # with an offset and weights for each response
-    steady: bool
+    constant_curvature: bool
     coupled: bool
     half_n: Floats  # (q,)
     free: Bools  # (2, m, w): without a ridge, and with this block's
@@ -73,7 +74,7 @@ def _relaxed(
     problem: Problem, ridge: float, block: Block, estimate: Estimate, null: Estimate, w: int
 ) -> _Relaxed:
     largest = np.zeros(block.q)
-    if block.scaled and ridge:
+    if block.dispersion_only and ridge:
         largest += estimate.largest_scale
     free = [free_coefficients(block, w, problem.intercept, on) for on in (False, ridge > 0)]
     coef = np.zeros((block.q, block.m, w))
@@ -84,7 +85,7 @@ def _relaxed(
     )
     return _Relaxed(
         BlockArrays(block.kernel.address, terms, offset, weights, block.gaps),
-        block.steady,
+        block.constant_curvature,
         block.coupled,
         block.totals / 2,
         np.array(free),
@@ -157,7 +158,7 @@ def _take(source: Floats, columns: Ints, out: Floats) -> None:
 def _start(x: Relaxation, block: _Relaxed, r: int, warm: bool, coef: Floats) -> None:
     """coef ← the latest coefficients if they are `warm` and beat the null fit, else the null's."""
     s = coef.shape[1]
-    if warm and not block.steady:
+    if warm and not block.constant_curvature:
         _take(block.latest[r], x.columns[:s], coef)
         evaluate(response(block.arrays, r), x.A[:s], coef, block.at)
         if dot(block.at.loss, block.arrays.weights[r]) < block.null_loss[r]:
@@ -201,7 +202,7 @@ def _pose(
         x.factor[: m * s * m * s].reshape(1, m * s, m * s),
         x.factored,
     )
-    return hessian.Objective(A, free, x.intercept, block.steady, block.coupled), work
+    return hessian.Objective(A, free, x.intercept, block.constant_curvature, block.coupled), work
 
 
 @subroutine
@@ -210,7 +211,7 @@ def _conclude(x: Relaxation, block: _Relaxed, r: int, rebased: bool, coef: Float
     if x.status[0] > newton.SEPARATED:
         return -math.inf
     converged, loss = x.status[0] == newton.CONVERGED, x.losses[0, 0] - x.losses[0, 1]
-    if not (converged or block.steady):
+    if not (converged or block.constant_curvature):
         loss -= _RECESSION * 2 * block.half_n[r] / len(x.weights)
     penalty, scale = 0.0, block.scale[r]
     for a in range(len(coef)):

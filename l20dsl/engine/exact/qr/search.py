@@ -9,7 +9,7 @@ from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Proposal
 from l20dsl.engine.exact.framework.layers import Layer
 from l20dsl.engine.exact.qr import factors, relaxation, tree
 from l20dsl.engine.exact.qr.root import Root, height
-from l20dsl.engine.problem import Solution
+from l20dsl.engine.solution import Solution
 from l20dsl.engine.threads import interruptible
 
 _MOST_NODE_WORK = 1 << 30  # multiply-adds of one node's factorisation

@@ -43,14 +43,14 @@ _FINE, _COARSE = _weights(8), _weights(7)
 
 
 @functools.cache
-def rescued(
+def interpolating(
     fast: linking.CFunction, checked: Program, rank: int, terms: tuple[int, int]
 ) -> linking.CFunction:
     """Return a C function like `fast`, but with no row left marked by a NaN loss.
 
     It enters Python only when a row is marked.
     """
-    key, mender = cache.digest(checked, rank, terms), _Mender(fast, checked, rank, terms)
+    key, mender = cache.digest(checked, rank, terms), _Interpolator(fast, checked, rank, terms)
     first = pointers.exported(f"l20dsl_fast_{key}", fast.address)
     second = pointers.exported(f"l20dsl_mend_{key}", mender.address)
 
@@ -65,7 +65,7 @@ def rescued(
     return linking.CFunction(evaluate, key, 5, mender)
 
 
-class _Mender:
+class _Interpolator:
     """A C function, written in Python, that overwrites the marked rows of a kernel's outputs."""
 
     def __init__(

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import l20dsl as l20
-from l20dsl.compiler import precise, rescue
+from l20dsl.compiler import precise, removable
 from l20dsl.compiler.registry import kernel_for
 from l20dsl.language.declaring import declare
 
@@ -24,7 +24,7 @@ def losses(eta, **parts):
 
 
 def test_only_rows_beside_a_removable_singularity_enter_python(monkeypatch):
-    calls = counted(monkeypatch, rescue._Mender, "_mend")
+    calls = counted(monkeypatch, removable._Interpolator, "_mend")
     parts = {"T": "y", "phi": "(exp(theta) - 1 - theta)/theta**2"}
     assert_allclose(losses([-2, 1], **parts), [(np.exp(-2) + 1) / 4 + 2, np.e - 3])
     assert not calls
@@ -34,7 +34,7 @@ def test_only_rows_beside_a_removable_singularity_enter_python(monkeypatch):
 
 @pytest.mark.parametrize("rho", ["tanh(z)", "sinh(z)/cosh(z)", "(exp(2*z) - 1)/(exp(2*z) + 1)"])
 def test_no_spelling_of_a_correlation_needs_mending(rho, monkeypatch):
-    calls, z = counted(monkeypatch, rescue._Mender, "_mend"), np.array([-30, 0, 0.5, 30])
+    calls, z = counted(monkeypatch, removable._Interpolator, "_mend"), np.array([-30, 0, 0.5, 30])
     loss = f"y/(1 - ({rho})**2) + log(1 - ({rho})**2)"
     expected = np.cosh(z) ** 2 - 2 * np.log(np.cosh(z))
     assert_allclose(losses(z, loss=loss, parameters={"z": l20.reals}), expected, 1e-13)
