@@ -225,7 +225,7 @@ class Problem:
     def is_quadratic(self, penalty: Penalty) -> bool:
         """Return whether the quadratic model at any solution is the objective, on every support.
 
-        For a lone `dispersion_only` block it is, once each residual sum of squares goes through a logarithm.
+        For a lone `dispersion_only` block it is, in the logarithms of the residual sums of squares.
         """
         if penalty.bounds is not None:
             return False

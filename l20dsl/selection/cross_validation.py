@@ -55,11 +55,11 @@ def run_cross_validation(
     work = math.prod(regression.design.shape) * sum(map(len, paths))
     fitted = in_parallel(_fit_fold, tasks, n_jobs, "folds", work)
 
-    etas = [np.hstack(step) for step in zip(*(fold.etas for fold in fitted), strict=True)]
-    scorer = _Scorer(
-        regression, [test for _, test in parts], solved[0].answers[0].solution, etas[0]
-    )
-    scores = np.transpose([scorer.means(eta) for eta in etas])
+    def eta(step: int) -> Floats:
+        return np.hstack([fold.etas[step] for fold in fitted])
+
+    scorer = _Scorer(regression, [test for _, test in parts], solved[0].answers[0].solution, eta(0))
+    scores = np.transpose([scorer.means(eta(step)) for step in range(len(fitted[0].etas))])
     each = np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
     results = [
         CrossValidation(path, own, scorer.sizes, s.setting.ridge)
@@ -72,7 +72,7 @@ def run_cross_validation(
         solved[0].reporter,
         options,
         [fold.fits[step] for fold in fitted for step in best],
-        scorer.calibrated(np.mean([etas[step] for step in best], axis=0)),
+        scorer.calibrated(np.mean([eta(step) for step in best], axis=0)),
     )
     first, *others = sorted(
         (replace(cv, _average=wrap(average)) for cv in results), key=lambda cv: cv.mean.min()

@@ -29,12 +29,14 @@ _FEW_GROUPS = 200
 class Effort:
     """`scale` multiplies the budget. `state` is the pool's after the latest descent.
 
-    `explained` is the mean R² of X's columns on the active ones, at the latest pass.
+    `explained` is the mean R² of X's columns on the active ones, at the latest pass. `tested` is
+    the latest fit at which the model agreed with refits.
     """
 
     def __init__(self, proposer: Proposer) -> None:
         self._proposer, self._working, self._problem = proposer, proposer.working, proposer.problem
         self.scale, self.state, self.explained = 1.0, np.zeros(STATE), 0.0
+        self.tested: Solution | None = None
 
     @property
     def budget(self) -> float:
@@ -108,7 +110,7 @@ class Effort:
             return False
         if refitter.penalty.bounds is not None:
             return True
-        if self.state[RECOVERED] <= SUBSTITUTE / 2:
+        if self.state[RECOVERED] <= SUBSTITUTE / 2 or self._is_near_tested(solution):
             return False
         few = len(self._problem.groups) <= _FEW_GROUPS
         if few or self.collinear or refitter.origin.support or solution.held:
@@ -117,6 +119,18 @@ class Effort:
         weights, n = proposer.expansion(solution).weights, self._problem.predictors.n
         return bool(
             (n * weights**2 @ (squares**2).T > _KURTOSIS * (weights @ squares.T) ** 2).any()
+        )
+
+    def _is_near_tested(self, solution: Solution) -> bool:
+        """Whether this is the `tested` fit with more groups, which gain what noise would."""
+        tested = self.tested
+        if tested is None or solution.held or not {*tested.support} < {*solution.support}:
+            return False
+        chance = math.log(len(self._problem.groups)) + sum(
+            e.coef[..., 0].size for e in tested.estimates
+        )
+        return tested.merit - solution.merit < chance * (
+            len(solution.support) - len(tested.support)
         )
 
     @property

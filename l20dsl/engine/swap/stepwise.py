@@ -51,6 +51,7 @@ class Stepwise:
         self._refits, self._width = allowance, max(int(widest), FEWEST_CANDIDATES)
         restarts = self._restarts(current, k, effort.correlated)
         if self._is_accurate(current, k):
+            effort.tested = current
             return current
         while True:
             for trial in chain(self._overshoot(current, k), self._swaps(current), restarts):
