@@ -21,6 +21,12 @@ def frame(name):
     return pd.read_csv(location(name))
 
 
+def frame_of(record):
+    if record not in (more := records("reference_more")):
+        pytest.skip(f"the table of {record} is not shipped with the project")
+    return frame(more[record]["file"])
+
+
 def regression(name, least_squares=False):
     location(name)
     return real_tables.regression(name, least_squares)

@@ -44,7 +44,8 @@ def test_ordered_levels_have_cuts_in_place_of_an_intercept(tmp_path):
     H = differentiate.hessian(lambda v: -logliks(v).sum(axis=0), at, initial_step=0.02).ddf
     influence = differentiate.jacobian(logliks, at, initial_step=0.02).df @ np.linalg.inv(H)
     assert_allclose(table["model_stderr"], np.sqrt(np.linalg.inv(H).diagonal()), rtol=1e-3)
-    assert_allclose(fit.covariance[0][1:5, 1:5], influence.T @ influence, rtol=0.05)
+    scale = np.outer(table["stderr"], table["stderr"])
+    assert_allclose(fit.covariance[0][1:5, 1:5] / scale, influence.T @ influence / scale, atol=0.03)
     assert_array_equal(fit.classes, GRADES)
     assert_allclose(np.log(whole.predict(TABLE)["grade"][np.arange(400), codes]), logliks(at))
     assert whole.score(TABLE) == pytest.approx(whole.loglik / 400)

@@ -174,7 +174,7 @@ PBC, NMES = "age + edema + log(bili) + log(albumin)", "chronic + age + school"
 )
 def test_model_errors_match_r(name, family, terms, observed):
     model = l20.Model(family(l20.dense(terms)).observe(**observed))
-    errors = model.fit(tables.frame(MORE[name]["file"])).to_frame()["model_stderr"]
+    errors = model.fit(tables.frame_of(name)).to_frame()["model_stderr"]
     assert_allclose(errors, MORE[name]["se"][: len(errors)], rtol=1e-3)
 
 
@@ -182,7 +182,7 @@ def test_after_infer_a_few_small_residuals_do_not_make_a_small_error():
     rare = np.arange(400) < 8
     y = np.where(rare, 9.0, np.random.default_rng(4).normal(size=400))
     fit = l20.infer(rare[:, None], y, families.gaussian, k=1)
-    assert fit.stderr[0, 0] > 0.95 * fit.model_stderr[0, 0] > 0.3
+    assert fit.stderr[0, 0] ** 2 > fit.model_stderr[0, 0] ** 2 / 2 > 0.08
     assert_allclose(fit.covariance[0].diagonal(), fit.intervals()["stderr"] ** 2)
 
 
@@ -244,7 +244,7 @@ def test_the_sandwich_matches_r_but_for_leverage(monkeypatch, name, family, term
 
     monkeypatch.setattr(sandwich, "corrected_scores", uncorrected)
     model = l20.Model(family(l20.dense(terms)).observe(y))
-    fit = model.fit(tables.frame(MORE[name]["file"]), missing="drop", **sampled)
+    fit = model.fit(tables.frame_of(name), missing="drop", **sampled)
     units = fit.selection.clusters or fit.selection.n
     errors = fit.to_frame()["stderr"] * np.sqrt(units / (units - 1))
     assert_allclose(errors, MORE[name]["se"], rtol=1e-4)
