@@ -22,7 +22,7 @@ SUBSTITUTE = 0.7  # the share of a group's worth that another must recover, to b
 FEWEST_CANDIDATES = 8  # for one addition by the real loss
 _CALL = 5e5  # Python's part of one refit, which also sets the scale of what nobody notices
 _CORRELATED = 0.8  # the R² at which columns stand in for one another
-_KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
+_KURTOSIS = 20.0  # of a column under the curvature; normal columns in a Poisson fit stay below it
 _FEW_GROUPS = 200
 
 
