@@ -22,7 +22,8 @@ SUBSTITUTE = 0.7  # the share of a group's worth that another must recover, to b
 FEWEST_CANDIDATES = 8  # for one addition by the real loss
 _CALL = 5e5  # Python's part of one refit, which also sets the scale of what nobody notices
 _CORRELATED = 0.8  # the R² at which columns stand in for one another
-_KURTOSIS = 20.0  # of a column under the curvature; normal columns in a Poisson fit stay below it
+_KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
+_ENOUGH = 40  # observations behind a column, which excuse twice that kurtosis
 _FEW_GROUPS = 200
 
 
@@ -115,11 +116,15 @@ class Effort:
         few = len(self._problem.groups) <= _FEW_GROUPS
         if few or self.collinear or refitter.origin.support or solution.held:
             return True
+        n, carriers = self._problem.predictors.n, self.carriers(solution)
+        return carriers < n / _KURTOSIS and (carriers < _ENOUGH or carriers < n / (2 * _KURTOSIS))
+
+    def carriers(self, solution: Solution) -> float:
+        """Return the effective number of observations behind the thinnest active column."""
         squares = np.square(self._working.matrix(solution.support)[self._problem.fixed :])
-        weights, n = proposer.expansion(solution).weights, self._problem.predictors.n
-        return bool(
-            (n * weights**2 @ (squares**2).T > _KURTOSIS * (weights @ squares.T) ** 2).any()
-        )
+        weights = self._proposer.expansion(solution).weights
+        second, fourth = weights @ squares.T, weights**2 @ (squares**2).T
+        return float((second[fourth > 0] ** 2 / fourth[fourth > 0]).min(initial=math.inf))
 
     def _is_near_tested(self, solution: Solution) -> bool:
         """Whether this is the `tested` fit with more groups, which gain what noise would."""

@@ -23,6 +23,7 @@ from l20dsl.engine.swap.screening import prospects
 
 _MOST_CANDIDATES = 64  # of one addition; further down the ranks, refits seldom find anything
 _TOLERATED = 0.2  # the model's relative error in a gain, below which its own search is enough
+_LONE = 3  # observations that fit a column alone, so that the model is accurate only nearby
 _NEGLIGIBLE = 1e-6  # a gain in log-likelihood
 
 
@@ -66,6 +67,8 @@ class Stepwise:
     def _is_accurate(self, current: Solution, k: int) -> bool:
         """Test the model against refits: on the cheapest drop, and on candidates to add."""
         if len(current.support) < k or self._refitter.penalty.bounds is not None:
+            return False
+        if self._effort.carriers(current) < _LONE:
             return False
         weakest = self._effort.state[WEAKEST]
         self._compare(self._drops(current)[0].merit - current.merit, weakest)
