@@ -13,7 +13,7 @@ from l20dsl.errors import DataError
 from l20dsl.progress import progress
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
-from l20dsl.selection import size, solvers
+from l20dsl.selection import size, solvers, unbounded
 from l20dsl.selection.criteria import criteria
 from l20dsl.selection.options import SHRINKING, Options, whole_number
 from l20dsl.selection.proximal import Penalties
@@ -37,6 +37,11 @@ def solve(
     with progress("fitting"):
         problem, layouts = regression.pose()
         with Clock(options.time_limit) as clock:
+            reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
+            try:
+                return reporter, solver(reporter, options)
+            except unbounded.UnboundedError:
+                problem.predictors.silence(unbounded.markers(problem))
             reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
             return reporter, solver(reporter, options)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.swap.path import every_size
 from l20dsl.engine.swap.search import Swap
-from l20dsl.selection import proximal, size
+from l20dsl.selection import proximal, size, unbounded
 from l20dsl.selection.options import PROXIMAL, Options
 from l20dsl.selection.proximal import Penalties
 from l20dsl.selection.report import Reporter
@@ -20,12 +20,12 @@ def answer(reporter: Reporter, options: Options) -> Answer:
         return _tempered(reporter.search, proximal.answer(reporter, options))
     search = _search(reporter, options)
     if options.penalty is not None:
-        return _settled(search, options, _by_penalty(search, options.penalty), None)
+        return _settled(reporter, options, _by_penalty(search, options.penalty), None)
     if options.k is not None:
         k = min(options.k, len(search.problem.groups))
-        return _settled(search, options, search.solve(k), k)
+        return _settled(reporter, options, search.solve(k), k)
     solution = size.by_error_rate(search, reporter.regression.sampling.in_use, options)
-    return _settled(search, options, solution, len(solution.support))
+    return _settled(reporter, options, solution, len(solution.support))
 
 
 def answers(
@@ -40,7 +40,7 @@ def answers(
         return [_tempered(reporter.search, answer) for answer in found], penalties
     search = _search(reporter, options)
     fits = every_size(search, k_max)
-    return [_settled(search, options, found, k) for k, found in enumerate(fits)], None
+    return [_settled(reporter, options, found, k) for k, found in enumerate(fits)], None
 
 
 def _search(reporter: Reporter, options: Options) -> Swap:
@@ -64,16 +64,24 @@ def _by_penalty(search: Swap, penalty: float) -> Solution:
     return best
 
 
-def _settled(search: Swap, options: Options, solution: Solution, k: int | None) -> Answer:
+def _settled(reporter: Reporter, options: Options, solution: Solution, k: int | None) -> Answer:
     """Finish what the swap search found for at most k groups, or else for the penalty."""
+    search = reporter.search
     solution = search.refitter.finish(solution)
     if options.solver == "exact":
         from l20dsl.engine.exact import prove
 
         return _tempered(search, prove(search, solution, k, options.penalty or 0.0))
+    every, notes = len(search.problem.groups), {}
+    if silenced := len(search.problem.predictors.silenced):
+        notes["left out"] = (
+            f"{silenced} columns that each mark one row, as the likelihood has no bound"
+        )
+    elif k != every and unbounded.has_collapsed(reporter, solution):
+        raise unbounded.UnboundedError
     charge = (options.penalty or 0.0) * len(solution.support)
     gap = 0.0 if k is not None and search.is_proven(solution, k) else math.inf
-    return _tempered(search, Answer(solution, charge, search.clock.reason, gap))
+    return _tempered(search, Answer(solution, charge, search.clock.reason, gap, notes=notes))
 
 
 def _tempered(search: Swap, answer: Answer) -> Answer:

@@ -44,7 +44,12 @@ def test_no_proof_comes_from_a_loss_with_estimated_constants_or_from_rounding():
 
 @pytest.mark.parametrize(
     ("name", "seed"),
-    [("steep Poisson", 7), ("inverse_gaussian, skewed", 3), ("negative_binomial, rare", 1)],
+    [
+        ("steep Poisson", 7),
+        ("steep Poisson", 1000),
+        ("inverse_gaussian, skewed", 3),
+        ("negative_binomial, rare", 1),
+    ],
 )
 def test_the_real_loss_finds_planted_rows_that_a_descent_misses(name, seed):
     case = messy.SEARCH[name](np.random.default_rng(seed))
