@@ -340,10 +340,13 @@ def test_tall_data_is_reduced_in_chunks(monkeypatch):
     assert_proves(case.search(), every_subset(7, case.objective), (2, 4), (1.0,))
 
 
-def test_time_limit_warns_and_leaves_a_finite_gap():
+def test_time_limit_warns_and_leaves_a_finite_gap(monkeypatch):
+    reports = []  # each takes a second, and nothing else takes any time
+    monkeypatch.setattr(proof, "progress", lambda label: contextlib.nullcontext(reports.append))
+    monkeypatch.setattr("l20dsl.engine.clock.perf_counter", reports.__len__)
     case = draw("gaussian", 26, n=200, p=120, signal=0.0)
     with pytest.warns(ConvergenceWarning, match="time_limit"):
-        fit = l20.fit(case.X, case.Y, families.gaussian, k=20, solver="exact", time_limit=0.1)
+        fit = l20.fit(case.X, case.Y, families.gaussian, k=20, solver="exact", time_limit=2.5)
     assert not fit.optimal
     assert not fit.converged
     assert 0 < fit.gap <= fit.objective - case.objective(range(120)) + 1e-6
