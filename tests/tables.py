@@ -8,6 +8,7 @@ from real_tables import DATA, ROOT, records
 __all__ = ["DATA", "ROOT"]
 
 MANIFEST, REFERENCE, BEST_SUBSETS = map(records, ("manifest", "reference", "best_subsets"))
+MORE = records("reference_more")
 
 
 def location(name):
@@ -22,9 +23,9 @@ def frame(name):
 
 
 def frame_of(record):
-    if record not in (more := records("reference_more")):
+    if record not in MORE:
         pytest.skip(f"the table of {record} is not shipped with the project")
-    return frame(more[record]["file"])
+    return frame(MORE[record]["file"])
 
 
 def regression(name, least_squares=False):

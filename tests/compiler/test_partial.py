@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import real_tables
 import tables
 from problems import assert_same_fit
 from scipy import optimize
@@ -38,7 +37,7 @@ def test_the_kernel_is_efrons_loss_and_its_gradient(ties):
 
 
 def test_the_fit_to_pbc_is_rs():
-    record, pbc = real_tables.records("reference_more")["pbc_cox"], tables.frame("pbc")
+    record, pbc = tables.MORE["pbc_cox"], tables.frame("pbc")
     X = np.column_stack((pbc.age, pbc.edema, np.log(pbc.bili), np.log(pbc.albumin)))
     fit = l20.fit(X, pbc.time, families.cox, event=pbc.dead, k=4)
     assert fit.loglik == pytest.approx(record["loglik"], abs=1e-6)

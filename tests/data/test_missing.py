@@ -197,7 +197,7 @@ def test_a_missing_cluster_is_not_a_cluster(data):
     ],
 )
 def test_survey_and_clustered_fits_match_r(name, family, terms, options):
-    record = tables.records("reference_more").get(name) or pytest.skip("R's records are absent")
+    record = tables.MORE.get(name) or pytest.skip("R's records are absent")
     response = "highbp" if family == "bernoulli" else "y"
     model = l20.Model(getattr(families, family)(l20.dense(terms)).observe(response))
     fit = model.fit(tables.frame(record["file"]), missing="drop", **options)[response]

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import tables
 from numpy.testing import assert_allclose, assert_array_equal
-from real_tables import records
 from scipy import differentiate, special, stats
 
 import l20dsl as l20
@@ -75,7 +74,7 @@ def test_cox_has_curves_residuals_and_errors(tmp_path):
 def test_cox_errors_match_r():
     terms = l20.dense("age + edema + log(bili) + log(albumin)")
     fit = l20.Model(families.cox(terms).observe("time", event="dead")).fit(tables.frame("pbc"))
-    expected = records("reference_more").get("pbc_cox") or pytest.skip("no reference")
+    expected = tables.MORE.get("pbc_cox") or pytest.skip("no reference")
     assert_allclose(fit.to_frame()["model_stderr"][1:], expected["se"], rtol=1e-3)
 
 

@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 import tables
 from numpy.testing import assert_allclose
-from real_tables import records
 from scipy import differentiate, stats
+from tables import MORE
 
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.results import leverage, sandwich
 
-MORE = records("reference_more")
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 2)) * [1, 30] + [0, 100]
 A = np.c_[np.ones(60), X]

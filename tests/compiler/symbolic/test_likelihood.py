@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+import tables
 from numpy.testing import assert_allclose
-from real_tables import records
 from scipy import optimize, stats
 from tables import frame
 
@@ -11,7 +11,7 @@ import l20dsl as l20
 from l20dsl import Family, families
 from l20dsl.compiler.registry import kernel_for
 
-R = records("reference_more")
+R = tables.MORE
 STUDENT = Family(
     "Student t",
     support=l20.reals,
