@@ -171,7 +171,11 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, help="otherwise, the chance of any false term (default: 0.05)")
     add("--fdr", type=float, help="or else the expected share of false terms among those chosen")
     add("--cv", type=int, nargs="?", const=5, metavar="FOLDS", help="or else cross-validate")
-    add("--cv-rule", choices=("min", "1se"), help="the size that --cv picks (default: min)")
+    add(
+        "--cv-rule",
+        choices=("min", "1se", "average"),
+        help="the size that --cv picks, or the average of its best fits (default: min)",
+    )
     add("--k-max", type=int, help="the largest size that --cv tries")
     add("--solver", choices=SOLVERS, help="(default: swap)")
     add(

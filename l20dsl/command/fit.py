@@ -36,7 +36,8 @@ def run(options: argparse.Namespace) -> str:
     validation = None
     if options.cv is not None:
         validation = model.cross_validate(data, folds=options.cv, k_max=options.k_max, **settings)
-        fit = validation.best(options.cv_rule or "min")
+        rule = options.cv_rule or "min"
+        fit = validation.average() if rule == "average" else validation.best(rule)
     elif options.infer is not None:
         fit = model.infer(data, share=options.infer, **settings)
     else:

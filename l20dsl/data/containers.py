@@ -18,6 +18,7 @@ from l20dsl.data.libraries import (
     Vectors,
     as_array,
     as_column,
+    collected,
     is_a,
 )
 from l20dsl.data.matrices import as_dense, is_sparse
@@ -93,7 +94,7 @@ def _read(data: Any, label: str) -> Table:
         index = notes.get("index_columns", ())
         return replace(table, row_names=tuple(name for name in index if isinstance(name, str)))
     if is_a(data, "dask.dataframe", "DataFrame", "Series"):
-        return _read(data.compute(), label)
+        return _read(collected(data), label)
     if is_a(data, "pyarrow", "Array", "ChunkedArray") or len(getattr(data, "shape", ())) == 1:
         name = getattr(data, "name", None) if hasattr(data, "to_frame") else None
         names = () if name in (None, "") else (str(name),)

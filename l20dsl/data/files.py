@@ -36,6 +36,7 @@ from l20dsl.language.terms.factors import spell
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_EXTENSION = b"ARROW:extension:name"  # marks a column of a type that Arrow does not know yet
 _SEPARATORS = ",;\t|"
 _HEAD = 1 << 22  # the characters from which the layout of a text file is found
 _NO_ROWS = "it needs a row of names, with rows of data below it"
@@ -64,8 +65,8 @@ def read_file(
             raise DataError(f"{suffix} is not read; save the sheet as .xlsx or .csv")
         if sheet and suffix not in _WORKBOOKS:
             raise DataError("it is not a workbook, so it has no --sheet")
-        if separator and suffix in _WORKBOOKS + _PARQUET:
-            raise DataError("it is not text, so it has no --separator")
+        if (separator or encoding != "utf-8") and suffix in _WORKBOOKS + _PARQUET:
+            raise DataError("it is not text, so it has no --separator or --encoding")
         if suffix in _PARQUET:
             return _parquet(path, decimal)
         if suffix in _WORKBOOKS:
@@ -86,6 +87,9 @@ def _parquet(path: Path, decimal: str | None) -> Table:
     import pyarrow.parquet
 
     with path.open("rb") as file:
+        if any(_EXTENSION in (field.metadata or ()) for field in pyarrow.parquet.read_schema(file)):
+            # It tells Arrow of periods and intervals, which would otherwise be read as integers.
+            import pandas.core.arrays.arrow.extension_types  # noqa: F401
         table = as_table(pyarrow.parquet.ParquetFile(file).read())
     return replace(table, source=Sheet(table.source, decimal, types=True))
 

@@ -50,22 +50,44 @@ def _levels(declared: Any) -> list[str]:
     return list({level_name(level): 0 for level in map(clean, declared) if level is not None})
 
 
+def collected(data: Any) -> Any:
+    """Return a Dask frame or series as pandas', with the truth values that Dask made into text."""
+    data = data.compute().copy(deep=False)
+    if data.ndim == 1:
+        return _with_truths(data)
+    for j in np.flatnonzero([dtype == "string" for dtype in data.dtypes]).tolist():
+        data.isetitem(j, _with_truths(data.iloc[:, j]))
+    return data
+
+
+def _with_truths(series: Any) -> Any:
+    spelt = series.dtype == "string" and series.dropna().isin(["True", "False"]).all()
+    return series == "True" if spelt else series
+
+
+def _is_extension(dtype: Any) -> bool:
+    """Whether a type of Arrow or polars only stores another library's, such as pandas' periods."""
+    return hasattr(dtype, "extension_name") or hasattr(dtype, "ext_name")
+
+
 def as_column(data: Any, place: Place, from_pandas: bool = False) -> Column:
     """Read a vector of any library."""
     if is_a(data, "dask.dataframe", "Series"):
-        data = data.compute()
+        data = collected(data)
     if is_a(data, "polars", "Series"):
         if is_a(data.dtype, "polars", "Categorical"):  # its order is shared with other series
             column = Column(data.to_numpy(), place)
             return replace(column, categories=in_order(column.labels[0]))
         if is_a(data.dtype, "polars", "Enum"):
             return Column(data.to_numpy(), place, _levels(data.dtype.categories), ordered=True)
-        data = data.to_numpy()
+        data = data.to_arrow() if _is_extension(data.dtype) else data.to_numpy()
     if is_a(getattr(data, "dtype", None), "pandas", "ArrowDtype"):
         data, from_pandas = sys.modules["pyarrow"].array(data), True
     if is_a(data, "pyarrow", "Array", "ChunkedArray"):
         arrow = sys.modules["pyarrow"]
         data = data if isinstance(data, arrow.ChunkedArray) else arrow.chunked_array([data])
+        if _is_extension(data.type):
+            return as_column(data.to_pandas(), place)
         if not arrow.types.is_dictionary(data.type):
             return Column(data.to_numpy(), place)
         coded = data.combine_chunks()
@@ -163,7 +185,10 @@ class PolarsFrame(Container):
     def numeric(self) -> Bools:
         first = list(map(type, self._frame.row(0)))
         kinds = {kind: issubclass(kind, Real) for kind in set(first)}
-        return np.fromiter(map(kinds.__getitem__, first), bool, len(first))
+        numeric = np.fromiter(map(kinds.__getitem__, first), bool, len(first))
+        if int in kinds and any(map(_is_extension, {*map(type, dtypes := self._frame.dtypes)})):
+            numeric &= [not _is_extension(dtype) for dtype in dtypes]
+        return numeric
 
     def column(self, j: int, place: Place) -> Column:
         return as_column(self._frame.to_series(j), place)

@@ -45,7 +45,7 @@ def _counts(tables: Sequence[Table]) -> dict[str, int]:
 def _listing(counts: Mapping[str, int], most: int) -> str:
     parts = [f"{count} in {name}" for name, count in list(counts.items())[:most]]
     if rest := list(counts.values())[most:]:
-        parts.append(f"{sum(rest)} in {len(rest)} more columns")
+        parts.append(f"{sum(rest)} in {len(rest)} more column{'s' * (len(rest) > 1)}")
     return ", ".join(parts)
 
 

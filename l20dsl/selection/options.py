@@ -60,9 +60,7 @@ class Options:
         check_share("alpha", self.alpha)
         if self.fdr is not None:
             check_share("fdr", self.fdr)
-        given = [name for name in ("k", "penalty", "fdr") if getattr(self, name) is not None]
-        given = ["alpha"] * (self.alpha != DEFAULT_ALPHA) + given
-        if len(given) > 1:
+        if len(given := self._sizes) > 1:
             raise ValueError(f"{given[0]} and {given[1]} both set the size; give one, or neither")
         if self.time_limit not in (None, math.inf):
             _check_range(
@@ -92,6 +90,19 @@ class Options:
             raise ValueError(
                 f'solver="{self.solver}" needs penalty; for a number of rows k use "iiht"'
             )
+
+    def require_path(self, k_max: int | None) -> None:
+        """Raise if an option sets the size in a way that a path up to k_max would not heed."""
+        for name in self._sizes:
+            if name in ("k", "penalty"):
+                raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
+            if k_max is not None:
+                raise ValueError(f"on a path {name} only sets the default k_max; give one of them")
+
+    @property
+    def _sizes(self) -> list[str]:
+        given = [name for name in ("k", "penalty", "fdr") if getattr(self, name) is not None]
+        return ["alpha"] * (self.alpha != DEFAULT_ALPHA) + given
 
     @property
     def rule(self) -> str:

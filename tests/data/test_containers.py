@@ -48,6 +48,10 @@ def spoil(frame, rng, flaw):
     elif flaw == "nullable":
         frame = frame.astype({"count": "Int64", "flag": "boolean"})
         frame.loc[rows[0], "count"], frame.loc[rows[1], "flag"] = pd.NA, pd.NA
+    elif flaw == "truths":
+        frame["flag"] = frame.flag.astype(object).mask(frame.index.isin(rows), None)
+    elif flaw == "periods":
+        frame["month"] = pd.period_range("2020-01", periods=3, freq="M")[np.arange(N) % 3]
     elif flaw == "blanks":
         frame.loc[rows, "site"] = [" ", "", " north "]
     elif flaw == "infinite":
@@ -82,7 +86,8 @@ FRAMES = {
     "Dask": lambda frame: dd.from_pandas(frame, npartitions=2, sort=False),
 }
 FILES = {"t.csv": "to_csv", "t.parquet": "to_parquet", "t.xlsx": "to_excel"}
-FLAWS = ["none", "gaps", "gaps", "nullable", "blanks", "infinite", "dates", "zoned", "durations"]
+SOUND, GAPPED = ["none", "periods"], ["gaps", "gaps", "nullable", "truths", "blanks"]
+FLAWS = [*SOUND, *GAPPED, "infinite", "dates", "zoned", "durations"]
 
 
 def outcome(fit, *arguments, **options):
@@ -100,16 +105,16 @@ def assert_same(found, expected, name):
     assert_allclose(found[1], expected[1], rtol=1e-7, atol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(2 * len(FLAWS)))
 def test_a_model_reads_every_container_and_file_alike(seed, tmp_path):
     rng, flaw = np.random.default_rng(seed), FLAWS[seed % len(FLAWS)]
     frame = spoil(draw(rng), rng, flaw)
     family = families.gaussian(l20.sparse(l20.rest) + l20.offset("known"))
     options = {"weights": "w", "clusters": "ward", "k": 6}
-    options["missing"] = rng.choice(["drop", "fill"]) if seed >= len(FLAWS) else "error"
+    options["missing"] = ("fill", "drop")[seed % 2] if seed >= len(FLAWS) else "error"
     model = l20.Model(family.observe(["y", "z"]))
     expected = outcome(model.fit, frame, **options)
-    assert bool(expected[1]) == (flaw == "none" or (flaw in FLAWS[:5] and seed >= len(FLAWS)))
+    assert bool(expected[1]) == (flaw in SOUND or (flaw in GAPPED and seed >= len(FLAWS)))
     for name, convert in FRAMES.items():
         assert_same(outcome(model.fit, convert(frame), **options), expected, name)
 

@@ -98,14 +98,8 @@ class Expression:
         return cls(quoted(name), name, ast.Name("v0_"), {"v0_": name}, {})
 
     @classmethod
-    def parse(cls, source: str) -> Expression:
-        """Validate text. Names are columns, whatever else they could mean."""
-        masked = Masked(source)
-        return cls.within(masked, masked.text)
-
-    @classmethod
     def within(cls, masked: Masked, text: str) -> Expression:
-        """Validate a part of a masked formula."""
+        """Validate a part of a masked formula. Names are columns, whatever else they could mean."""
         try:
             formula = parser.parse(re.sub(r"\bI\(", "(", text), "", _symbols(text))
         except DeclarationError as error:

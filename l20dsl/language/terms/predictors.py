@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from l20dsl.errors import DeclarationError
-from l20dsl.language.terms.expressions import Expression, quoted
+from l20dsl.language.terms.expressions import Expression, Masked, quoted
 from l20dsl.language.terms.formulas import Term, expand
 
 _SHOWN = 6
@@ -151,7 +151,8 @@ def dense(*terms: str | Iterable[str] | Rest) -> Predictor:
 def offset(expression: str | Iterable[str]) -> Predictor:
     """A known part of η: arithmetic on columns, such as "log(depth)", or a list of names to add."""
     if isinstance(expression, str):
-        return Predictor(offsets=(Expression.parse(expression),))
+        masked = Masked(expression)
+        return Predictor(offsets=(Expression.within(masked, masked.text),))
     return Predictor(offsets=tuple(map(Expression.of_column, column_names(expression, "offset"))))
 
 
