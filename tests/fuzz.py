@@ -133,7 +133,7 @@ def calls(rng, family):
             [
                 *(f".truncated({ends})", f".censored({ends})", ".hurdle()", f".inflated({n})"),
                 *(f".inflated({n}, {m})", f".modelling({constant})", f".sharing({constant})"),
-                f".with_link({rng.choice(sorted(LINKS))})",
+                *(f".with_link({rng.choice(sorted(LINKS))})", f".given({constant}={n})"),
             ]
         )
 

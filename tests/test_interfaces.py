@@ -1,178 +1,100 @@
 """Every feature through every interface: the fit that arrays give, or an error that says why."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cache
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
+from features import CASES, DATA, DECLARED, GAPS, LIKELIHOODS, NAMES, OPTIONS, PER_ROW, Case, facts
 from scipy import sparse
 
 import l20dsl as l20
+from l20dsl import families
 from l20dsl.command.main import main
-from l20dsl.model.specification import find_family
 from l20dsl.sklearn import L20Regressor, L20RegressorCV
 
-NAMES, PER_ROW = list("abcdefgh"), ("weights", "repeats", "clusters")
+X = DATA[NAMES].to_numpy()
 
 
-def table():
-    rng, n = np.random.default_rng(3), 120
-    data = pd.DataFrame(rng.normal(size=(n, len(NAMES))), columns=NAMES)
-    data["b"] += data.a
-    data["y"] = y = 2 * data.a - data.b + 0.25 * data.c + 0.22 * data.d + rng.normal(size=n)
-    return data.assign(
-        floored=y.clip(lower=0),
-        grade=np.digitize(y, [-1, 0, 1]),
-        count=rng.negative_binomial(2, 2 / (2 + np.exp(1 + data.a / 2))) * (rng.random(n) < 0.7),
-        time=np.exp(y / 2),
-        dead=1 * (rng.random(n) < 0.7),
-        w=rng.uniform(0.2, 3, n),
-        copies=rng.integers(0, 4, n),
-        ward=np.arange(n) // 3,
-    )
+@cache
+def expected(name):
+    return CASES[name].chosen(CASES[name].on_arrays())
 
 
-DATA = table()
-GAPS = DATA.assign(a=DATA.a.mask(DATA.index % 11 == 0), y=DATA.y.mask(DATA.index % 13 == 1))
-
-
-@dataclass
-class Case:
-    options: dict = field(default_factory=dict)
-    family: str = "gaussian"
-    y: str = "y"
-    event: str | None = None
-    verb: str = "fit"
-
-    @property
-    def data(self):
-        return GAPS if "missing" in self.options else DATA
-
-    @property
-    def declared(self):
-        return find_family(self.family, {})
-
-    @property
-    def vectors(self):
-        columns = {name: self.options.get(name) for name in PER_ROW} | {"event": self.event}
-        return {name: self.data[column].to_numpy() for name, column in columns.items() if column}
-
-
-OPTIONS = {
-    "weights": {"weights": "w"},
-    "repeats": {"repeats": "copies"},
-    "clusters": {"clusters": "ward"},
-    "drop": {"missing": "drop"},
-    "fill": {"missing": "fill"},
-    "bounds": {"bounds": (0, None)},
-    "ridge": {"ridge": 30.0},
-    "fdr": {"fdr": 0.6},
-    **{name: {"solver": name, "penalty": 20.0} for name in ("linf1", "scad", "mcp")},
-}
-LIKELIHOODS = {
-    "logpdf": Case(family="student_t.sharing(df)"),
-    "loss": Case(family="huber"),
-    "modelling": Case(family="gaussian.modelling(variance)"),
-    "truncated": Case(family="gaussian.truncated(lo=0)", y="time"),
-    "censored": Case(family="gaussian.censored(lo=0)", y="floored"),
-    "inflated": Case(family="poisson.inflated(0)", y="count"),
-    "hurdle": Case(family="poisson.hurdle()", y="count"),
-    "event": Case(family="weibull", y="time", event="dead"),
-    "cox": Case(family="cox", y="time", event="dead"),
-    "ordinal": Case(family="ordinal", y="grade"),
-}
-CASES = {
-    **{name: Case(options) for name, options in OPTIONS.items()},
-    **LIKELIHOODS,
-    "cox with everything": replace(
-        LIKELIHOODS["cox"], options={"weights": "w", "clusters": "ward", "missing": "fill"}
-    ),
-    "effort": Case({"effort": 0.0}),
-    "auto": Case({"ridge": "auto"}, verb="cross_validate"),
-    "infer": Case({"clusters": "ward"}, verb="infer"),
-}
-
-
-def chosen(result):
-    return result.best() if isinstance(result, l20.CrossValidation) else result
-
-
-def facts(fit):
-    """What any change to the likelihood, the selection or the sampling would move."""
-    fit = chosen(fit)
-    (own,) = fit.by_response() if isinstance(fit, l20.ModelFit) else [fit]
-    return np.r_[fit.loglik, own.intercept, own.rows.ravel(), own.part.uncertainty.stderr.ravel()]
-
-
-def on_arrays(case, container=np.asarray):
-    X, y = container(case.data[NAMES].to_numpy()), case.data[case.y].to_numpy()
-    return getattr(l20, case.verb)(X, y, case.declared, **case.options | case.vectors)
-
-
-def on_model(case):
-    model = l20.Model(case.declared(l20.sparse(NAMES)).observe(case.y, event=case.event))
-    return getattr(model, case.verb)(case.data, **case.options)
+def specification(case):
+    observed = {"responses": case.y, "family": case.family, "sparse": True}
+    observed |= {"event": case.event} if case.event else {}
+    held = {name: v for name, v in case.options.items() if name in (*PER_ROW, "missing")}
+    return {**held, "sparse": NAMES, "families": DECLARED, "observe": [observed]}
 
 
 def through_toml(case, folder):
-    held = {name: v for name, v in case.options.items() if name in (*PER_ROW, "missing")}
-    observed = {"responses": case.y, "family": case.family, "sparse": True}
-    observed |= {"event": case.event} if case.event else {}
-    text = tomli_w.dumps({**held, "sparse": NAMES, "observe": [observed]})
-    (file := folder / "model.toml").write_text(text)
+    (file := folder / "model.toml").write_text(tomli_w.dumps(record := specification(case)))
     l20.Model.load(file).save(file)
-    others = {name: value for name, value in case.options.items() if name not in held}
-    return facts(getattr(l20.Model.load(file), case.verb)(case.data, **others))
+    others = {name: value for name, value in case.options.items() if name not in record}
+    return getattr(l20.Model.load(file), case.verb)(case.data, **others)
+
+
+def command(*words):
+    assert main(list(map(str, words))) == 0
+
+
+def predicted(folder, *words):
+    DATA.to_parquet(data := folder / "new.parquet")
+    command("predict", folder / "fit.json", data, "--json", "-o", folder / "new.json", *words)
+    return pd.DataFrame(json.loads((folder / "new.json").read_text()))
 
 
 def through_command(case, folder):
     case.data.to_csv(file := folder / "data.csv", index=False)
-    options = {"response": case.y, "family": case.family, "event": case.event, **case.options}
+    (declared := folder / "families.toml").write_text(tomli_w.dumps({"families": DECLARED}))
+    options = {"response": ",".join(np.atleast_1d(case.y)), "family": case.family, **case.options}
     options["lower"], options["upper"] = options.pop("bounds", (None, None))
-    options |= {"sparse": "+".join(NAMES), "save": folder / "fit.json"}
+    options |= {"sparse": "+".join(NAMES), "event": case.event, "save": folder / "fit.json"}
+    options |= {"families": declared, "cv-rule": "average" if case.average else None}
     words = [f"--{name}={value}" for name, value in options.items() if value is not None]
     words += {"cross_validate": ["--cv"], "infer": ["--infer"]}.get(case.verb, [])
-    assert main(["fit", str(file), *words]) == 0
-    output = folder / "predicted.json"
-    DATA.to_parquet(file := folder / "new.parquet")
-    words = [str(folder / "fit.json"), str(file), "--json", "--kind=eta", f"--output={output}"]
-    assert main(["predict", *words]) == 0
-    eta = np.transpose([*json.loads(output.read_text()).values()])
-    expected = chosen(on_arrays(case)).predict(DATA[NAMES].to_numpy(), kind="eta")
-    np.testing.assert_allclose(eta.ravel(), expected.ravel(), atol=1e-5)
-    return facts(l20.load(folder / "fit.json"))
+    command("fit", file, *words)
+    fit = l20.load(folder / "fit.json")
+    eta = np.column_stack([*fit.predict(DATA, kind="eta").values()])
+    np.testing.assert_allclose(predicted(folder, "--kind=eta"), eta)
+    return fit
 
 
 def through_sklearn(case, folder):
     if case.verb == "infer":
-        pytest.skip("an estimator has no intervals")
-    options, vectors = dict(case.options), case.vectors
+        pytest.skip("an estimator predicts, so it has no reason to set rows aside for intervals")
+    options, vectors = dict(case.options), case.vectors(case.data)
     for name in options.keys() & {"weights", "repeats"}:
         options["weighting"], vectors["sample_weight"] = name, vectors.pop(name)
-    kind = L20Regressor if case.verb == "fit" else L20RegressorCV
-    estimator = kind(case.family, **{k: v for k, v in options.items() if k not in PER_ROW})
-    return facts(estimator.fit(case.data[NAMES], case.data[case.y], **vectors).fit_)
+    options = {{"alpha": "false_rate"}.get(k, k): v for k, v in options.items() if k not in PER_ROW}
+    if case.verb == "fit":
+        estimator = L20Regressor(case.declared, **options)
+    else:
+        estimator = L20RegressorCV(case.declared, average=case.average, **options)
+    return estimator.fit(case.data[NAMES], case.data[case.y], **vectors).fit_
 
 
 def through_saving(case, folder):
-    fit, X = chosen(on_arrays(case)), (GAPS if case is CASES["fill"] else DATA)[NAMES].to_numpy()
+    fit, new = case.chosen(case.on_arrays()), GAPS[NAMES].to_numpy() if case is CASES["fill"] else X
     fit.save(folder / "fit.json")
     loaded = l20.load(folder / "fit.json")
-    np.testing.assert_array_equal(loaded.predict(X), fit.predict(X))
+    np.testing.assert_equal(loaded.predict(new[:12]), fit.predict(new[:12]))
     assert loaded.summary() == fit.summary()
-    return facts(loaded)
+    return loaded
 
 
 INTERFACES = {
-    "Model": lambda case, _: facts(on_model(case)),
+    "Model": lambda case, _: case.on_model(),
     "TOML": through_toml,
     "command": through_command,
     "sklearn": through_sklearn,
-    "Dask": lambda case, _: facts(on_arrays(case, lambda X: da.from_array(X, (70, 5)))),
-    "sparse": lambda case, _: facts(on_arrays(case, sparse.csr_array)),
+    "Dask": lambda case, _: case.on_arrays(lambda X: da.from_array(X, (70, 5))),
+    "sparse": lambda case, _: case.on_arrays(sparse.csr_array),
     "saved": through_saving,
 }
 
@@ -180,8 +102,42 @@ INTERFACES = {
 @pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize("name", CASES)
 def test_each_interface_gives_the_fit_of_arrays(name, interface, tmp_path):
-    found = INTERFACES[interface](CASES[name], tmp_path)
-    np.testing.assert_allclose(found, facts(on_arrays(CASES[name])), rtol=1e-5, atol=1e-6)
+    found = CASES[name].chosen(INTERFACES[interface](CASES[name], tmp_path))
+    np.testing.assert_allclose(facts(found), facts(expected(name)), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_each_interface_gives_curves_limits_and_comparisons(interface, tmp_path):
+    case, times = replace(CASES["event"], options={"k": len(NAMES)}), [0.5, 2]
+    fits = [INTERFACES[interface](case, tmp_path), case.on_arrays()]
+    null = case.on_arrays(k=0)
+
+    def results(fit):
+        new = X if fit.names is None else DATA[NAMES]
+        own = fit["time"] if isinstance(fit, l20.ModelFit) else fit
+        table = l20.compare(null, fit).select_dtypes("number")
+        return own.survival(new, times), *own.predict_interval(new, 0.9), own.covariance[0], table
+
+    for found, wanted in zip(*map(results, fits), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-8)
+    if interface == "command":
+        written = predicted(tmp_path, "--intervals=0.9", "--survival=0.5,2").to_numpy()
+        survival, *limits = results(fits[1])[:3]
+        np.testing.assert_allclose(written[:, 1:], np.column_stack([*limits, survival]), rtol=1e-5)
+
+
+def test_a_constant_has_its_own_predictor_in_a_model_a_file_and_the_command(tmp_path):
+    called = families.gaussian(l20.sparse(NAMES), variance=l20.dense("w"))
+    model, record = l20.Model(called.observe("y")), specification(Case())
+    record["observe"][0]["predictors"] = {"variance": {"dense": "w"}}
+    (file := tmp_path / "model.toml").write_text(tomli_w.dumps(record))
+    assert l20.Model.load(file) == model
+    DATA.to_csv(data := tmp_path / "data.csv", index=False)
+    words = "--response=y", "--family=gaussian", "--predictor=variance=w", "--sparse"
+    command("fit", data, *words, "+".join(NAMES), "--save", tmp_path / "fit.json")
+    fit = model.fit(DATA)
+    assert "w" in set(fit.to_frame().term)
+    np.testing.assert_allclose(facts(l20.load(tmp_path / "fit.json")), facts(fit), atol=1e-8)
 
 
 def test_effort_reaches_the_search_from_the_command_and_the_estimators(tmp_path, capsys):
@@ -220,24 +176,24 @@ def test_no_option_is_ignored(name, verb):
     if "k_max" in options:
         options.pop("penalty", None)
     case = Case(options, verb=verb)
-    if "k_max" in options and name == "fdr":
-        for fitting in on_arrays, on_model:
-            with pytest.raises(ValueError, match="fdr"):
+    if "k_max" in options and name in ("fdr", "alpha"):
+        for fitting in Case.on_arrays, Case.on_model:
+            with pytest.raises(ValueError, match=name):
                 fitting(case)
         return
-    found, plain = outcome(on_arrays(case)), outcome(on_arrays(Case(VERBS[verb], verb=verb)))
+    found, plain = outcome(case.on_arrays()), outcome(Case(VERBS[verb], verb=verb).on_arrays())
     assert found.shape != plain.shape or not np.allclose(found, plain, equal_nan=True)
-    np.testing.assert_allclose(outcome(on_model(case)), found, rtol=1e-6)
+    np.testing.assert_allclose(outcome(case.on_model()), found, rtol=1e-6)
 
 
 @pytest.mark.parametrize("verb", ["path", "cross_validate", "stability", "infer"])
 @pytest.mark.parametrize("name", ["event", "cox", "ordinal"])
 def test_likelihoods_serve_every_way_of_fitting(name, verb):
     case = replace(LIKELIHOODS[name], options=VERBS[verb], verb=verb)
-    np.testing.assert_allclose(outcome(on_model(case)), outcome(on_arrays(case)), rtol=1e-6)
+    np.testing.assert_allclose(outcome(case.on_model()), outcome(case.on_arrays()), rtol=1e-6)
 
 
-@pytest.mark.parametrize("fitting", [on_arrays, on_model])
+@pytest.mark.parametrize("fitting", [Case.on_arrays, Case.on_model])
 @pytest.mark.parametrize(
     ("case", "message"),
     [

@@ -29,6 +29,7 @@ _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY}\.){{{MAX_DEPTH}}}", re.MULTILIN
 
 _METHODS = (
     "with_link",
+    "given",
     "modelling",
     "sharing",
     "truncated",
