@@ -148,7 +148,7 @@ def family_formula(rng, file):
     else:
         part = rng.choice(["h", "T", "phi", "domain", "mean", "cdf"])
         names = ["y"] * (part in ("h", "T", "cdf")) + ["theta"] * (part not in ("h", "T"))
-    names += record.get("constants", ())
+    names += [*record.get("constants", ()), *["inf", "nan"] * (part == "mean")]
     text = arithmetic(rng, names, FUNCTIONS, rng.randint(1, 6)) + " > 0" * (part == "domain")
     record[part] = perhaps_mutated(rng, text)
     yield record

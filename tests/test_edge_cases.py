@@ -22,7 +22,8 @@ def case(request):
 
 def assert_same(found, expected):
     np.testing.assert_array_equal(found.support, expected.support)
-    assert_allclose(facts(found), facts(expected), rtol=1e-4, atol=1e-5)
+    # The upper limit of a constant that the data hardly fix is huge, and has few digits.
+    assert_allclose(*(facts(fit).clip(max=1e6) for fit in (found, expected)), rtol=1e-4, atol=1e-5)
 
 
 def test_units_order_and_useless_columns_change_nothing(case):

@@ -224,6 +224,8 @@ class _Validator:
             return self.note_degree(ast.Name(name)), None
         if name in NUMBERS:
             return ast.Name(name), NUMBERS[name]
+        if self.part == "mean" and name in ("inf", "nan"):  # where the mean does not exist
+            return ast.Name(name), None
         raise self.error(
             f"unknown symbol {_quote(name)}{_suggestion(name, self.allowed)}; it may use "
             f"{', '.join(self.allowed)}, and any other name must be declared in constants="

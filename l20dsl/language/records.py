@@ -117,11 +117,16 @@ def from_record(record: object) -> tuple[Declaration, dict[str, Given]]:
 
 
 def _completed(declaration: Declaration) -> Declaration:
-    """Give a family of the catalogue its sampler, and its cdf if the record has none."""
+    """Give a family of the catalogue its sampler, and the cdf and mean that a record lacks."""
     if (family := catalogue.find(declaration.name)) is None:
         return declaration
     listed = family.declaration
-    whole = replace(declaration, sampler=listed.sampler, cdf=declaration.cdf or listed.cdf)
+    # Earlier files give Student's t a mean whatever its degrees of freedom.
+    mean = (
+        None if (declaration.name, declaration.mean) == ("student_t", ("mu",)) else declaration.mean
+    )
+    cdf = declaration.cdf or listed.cdf
+    whole = replace(declaration, sampler=listed.sampler, cdf=cdf, mean=mean or listed.mean)
     return whole if whole.with_link("canonical") == listed.with_link("canonical") else declaration
 
 
