@@ -10,10 +10,12 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.jit import compiled, subroutine
+from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
 
 COLLINEAR = 1e-11  # a column with less of its variance left is, to a Gram matrix, dependent
 ROUNDING = 1e-27  # a column with less of its variance left is rounding error
 _CHUNK = 1024  # entries of each row that are kept in cache together
+_PANEL = 96  # rows whose chunks fit in the second-level cache
 
 
 @subroutine
@@ -70,18 +72,21 @@ def _deposit(row: Floats, s0: float, s1: float, s2: float, s3: float) -> None:
 def inner(A: Floats, weights: Floats, B: Floats, out: Floats, lower: bool) -> None:
     """out[:a, :b] ← A·diag(weights)·Bᵀ, for A (a, n) and B (b, n).
 
-    With `lower`, entries above the diagonal may be skipped. Tiles of 3 × 4 sums stay in registers.
+    With `lower`, entries above the diagonal may be skipped; if A is the shorter, that diagonal ends
+    in the last corner. Tiles of 3 × 4 sums stay in registers.
     """
-    a, b, n = len(A), len(B), len(weights)
-    for i in range(a):
+    b, n, chunks = len(B), len(weights), -(-len(weights) // _CHUNK)
+    skip = max(b - len(A), 0) if lower else b
+    for i in range(len(A)):
         fill(out[i, :b], 0.0)
-    for lo in range(0, n, _CHUNK):
-        hi = min(lo + _CHUNK, n)
+    for part in range(chunks * -(-len(A) // _PANEL)):
+        lo, top = part % chunks * _CHUNK, part // chunks * _PANEL
+        hi, a = min(lo + _CHUNK, n), min(top + _PANEL, len(A))
         w = weights[lo:hi]
-        for j in range(0, b, 4):
+        for j in range(0, min(b, a + skip), 4):
             b0, b1 = B[j, lo:hi], B[min(j + 1, b - 1), lo:hi]
             b2, b3 = B[min(j + 2, b - 1), lo:hi], B[min(j + 3, b - 1), lo:hi]
-            first = j if lower else 0
+            first = max(j - skip, top)
             for i in range(first, a - 2, 3):
                 a0, a1, a2 = A[i, lo:hi], A[i + 1, lo:hi], A[i + 2, lo:hi]
                 p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
@@ -107,16 +112,18 @@ def inner(A: Floats, weights: Floats, B: Floats, out: Floats, lower: bool) -> No
 def combine(C: Floats, A: Floats, out: Floats) -> None:
     """out ← out + C·A, for C (r, at least s), A (s, n) and out (r, n)."""
     s, n = A.shape
-    for lo in range(0, n, _CHUNK):
-        hi = min(lo + _CHUNK, n)
+    chunks = -(-n // _CHUNK)
+    for part in range(chunks * -(-s // _PANEL)):
+        lo, top = part % chunks * _CHUNK, part // chunks * _PANEL
+        hi, stop = min(lo + _CHUNK, n), min(top + _PANEL, s)
         for r in range(len(out)):
             row = out[r, lo:hi]
-            for j in range(0, s - 3, 4):
+            for j in range(top, stop - 3, 4):
                 a0, a1, a2, a3 = A[j, lo:hi], A[j + 1, lo:hi], A[j + 2, lo:hi], A[j + 3, lo:hi]
                 c0, c1, c2, c3 = C[r, j], C[r, j + 1], C[r, j + 2], C[r, j + 3]
                 for t in range(len(row)):
                     row[t] += c0 * a0[t] + c1 * a1[t] + c2 * a2[t] + c3 * a3[t]
-            for j in range(s - s % 4, s):
+            for j in range(stop - stop % 4, stop):
                 axpy(C[r, j], A[j, lo:hi], row)
 
 
@@ -175,30 +182,25 @@ def _combine(C: Floats, A: Floats, out: Floats) -> None:
 
 def product(C: Floats, A: Floats) -> Floats:
     """Return C·A, for C (r, s) and A (s, n)."""
-    out = np.zeros((len(C), A.shape[1]))
-    _combine(np.ascontiguousarray(C), A, out)
+    C, out, work = np.ascontiguousarray(C), np.zeros((len(C), A.shape[1])), 3 * len(C) * A.size
+    if work < 2 * WORTH_A_THREAD:
+        _combine(C, A, out)
+    else:
+        pieces = cut(len(C), 2 * (1 + int(work / 2e9)))
+        list(spread(lambda at: _combine(C[at], A, out[at]), pieces, work))
     return out
 
 
 @compiled
-def gram(A: Floats, weights: Floats, out: Floats) -> None:
-    """out ← A·diag(weights)·Aᵀ, on and below the diagonal."""
-    inner(A, weights, A, out, True)
+def _inner(A: Floats, weights: Floats, B: Floats, out: Floats) -> None:
+    inner(A, weights, B, out, False)
 
 
-@compiled
-def orthonormalise(A: Floats, weights: Floats, L: Floats, tolerance: float) -> None:
-    """Make A's rows orthonormal under the weights, in order; a dependent row becomes zero."""
-    inner(A, weights, A, L, True)
-    cholesky(L, len(A), tolerance)
-    whiten(L, A)
-
-
-def independent(A: Floats, weights: Floats, tolerance: float = COLLINEAR) -> Bools:
-    """Return which of A's rows are not combinations of those before them."""
-    factor = np.empty((len(A), len(A)))
-    orthonormalise(A.copy(), weights, factor, tolerance)
-    return factor.diagonal() > 0
+def products(A: Floats, weights: Floats, B: Floats) -> Floats:
+    """Return A·diag(weights)·Bᵀ, for A (a, n) and B (b, n)."""
+    out = np.empty((len(A), len(B)))
+    _inner(A, weights, B, out)
+    return out
 
 
 @compiled

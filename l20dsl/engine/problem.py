@@ -184,6 +184,10 @@ class Groups:
     def sizes(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 
+    @cached_property
+    def widest(self) -> int:
+        return 1 if self.single else int(self.sizes.max())
+
     def columns_of(self, groups: Subset | Ints) -> Ints:
         """Return the columns of these groups, group by group."""
         index = np.asarray(groups, dtype=np.int64)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.linear import independent, rebase
+from l20dsl.engine.cross_products import independent
+from l20dsl.engine.linear import rebase
 from l20dsl.engine.problem import Penalty, Problem, Subset
 
 FEW_CELLS = 1 << 16  # of an X that is gathered whole; four times that if one model serves all fits
@@ -30,11 +31,12 @@ class WorkingSet:
     ) -> None:
         """Hold these groups, from `source` if it has them. By default a small X is held whole."""
         self.problem, self.version, predictors = problem, 0, problem.predictors
-        self.widest = 1 if problem.groups.single else int(problem.groups.sizes.max())
+        self.widest = problem.groups.widest
         if groups is None:
             cells = FEW_CELLS * (4 if problem.is_quadratic(Penalty()) else 1)
             groups = np.arange(len(problem.groups) if predictors.n * predictors.p <= cells else 0)
         self.values = self._buffer = (source or problem).matrix(tuple(groups.tolist()))
+        self._latest: tuple[Subset, Floats] = (), self.values[: problem.fixed]
         self.position: dict[int, int] = {}
         self._reversed = self.version, self.position
         self.width = np.zeros(len(self.values), np.int64)
@@ -45,6 +47,7 @@ class WorkingSet:
     def detached(self) -> WorkingSet:
         """Return the columns that are held, in a problem that cannot reach X."""
         bare = copy.copy(self)
+        bare._latest = (), self.values[: self.problem.fixed]
         bare.problem = replace(self.problem, predictors=self.problem.predictors.detached())
         return bare
 
@@ -68,11 +71,17 @@ class WorkingSet:
         return [*range(self.problem.fixed), *firsts]
 
     def matrix(self, support: Subset) -> Floats:
-        """`Problem.matrix`, without touching X if the groups are held."""
+        """`Problem.matrix`, without touching X if the groups are held. It must not be changed."""
+        latest, A = self._latest
+        if latest == support:
+            return A
         try:
-            return self.values.take(self.rows(support), axis=0)
+            rows = self.rows(support)
         except KeyError:
             return self.problem.matrix(support)
+        A = A[: len(rows)] if latest[: len(support)] == support else self.values.take(rows, axis=0)
+        self._latest = support, A
+        return A
 
     def independent(self, support: Subset) -> Subset:
         """Return these groups, less those that the columns before them already span."""
@@ -89,7 +98,7 @@ class WorkingSet:
         seen, spanned = independent(A, weights), np.ones((1, len(A)), bool)
         if seen.all():
             return False
-        rebase(A, weights, spanned, np.empty((len(A), len(A))))
+        rebase(A.copy(), weights, spanned, np.empty((len(A), len(A))))
         return bool(spanned.sum() > seen.sum())
 
     def total(self, values: Floats) -> Floats:

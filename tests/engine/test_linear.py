@@ -1,16 +1,25 @@
 import numpy as np
 import pytest
 
-from l20dsl.engine import linear
+from l20dsl.engine import cross_products, linear
 
 rng = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize(("s", "n"), [(1, 5), (2, 9), (7, 100), (13, 2500)])
+@pytest.mark.parametrize(("s", "n"), [(1, 5), (2, 9), (7, 100), (13, 2500), (205, 1100)])
 def test_gram_is_the_weighted_product(s, n):
-    A, weights, out = rng.normal(size=(s, n)), rng.random(n), np.empty((s, s))
-    linear.gram(A, weights, out)
-    np.testing.assert_allclose(np.tril(out), np.tril((A * weights) @ A.T), atol=1e-10)
+    A, weights = rng.normal(size=(s, n)), rng.random(n)
+    np.testing.assert_allclose(cross_products.gram(A, weights), (A * weights) @ A.T, atol=1e-10)
+    np.testing.assert_allclose(linear.products(A, weights, A[:2]), (A * weights) @ A[:2].T)
+    np.testing.assert_allclose(linear.product(A[:, :s], A), A[:, :s] @ A, atol=1e-10)
+
+
+@pytest.mark.parametrize("n", [45, 2001])
+def test_gram_of_standardised_dummies_and_a_few_dense_rows(n):
+    A = (rng.integers(300, size=n) == np.arange(300)[:, None]) * 5.0 - rng.random((300, 1))
+    A[[0, 77]], weights = rng.normal(size=(2, n)), rng.random(n)
+    assert cross_products._is_sparse(A)
+    np.testing.assert_allclose(cross_products.gram(A, weights), (A * weights) @ A.T, atol=1e-9)
 
 
 def test_combine_adds_the_product():
@@ -34,5 +43,7 @@ def test_cholesky_solves_and_skips_a_dependent_column():
 def test_orthonormalise_zeroes_a_dependent_row():
     A, weights = rng.normal(size=(4, 50)), rng.random(50)
     A[3] = A[0] + A[2]
-    linear.orthonormalise(A, weights, np.empty((4, 4)), 1e-11)
+    sums = cross_products.orthonormal_sums(A, weights, 2, 1e-11)
+    A = cross_products.orthonormal_sums(A, weights, 4, 1e-11)
+    np.testing.assert_allclose(sums, A[:2] + A[2:], atol=1e-12)
     np.testing.assert_allclose((A * weights) @ A.T, np.diag([1, 1, 1, 0]), atol=1e-12)

@@ -9,7 +9,6 @@ from operator import countOf
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from l20dsl.data.levels import refuse_identifier
 from l20dsl.data.missing import refuse_missing
@@ -17,7 +16,7 @@ from l20dsl.data.sampling import Sampling
 from l20dsl.data.tables import Table
 from l20dsl.data.terms.codings import learn
 from l20dsl.data.terms.columns import Recipes, products
-from l20dsl.dtypes import Bools
+from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError
 from l20dsl.language.model import Specification
 from l20dsl.language.terms.factors import Factor
@@ -26,6 +25,7 @@ from l20dsl.language.terms.limits import MAX_DERIVED
 from l20dsl.language.terms.predictors import Predictor, Terms, only_sparse
 
 Margins = set[frozenset[Factor]]
+_MOSTLY_DUMMIES = 20  # columns for each dense one, from which a sparse X is the cheaper
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,16 @@ class ModelMatrix:
             ]
         )
 
-    def values(self, table: Table, used: Bools) -> NDArray[Any]:
-        """Return X. The table's own columns come in one call, and uncopied if they can."""
+    def values(self, table: Table, used: Bools) -> Any:
+        """Return X. The table's own columns come in one call, and uncopied if they can.
+
+        It is sparse if nearly all its columns are the dummies of factors.
+        """
         names, derived = self.names, self.recipes.products
         if not derived:
             return table.block(table.positions(names))
+        if len(names) >= _MOSTLY_DUMMIES * (1 + sum(not self._is_dummy(name) for name in names)):
+            return _sparse(self.recipes.columns(names, table, used), table.n)
         plain = np.array([name not in derived for name in names])
         columns = np.empty((len(names), table.n))
         if plain.any():
@@ -69,6 +74,20 @@ class ModelMatrix:
         for j, column in zip(np.flatnonzero(~plain), values, strict=True):
             columns[j] = column
         return columns.T
+
+    def _is_dummy(self, name: str) -> bool:
+        """Whether a column is zero outside one of a factor's many levels."""
+        codings = (self.recipes.codings[f] for f, _ in self.recipes.products.get(name, ()))
+        return any(len(coding.levels or ()) >= _MOSTLY_DUMMIES for coding in codings)
+
+
+def _sparse(columns: Iterator[Floats], n: int) -> Any:
+    from scipy.sparse import csc_array
+
+    entries = [(rows := np.flatnonzero(column != 0), column[rows]) for column in columns]
+    rows, values = map(np.concatenate, zip(*entries, strict=True))
+    starts = np.cumsum([0, *(len(own) for own, _ in entries)])
+    return csc_array((values, rows, starts), (n, len(entries)))
 
 
 def _swept(table: Table, terms: Terms, taken: Collection[str]) -> Iterator[str]:

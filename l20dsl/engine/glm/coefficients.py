@@ -14,10 +14,11 @@ import numpy as np
 
 from l20dsl.compiler.interface import Kernel
 from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.cross_products import independent
 from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
-from l20dsl.engine.linear import COLLINEAR, independent, rebase
+from l20dsl.engine.linear import COLLINEAR, rebase
 from l20dsl.engine.problem import Block, Unknown
 from l20dsl.engine.solution import Estimate
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine.cross_products import cross_products
 from l20dsl.engine.glm.pointwise import (
     Pointwise,
     ResponseArrays,
@@ -93,7 +94,7 @@ def _form_and_factor(
                 curvature_entry(at.curvature, a, b, weights, at.loss)
                 for i in range(len(weights) if damping else 0):
                     at.loss[i] += damping * weights[i] * at.gradient[a, i] * at.gradient[b, i]
-                inner(f.A[: max(own, other)], at.loss, f.A[: min(own, other)], work.gram, True)
+                cross_products(f.A[: max(own, other)], at.loss, f.A[: min(own, other)], work.gram)
             for i in range(s):
                 for j in range(s):
                     both = f.free[a, i] and f.free[b, j]

@@ -10,16 +10,10 @@ import numpy as np
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.glm.holdout import stacked
 from l20dsl.engine.glm.pointwise import evaluate_block
-from l20dsl.engine.jit import compiled
-from l20dsl.engine.linear import inner
+from l20dsl.engine.linear import products
 from l20dsl.engine.problem import Penalty, Subset
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.working_set import WorkingSet
-
-
-@compiled
-def _products(left: Floats, weights: Floats, right: Floats, out: Floats) -> None:
-    inner(left, weights, right, out, False)
 
 
 def in_cone(values: Floats, limits: Floats | None) -> Floats:
@@ -86,9 +80,7 @@ class SmoothPart:
 
     def products(self, rows: Floats) -> Floats:
         """Return the weighted sums of products of `rows`, (r, n), with every column, (r, w)."""
-        working, out = self.working, np.empty((len(rows), len(self.working.values)))
-        _products(rows, working.problem.predictors.weights, working.values, out)
-        return out
+        return products(rows, self.working.problem.predictors.weights, self.working.values)
 
     def correlations(self, columns: Ints) -> Floats:
         """Return the weighted mean products of these columns with every column."""

@@ -15,11 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.cross_products import gram
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import axpy, copy, inner, weighted_dot
-from l20dsl.engine.swap.expansion import Expansion
+from l20dsl.engine.swap.condensing import Basis
 
 _GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
+_WHOLE = 4  # columns for each active one, up to which Gram rows cost more than the whole matrix
 _RESOLVED = 1e-12  # the least share of a sum of squares that the model can tell from zero
 SOUND = 10_000  # magnification of rounding that leaves twelve digits
 
@@ -56,21 +58,31 @@ PENALTY, ENTRY_COST, GAIN, RATIO, RECIPROCAL = range(5)  # an entry costs inf if
 COLUMN, SLOT = range(2)  # the column in each active slot, and the reverse
 OWNER, CACHED = range(2, 4)  # likewise for the cache's rows, with −1 for none
 # INFLATION is the largest variance inflation since a rebuild; COMPUTED counts Gram rows.
-SIZE, GROUPS, FIXED, UNPENALISED, INFLATION, COMPUTED = range(6)
+SIZE, GROUPS, FIXED, UNPENALISED, INFLATION, COMPUTED, LOADED = range(7)
 
 
-def allocate(
-    values: Floats, width: Ints, widest: int, expansion: Expansion, capacity: int, half_n: float
-) -> Swept:
-    """Return an empty swept model; `load` fills it."""
+def allocate(basis: Basis, capacity: int, half_n: float) -> Swept:
+    """Return an empty swept model; `load` fills it.
+
+    If the active columns may be a fair share of all, the Gram matrices are formed whole.
+    """
+    values, width, widest, expansion = basis.values, basis.width, basis.widest, basis.expansion
     w, layers, r = len(values), len(expansion.weights), len(expansion.score)
-    tiles = min(-(-w // 3), max(capacity // 2, _GRAM_CELLS // (3 * layers * w)))
+    places = np.full((4, w + 2), -1)
+    if w <= _WHOLE * capacity:
+        cache = np.empty((layers, w, w))
+        places[OWNER:, :w] = np.arange(w)
+        for weights, out in zip(expansion.weights, cache, strict=True):
+            gram(values, weights, out)
+    else:
+        tiles = min(-(-w // 3), max(capacity // 2, _GRAM_CELLS // (3 * layers * w)))
+        cache = np.empty((layers, 3 * tiles, w))
     return Swept(
         values,
         expansion.weights,
         expansion.first,
         width,
-        np.empty((layers, 3 * tiles, w)),
+        cache,
         np.empty((3, values.shape[1])),
         np.zeros(layers),
         np.zeros((layers, widest, w)),
@@ -83,8 +95,8 @@ def allocate(
         np.zeros((4, r)),
         np.zeros((5, w)),
         np.empty((widest + 1, widest)),
-        np.empty((4, w + 2), np.int64),
-        np.zeros(6, np.int64),
+        places,
+        np.zeros(7, np.int64),
         half_n,
     )
 
@@ -165,10 +177,9 @@ def load(
     The least-squares target is G·coef − gradient. The intercept's share is left out, since it is
     always active and may be huge. One that has been used keeps its Gram matrices, at any ridge.
     """
-    w, used = len(t.values), t.counts[COMPUTED] > 0
+    w, used, whole = len(t.values), t.counts[LOADED], t.places[CACHED, 0] >= 0
+    t.counts[LOADED] = 1
     t.counts[FIXED], t.counts[UNPENALISED], t.counts[INFLATION] = uses.shape[1], unpenalised, SOUND
-    for j in range(0 if used else w + 2):
-        t.places[OWNER, j] = t.places[CACHED, j] = -1
     expect(t, active)
     inner(score, weights, t.values, t.initial_score, False)
     for c in range(len(score)):
@@ -193,8 +204,11 @@ def load(
         for j in range(w):
             stop = max(stop, j + max(t.width[j], 1))
             for u in range(stop - j):
-                product = weighted_dot(t.values[j], t.weights[layer], t.values[j + u])
-                t.initial_band[layer, u, j] = product
+                t.initial_band[layer, u, j] = (
+                    t.gram[layer, j, j + u]
+                    if whole
+                    else weighted_dot(t.values[j], t.weights[layer], t.values[j + u])
+                )
             if j < uses.shape[1] and not uses[layer, j]:
                 t.initial_band[layer, 0, j] = math.inf  # so that its pivot is never alive
     for layer in range(len(t.weights)):

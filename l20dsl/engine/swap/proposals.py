@@ -13,8 +13,9 @@ from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Subset
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap import gram, local_search
+from l20dsl.engine.swap.condensing import Basis, basis, condenses
 from l20dsl.engine.swap.expansion import Expansion, expand
-from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool
+from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool, elite_pool
 from l20dsl.engine.threads import interruptible
 
 _FINALISTS = 3  # of an enumeration, since the model's rounding can reorder near ties
@@ -28,7 +29,7 @@ class _Loaded(NamedTuple):
     version: int  # of the working set
     k: int  # the most groups that it has room for
     t: gram.Swept
-    unit: Floats  # the expansion's
+    basis: Basis
     borrowed: bool  # whether its Gram matrices are those of an earlier solution
 
 
@@ -40,7 +41,7 @@ class Proposer:
 
     def __init__(self, refitter: Refitter, seed: int) -> None:
         self.working, self.problem = refitter.working, refitter.problem
-        self.exact = self.problem.is_quadratic(refitter.penalty)
+        self.exact = self.problem.is_quadratic(refitter.penalty) and not condenses(self.problem)
         self.refitter = refitter
         self.penalties: Floats | None = None
         self._null, self._seed = refitter.origin, seed % 2**31 << 32
@@ -74,11 +75,9 @@ class Proposer:
         """Resize a support to k and make up to `swaps` swaps. The pool holds `size` supports."""
         self.working.hold(at.support)
         longest = max(k, len(at.support))
-        t, pool = (
-            self._swept(at, longest, roughly),
-            local_search.elite_pool(size, longest, self._seed),
-        )
-        start = np.array([self.working.position[group] for group in at.support], np.int64)
+        t, pool = self._swept(at, longest, roughly), elite_pool(size, longest, self._seed)
+        position = self._loaded.basis.position
+        start = np.array([position[group] for group in at.support], np.int64)
         work = k * t.values.size * len(t.weights) + self.perturbation_work(k)
         interruptible(work, local_search.search, t, pool, start, k, swaps, slack, 0, 0)
         return pool
@@ -90,7 +89,9 @@ class Proposer:
             return None
         t, at, rows = model.t, model.at.estimates[0], np.array(self.working.rows(support), np.int64)
         fit = replace(at, coef=np.empty((len(at.loss), 1, len(rows))), loss=np.empty(len(at.loss)))
-        if not gram.read(t, rows, model.unit, at.coef, at.scale, fit.coef, fit.loss):
+        if not gram.read(
+            t, rows, model.basis.expansion.unit, at.coef, at.scale, fit.coef, fit.loss
+        ):
             return None
         if t.half_n:
             fit.scale = np.minimum(t.half_n / fit.loss, at.largest_scale)
@@ -100,16 +101,15 @@ class Proposer:
 
     def perturb(self, pool: ElitePool, k: int, patience: int, clock: Clock) -> None:
         """Go on from the latest descent, until `patience` perturbations in a row have failed."""
-        assert self._model is not None
-        t, nothing = self._model.t, np.empty(0, np.int64)
+        t, nothing = self._loaded.t, np.empty(0, np.int64)
         batch = 1 + int(2e8 / (self.perturbation_work(k) + t.values.size))
         while pool.state[FAILURES] < patience and not clock.expired():
             local_search.search(t, pool, nothing, k, 10 * k, 0.0, batch, patience)
 
     def enumerate(self, at: Solution, k: int) -> tuple[list[Subset], float]:
         """Return the model's best few sets of k groups, and the largest variance inflation met."""
-        t, pool = self._swept(at, k, roughly=False), local_search.elite_pool(_FINALISTS, k, 0)
-        firsts = np.array(list(self.working.position.values()))
+        t, pool = self._swept(at, k, roughly=False), elite_pool(_FINALISTS, k, 0)
+        firsts = np.array(list(self._loaded.basis.position.values()))
         inflation = local_search.enumerate_subsets(t, pool, np.empty(k - 1, np.int64), firsts)
         t.counts[gram.INFLATION] = gram.SOUND  # the next descent starts afresh
         return self.supports(pool), inflation
@@ -117,25 +117,28 @@ class Proposer:
     def gains(self, at: Solution) -> dict[int, float]:
         """Return what the model expects each inactive group of the working set to add to a fit."""
         self.descend(at, len(at.support), 0)
-        assert self._model is not None
-        gains = self._model.t.lines[gram.GAIN].tolist()
-        return {g: gains[row] for g, row in self.working.position.items() if g not in at.support}
+        gains, position = self._loaded.t.lines[gram.GAIN].tolist(), self._loaded.basis.position
+        return {g: gains[row] for g, row in position.items() if g not in at.support}
 
     def perturbation_work(self, k: int) -> float:
         """Estimate the multiply-adds of one perturbation on the latest swept model."""
-        assert self._model is not None
-        t = self._model.t
+        t, widest = self._loaded.t, self._loaded.basis.widest
         work = len(t.values) * k * (2 * k * len(t.weights) + 8 * len(t.score) + 30)
-        return work if self.working.widest == 1 else work * 10 * self.working.widest
+        return work if widest == 1 else work * 10 * widest
 
     def supports(self, pool: ElitePool) -> list[Subset]:
         """Return a pool's supports, best first."""
-        group_at = self.working.group_at
+        group_at = self._loaded.basis.group_at
         return [
             tuple(sorted([group_at[first] for first in firsts if first >= 0]))
             for value, firsts in zip(pool.values.tolist(), pool.supports.tolist(), strict=False)
             if value < np.inf
         ]
+
+    @property
+    def _loaded(self) -> _Loaded:
+        assert self._model is not None
+        return self._model
 
     def _swept(self, at: Solution, k: int, roughly: bool) -> gram.Swept:
         """Return a swept model with room for k groups, on a model that serves `at`."""
@@ -143,37 +146,39 @@ class Proposer:
         if model and model.version != working.version:
             model = self._model = None
         if model and model.k < k:
-            t = gram.enlarged(model.t, self._capacity(2 * k))
+            t = gram.enlarged(model.t, _capacity(model.basis, 2 * k))
             model = self._model = model._replace(k=2 * k, t=t)
         at = self._null if self.exact else at
         if not (model and model.at is at and (roughly or not model.borrowed)):
             model = self._load(at, k, roughly)
         if self.penalties is not None:
-            gram.set_penalties(model.t, list(working.group_at), self.penalties[working.groups])
+            gram.set_penalties(model.t, list(model.basis.group_at), self.penalties[working.groups])
         return model.t
 
-    def _capacity(self, k: int) -> int:
-        working = self.working
-        return min(len(working.values), self.problem.fixed + (k + OVERSHOOT) * working.widest)
-
     def _load(self, at: Solution, k: int, roughly: bool) -> _Loaded:
-        working, problem, e = self.working, self.problem, self.expansion(at)
-        if roughly and self._model and _similar(self._model.t, e):
-            model = self._model._replace(at=at, borrowed=True)
+        working, problem, model = self.working, self.problem, self._model
+        columns = basis(working, at.support, self.expansion(at))
+        e = columns.expansion
+        if roughly and model and model.t.values is columns.values and _similar(model.t, e):
+            model = model._replace(at=at, borrowed=True)
         else:
-            self._model, k = None, k + 8
-            capacity = self._capacity(k)
-            half_n = (
-                problem.predictors.total / 2 * (self.exact and problem.blocks[0].dispersion_only)
-            )
-            t = gram.allocate(working.values, working.width, working.widest, e, capacity, half_n)
-            model = _Loaded(at, working.version, k, t, e.unit, borrowed=False)
-        weights, active = problem.predictors.weights, np.array(working.rows(at.support), np.int64)
-        work = working.values.size * (len(e.score) + len(active) * len(e.weights))
-        given = weights, e.score, e.coef, e.ridge, active, e.uses, int(problem.intercept)
-        interruptible(work, gram.load, model.t, *given)
+            self._model = model = None  # to free its memory first
+            estimated = self.exact and problem.blocks[0].dispersion_only
+            half_n = problem.predictors.total / 2 * estimated
+            t = gram.allocate(columns, _capacity(columns, k + 8), half_n)
+            model = _Loaded(at, working.version, k + 8, t, columns, borrowed=False)
+        work = columns.values.size * (len(e.score) + len(columns.active) * len(e.weights))
+        given = e.score, e.coef, e.ridge, columns.active, e.uses, int(problem.intercept)
+        interruptible(work, gram.load, model.t, problem.predictors.weights, *given)
         self._model = model
         return model
+
+
+def _capacity(columns: Basis, k: int) -> int:
+    """Return the most columns that can be active in a search for k groups."""
+    widest = np.sort(columns.width)[::-1][: k + OVERSHOOT] if columns.widest > 1 else None
+    groups = k + OVERSHOOT if widest is None else int(widest.sum())
+    return min(len(columns.values), columns.expansion.uses.shape[1] + groups)
 
 
 def _similar(t: gram.Swept, e: Expansion) -> bool:

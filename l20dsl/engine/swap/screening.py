@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.linear import COLLINEAR, orthonormalise
+from l20dsl.engine.cross_products import orthonormal_sums
+from l20dsl.engine.linear import COLLINEAR
 from l20dsl.engine.problem import Problem
 
 _SKETCH = 3  # sums of active columns that stand in for them all
+_THOROUGH = 48  # such sums, which estimate each R² to within a fifth
 _BATCH = 24  # rows of one pass, by when arithmetic costs far more than reading X
 
 
@@ -53,17 +55,15 @@ def prospects(
     notice a column that resembles one of them. A slope that `bounds` forbid counts for nothing.
     """
     predictors, r, s = problem.predictors, len(score), len(active)
-    rows = s if thorough else min(s, _SKETCH + (r + _SKETCH) % 2)
+    rows = min(s, _THOROUGH if thorough else _SKETCH + (r + _SKETCH) % 2)
     if s:
-        orthonormalise(active, predictors.weights, np.empty((s, s)), COLLINEAR)
-        for lo in range(rows, s, rows):
-            active[: min(rows, s - lo)] += active[lo : lo + rows]
+        active = orthonormal_sums(active, predictors.weights, rows, COLLINEAR)
     # The products of a wide X with many rows would rival X in size, so they come in batches.
     batch, squares = max(_BATCH, predictors.n // 128), np.zeros((2, predictors.p))
     for lo in range(0, r + rows, batch):
         scores, sums = (
             score[lo : lo + batch],
-            active[:rows][max(lo - r, 0) : max(lo + batch - r, 0)],
+            active[max(lo - r, 0) : max(lo + batch - r, 0)],
         )
         products = predictors.correlate(scores, sums)
         if bounds is not None:

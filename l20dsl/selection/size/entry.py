@@ -15,8 +15,8 @@ import numpy as np
 
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
+from l20dsl.engine.cross_products import orthonormal_sums
 from l20dsl.engine.jit import compiled
-from l20dsl.engine.linear import orthonormalise
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.size.tails import (
@@ -128,11 +128,10 @@ class _Residuals:
     def at(cls, search: Swap, sampling: Sampling, fit: Solution, group: int) -> _Residuals:
         model, matrix = search.proposer.expansion(fit), search.working.matrix
         others = tuple(other for other in fit.support if other != group)
-        basis, mean = matrix((*others, group)), model.weights.mean(axis=0)
-        factor = np.zeros((len(basis), len(basis)))
-        orthonormalise(basis, mean, factor, _ROUNDING)
+        A, mean = matrix((*others, group)), model.weights.mean(axis=0)
+        basis = orthonormal_sums(A, mean, len(A), _ROUNDING)
         first = len(basis) - search.problem.groups.sizes[group]
-        columns = basis[first:][factor.diagonal()[first:] > 0]
+        columns = basis[first:][basis[first:].any(axis=1)]
         information = model.weights
         if len(information) > 1:
             information = information.repeat(np.diff(model.first), axis=0)
@@ -229,8 +228,8 @@ class _Residuals:
         They show an effect that many rows share, where a few outlying ones make its size uncertain.
         """
         mass = self.sampling.mass
-        basis, e = self.basis.copy(), clipped(self.score / np.sqrt(self._variances[1]), mass)
-        orthonormalise(basis, mass, np.zeros((len(basis),) * 2), _ROUNDING)
+        basis = orthonormal_sums(self.basis, mass, len(self.basis), _ROUNDING)
+        e = clipped(self.score / np.sqrt(self._variances[1]), mass)
         a = clipped(self.columns - (self.columns * mass) @ basis.T @ basis, mass)
         return a - (a * mass) @ basis.T @ basis, e - (e * mass) @ basis.T @ basis
 

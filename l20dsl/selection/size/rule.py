@@ -11,7 +11,7 @@ import numpy as np
 
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
-from l20dsl.engine.linear import gram
+from l20dsl.engine.cross_products import gram
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.selection.options import Options
@@ -140,8 +140,7 @@ class ErrorRate:
     def _eigenvalues(self, fit: Solution) -> Floats:
         """Return those of the scores' covariance against the information, as if rows were apart."""
         problem, score = self._search.problem, self._search.proposer.expansion(fit).score
-        covariance = np.zeros((len(score), len(score)))
-        gram(score, self._squares, covariance)
+        covariance = gram(score, self._squares)
         if any(block.gaps for block in problem.blocks):
             # A response that is often missing has fewer degrees of freedom than the rest.
             n = self._sampling.effective
