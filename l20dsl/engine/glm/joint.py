@@ -49,7 +49,7 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
     if shared:
         _fit_shared(block, columns, estimate, own, shared)
     for c in block.unknown:
-        estimate.edge |= _has_levelled_off(block, columns, estimate, c)
+        estimate.edge[_has_levelled_off(block, columns, estimate, c)] = True
 
 
 def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
@@ -69,15 +69,27 @@ def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
 def _has_levelled_off(block: Block, columns: Columns, estimate: Estimate, c: Unknown) -> Bools:
     """Return the responses whose likelihood is the same much nearer the end of a constant's range.
 
-    With large counts, differences are too noisy to tell Newton's method so.
+    With large counts, differences are too noisy to tell Newton's method so. A response whose
+    coefficients had to be refitted there keeps that fit.
     """
     line = [constants.to_line(value, c) for value in estimate.constants[:, c.place, 0].tolist()]
     far = np.array([2 * _RETREAT < abs(u) < np.inf for u in line]) & ~estimate.edge
     if not far.any():
         return far
+    far |= c.shared
     values = estimate.constants.copy()
     for r in far.nonzero()[0]:
         values[r, c.place] = constants.from_line(line[r] + np.sign(line[r]) * _RETREAT, c)
+    if block.kernel.fisher and block.kernel.observed:
+        # Under a canonical link the constant moves the mean, so the coefficients must follow it.
+        trial = estimate.copy()
+        set_constants(block, trial, values)
+        fit_coefficients(block, columns, trial)
+        rise = objectives(trial, columns.intercept) - objectives(estimate, columns.intercept)
+        level = far & ((rise.sum() if c.shared else rise) < _LEVEL)
+        for r in level.nonzero()[0]:
+            estimate.take_over(slice(r, r + 1), trial.part(slice(r, r + 1)))
+        return level
     terms, base = block.kernel.prepare(block.y, values)
     loss = evaluate_block(block, terms, block.etas(estimate.coef, columns.A))[0]
     with np.errstate(invalid="ignore", over="ignore"):
