@@ -27,6 +27,7 @@ from l20dsl.selection.runs import run_fit
 with needs_extra("sklearn", "scikit-learn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.feature_selection import SelectorMixin
+    from sklearn.metrics import r2_score
     from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
@@ -128,11 +129,10 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         )
         return run_fit(pose(ridge=self.ridge), options, lambda fit: fit)
 
-    def _predict(self, X: Any, kind: str) -> Floats:
+    def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
         finite = self.missing == "error" or "allow-nan"
-        X = validate_data(self, X, accept_sparse=_SPARSE, reset=False, ensure_all_finite=finite)
-        return self.fit_.predict(X, kind=kind)
+        return validate_data(self, X, accept_sparse=_SPARSE, reset=False, ensure_all_finite=finite)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
@@ -165,8 +165,21 @@ class L20Regressor(RegressorMixin, _L20Estimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Return the mean of y."""
-        return self._predict(X, "mean")
+        """Return the mean of y, or for "cox" the relative hazard."""
+        X = self._new_rows(X)
+        return self.fit_.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, event: Any = None) -> float:
+        """Return R², or the mean log-likelihood where y is censored or its mean is not predicted.
+
+        A fit that had an `event` needs one here too.
+        """
+        X, fit = self._new_rows(X), self.fit_
+        if event is None and not (
+            fit.layout.event or fit.layout.levels or fit.family.declaration.partial
+        ):
+            return r2_score(y, fit.predict(X), sample_weight=sample_weight)
+        return fit.score(X, y, event=event, **{self.weighting: sample_weight})
 
 
 class L20Classifier(ClassifierMixin, _L20Estimator):
@@ -199,7 +212,8 @@ class L20Classifier(ClassifierMixin, _L20Estimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each of `classes_`."""
-        mean = self._predict(X, "mean")
+        X = self._new_rows(X)
+        mean = self.fit_.predict(X)
         return np.column_stack((1 - mean, mean)) if mean.ndim == 1 else mean
 
     def predict(self, X: Any) -> Any:

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from features import DATA, NAMES
 from problems import draw
-from scipy import sparse
+from scipy import sparse, stats
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -102,3 +104,18 @@ def test_an_ordinal_family_classifies_and_a_baseline_refits():
     direct = l20.fit(problem.X, levels, families.ordinal, k=0, keep=ours.get_support(True))
     np.testing.assert_allclose(ours.predict_proba(problem.X), direct.predict(problem.X), atol=1e-5)
     assert ours.score(problem.X, levels) > 0.5
+
+
+def test_censored_times_are_scored_by_their_likelihood():
+    X, time, dead = DATA[NAMES], DATA.time.to_numpy(), DATA.dead.to_numpy()
+    ours = L20Regressor("exponential", 2).fit(X, time, event=dead)
+    lives = stats.expon(scale=ours.predict(X))
+    expected = np.where(dead, lives.logpdf(time), lives.logsf(time)).mean()
+    assert ours.score(X, time, event=dead) == pytest.approx(expected)
+    with pytest.raises(l20.DataError, match="event"):
+        ours.score(X, time)
+    with config_context(enable_metadata_routing=True):
+        cox = L20Regressor("cox").set_fit_request(event=True).set_score_request(event=True)
+        assert (
+            GridSearchCV(cox, {"k": [0, 2]}, cv=2).fit(X, time, event=dead).best_params_["k"] == 2
+        )
