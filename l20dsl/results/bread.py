@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.problem import Block
 from l20dsl.engine.solution import Estimate
+from l20dsl.engine.threads import interruptible
 
 NEGLIGIBLE = 1e-4  # of a direction's largest entry
 _SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding
@@ -30,8 +32,9 @@ def bread(
 ) -> Bread:
     """Invert the Hessians of −loglik, (b, P, P), orthogonally to the family's null space.
 
-    The `diverging` directions, (b, P, f), have no curvature, so giving them some changes no other.
-    A coefficient on a bound, or a constant at the end of its range, counts as known.
+    That space and the `diverging` directions, (b, P, f), have no curvature, so giving them some
+    changes no other. A coefficient on a bound, or a constant at the end of its range, counts as
+    known.
     """
     b, m, s = estimate.coef.shape
     size, entering = m * s, block.entering(s)
@@ -39,11 +42,14 @@ def bread(
     H[~np.isfinite(H)] = 0
     diagonal = np.einsum("bii->bi", H)
     diagonal[:, :size] += ridge * np.tile(np.arange(s) >= columns.intercept, m)
+    if size and len(block.null_space):
+        null = np.kron(block.null_space, np.eye(s)[block.sliding(s)])
+        H[:, :size, :size] += diagonal[:, :size].mean(axis=1)[:, None, None] * (null.T @ null)
     bounded = (on_limits(estimate.coef, columns.limits) & entering).reshape(b, size)
     ended = np.hstack((bounded, diagonal[:, size:] <= _ENDED * estimate.edge[:, None]))
     shared = np.array([False] * size + [constant.shared for constant in block.unknown], bool)
     enters = np.append(entering, np.ones(len(block.unknown), bool))
-    steep, flat = _axes(H, enters & ~shared & ~ended)
+    steep, flat = interruptible(10 * H.size * H.shape[1], _axes, H, enters & ~shared & ~ended)
     flat = np.concatenate((flat, diverging), axis=2)
     largest = np.abs(flat).max(axis=1, initial=0, keepdims=True)
 
@@ -71,7 +77,13 @@ def _axes(H: Floats, free: Bools) -> tuple[Floats, Floats]:
     """
     diagonal = np.einsum("bii->bi", H)
     unit = (free / np.sqrt(np.where(diagonal > 0, diagonal, 1)))[..., None]
-    sizes, axes = np.linalg.eigh(H * unit * unit.mT + np.eye(H.shape[1]) * ~free[:, None])
+    scaled, P = H * unit * unit.mT + np.eye(H.shape[1]) * ~free[:, None], H.shape[1]
+    # No eigenvalue exceeds P, and none is below the reciprocal of the inverse's trace.
+    with suppress(np.linalg.LinAlgError), np.errstate(over="ignore"):
+        steep = np.linalg.inv(np.linalg.cholesky(scaled).mT)
+        if (np.einsum("bij,bij->b", steep, steep) * _SINGULAR * P**1.5 < 1).all():
+            return steep * unit, steep[..., :0]
+    sizes, axes = np.linalg.eigh(scaled)
     flat = sizes <= (_SINGULAR * sizes.max(axis=1, initial=1) * free.sum(axis=1) ** 0.5)[:, None]
     axes *= unit
     steep = axes / np.sqrt(np.where(flat, np.inf, sizes))[:, None]

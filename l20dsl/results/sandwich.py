@@ -9,39 +9,42 @@ their outer products. Responses are taken b at a time, on the first axis of ever
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
-from l20dsl.engine.glm.information import Information, information
+from l20dsl.engine.glm.information import Information, block_information
 from l20dsl.engine.glm.separation import limiting
 from l20dsl.engine.problem import Block
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import SEPARATED, Estimate
 from l20dsl.language.declaration import Declaration
 from l20dsl.results.bread import Bread, bread
-from l20dsl.results.leverage import corrected_scores, coupled_scores, diagonal
+from l20dsl.results.leverage import corrected_scores, coupled_scores, diagonal_blocks
 
-_CELLS = 1 << 17  # of a batch's influences, so that they stay in the processor's cache
+_CELLS = 1 << 19  # of a batch's scores, so that they stay in the processor's cache
 
 
 class Sandwich(NamedTuple):
-    """The errors of b responses. A covariance is influence·diag(counts)·influenceᵀ + missed."""
+    """The errors of b responses.
+
+    The units' influences are δ = bread·scores, and a covariance is δ·diag(counts)·δᵀ + missed.
+    """
 
     responses: slice
-    influence: Floats  # (b, P, units)
+    bread: Floats  # (b, P, P + shared constants)
+    scores: Floats  # (b, P + shared constants, units)
     counts: Floats  # (b, units), how many observations or clusters each influence stands for
     missed: Floats  # (b, P, P), from directions in which one unit alone fixes the fit
-    model: Floats  # (b, P, P), the inverse of the information
+    inverse: Floats  # (b, P, P), of the information
+    inflation: Floats  # (b,), the dispersion, unless the family's own variance is larger
     flat: Floats  # (b, P, f), the directions that diverge or are not identified
-    reach: Floats  # (b or 1, P, n), each row's influence if its score were of typical size
-    pooled: Floats  # (b, P, P), `model` at the dispersion, unless the family's variance is larger
+    reach: Callable[[slice], Floats]  # (b or 1, P, rows), influences at scores of typical size
     dispersion: Floats  # (b,)
     design_effect: Floats  # (b,)
 
@@ -53,7 +56,7 @@ class _Own(NamedTuple):
     expected: Bread
     scores: Floats  # (b, P, units)
     missed: Floats
-    reach: Floats
+    reach: Callable[[slice], Floats]
     dispersion: Floats
     design_effect: Floats
 
@@ -74,13 +77,17 @@ class Fitted:
         """Each response's constants at the first observation, (q, c)."""
         return self.estimate.fitted_constants(self.block)[:, :, 0]
 
+    @property
+    def quasi(self) -> bool:
+        """Whether the information has no scale of its own."""
+        return not (self.declaration.has_density or self.block.coupled)
+
     def sandwiches(self) -> Iterator[Sandwich]:
         """Yield the responses' errors. Shared constants cost one more pass over the responses."""
         block, (s, n) = self.block, self.columns.A.shape
         size = block.m * s + len(block.unknown) + 1
         step = max(_CELLS // (size * max(n, size)), 1)
         batches = [slice(first, first + step) for first in range(0, block.q, step)]
-        quasi = not (self.declaration.has_density or block.coupled)
         if shared := any(constant.shared for constant in block.unknown):
             scores = observed = expected = np.zeros(())
             for own in map(self._own, batches):
@@ -89,23 +96,26 @@ class Fitted:
                 expected = expected + own.expected.profile
             pulls, covariance = np.linalg.pinv(observed) @ scores, np.linalg.pinv(expected)
         for batch, own in zip(batches, map(self._own, batches), strict=True):
-            held, model = own.observed.held, own.expected.held
-            influence, counts = held @ own.scores, self._counts(batch, shared)
+            held, inverse = own.observed.held, own.expected.held
+            outer, scores, counts = held.copy(), own.scores, self._counts(batch, shared)
             if shared:
-                influence += own.observed.response @ pulls
-                model = model + own.expected.response @ covariance @ own.expected.response.mT
+                outer = np.concatenate((held, own.observed.response), axis=2)
+                scores = np.hstack((scores, np.tile(pulls, (len(held), 1, 1))))
+                inverse = inverse + own.expected.response @ covariance @ own.expected.response.mT
             # All units have about the same leverage on a constant.
-            influence[:, block.m * s :] /= 1 - 1 / counts.sum(axis=1).clip(min=2)[:, None, None]
-            spread = (own.dispersion if quasi else np.fmax(own.dispersion, 1))[:, None, None]
+            outer[:, block.m * s :] /= 1 - 1 / counts.sum(axis=1).clip(min=2)[:, None, None]
+            inflation = own.dispersion if self.quasi else np.fmax(own.dispersion, 1)
+            missed = own.missed
             yield Sandwich(
                 responses=batch,
-                influence=influence,
+                bread=outer,
+                scores=scores,
                 counts=counts,
-                missed=held @ own.missed @ held * spread if own.missed.any() else own.missed,
-                model=model * spread if quasi else model,
+                missed=held @ missed @ held * inflation[:, None, None] if missed.any() else missed,
+                inverse=inverse,
+                inflation=inflation,
                 flat=own.observed.flat,
                 reach=own.reach,
-                pooled=model * spread,
                 dispersion=own.dispersion,
                 design_effect=own.design_effect,
             )
@@ -113,39 +123,36 @@ class Fitted:
     def _own(self, batch: slice) -> _Own:
         block, A, sampling = self.block.part(batch), self.columns.A, self.sampling
         estimate, diverging = self._limiting(batch)
-        responses = range(block.q)
 
-        def inverse(each: list[Information]) -> Bread:
-            H = np.array([at.summed(block.weights_of(r), A) for r, at in enumerate(each)])
+        def inverse(at: Information) -> Bread:
+            H = at.summed(block.weights, A)
             return bread(H, diverging, block, estimate, self.columns, self.ridge)
 
-        each = kernels = [information(block, estimate, r, A, observed=False) for r in responses]
+        at = kernels = block_information(block, estimate, A, observed=False)
         if not block.kernel.observed:
-            each = [information(block, estimate, r, A, observed=True) for r in responses]
+            at = block_information(block, estimate, A, observed=True)
         fisher = self._with_expected_cross_terms(block, estimate, kernels)
-        observed = inverse(each)
-        expected = observed if fisher is each else inverse(fisher)
+        observed = inverse(at)
+        expected = observed if fisher is at else inverse(fisher)
 
         # Under least squares the responses' Hessians differ by a factor, so one has every leverage.
-        alike = (
-            block.constant_curvature
-            and (block.dispersion_only or not block.unknown)
-            and block.m == 1
-        )
+        alike = block.constant_curvature and (block.dispersion_only or not block.unknown)
         distinct = 1 if alike and not self.ridge and self.columns.limits is None else block.q
         if block.coupled:
-            scores, missed = coupled_scores(A, each, sampling)
+            scores, missed = coupled_scores(A, at, sampling)
         else:
-            scores, missed = corrected_scores(A, observed.held, each, sampling, distinct)
-        reach = self._reach(block, fisher[:distinct], observed.held[:distinct])
-        dispersion = np.array([self._dispersion(block, r, at) for r, at in enumerate(fisher)])
-        effects = np.array([self._design_effect(at.score[: block.m]) for at in fisher])
+            scores, missed = corrected_scores(A, observed.held, at, sampling, distinct)
+        diagonal, weights = fisher.diagonal(), sampling.weights * (block.weights[:distinct] > 0)
+        typical = np.sqrt(np.abs(diagonal[:distinct]))
+        reach = partial(_reach, A, observed.held[:distinct], typical, weights)
+        dispersion = _dispersion(block, len(A), fisher, diagonal)
+        effects = np.array([self._design_effect(score) for score in fisher.score[:, : block.m]])
         return _Own(observed, expected, scores, missed, reach, dispersion, effects)
 
     def _limiting(self, batch: slice) -> tuple[Estimate, Floats]:
         """Return the estimates, at their limit if separated, and the directions that diverge."""
         block, estimate, directions = self.block.part(batch), self.estimate.part(batch).copy(), {}
-        for i in np.flatnonzero(estimate.status == newton.SEPARATED):
+        for i in np.flatnonzero(estimate.status == SEPARATED):
             one = slice(i, i + 1)
             limit, directions[i] = limiting(block.part(one), self.columns, estimate.part(one))
             estimate.take_over(one, limit)
@@ -157,8 +164,8 @@ class Fitted:
         return estimate, diverging
 
     def _with_expected_cross_terms(
-        self, block: Block, estimate: Estimate, each: list[Information]
-    ) -> list[Information]:
+        self, block: Block, estimate: Estimate, at: Information
+    ) -> Information:
         """Take the expectation of c, the derivative of η's score g in a constant, if that is easy.
 
         In a scalar exponential family g and c are both linear in T(y), unless T holds the constant.
@@ -166,28 +173,16 @@ class Fitted:
         """
         declaration, y = self.declaration, block.y
         if block.m > 1 or block.dispersion_only or not block.unknown or not block.kernel.fisher:
-            return each
+            return at
         if {*re.findall(r"\w+", " ".join(declaration.T))} & {*declaration.constant_names}:
-            return each
+            return at
         least, most = y.min(axis=2, keepdims=True), y.max(axis=2, keepdims=True)
-        moved, expected = replace(block, y=np.where(y == least, most, least)), []
-        for r, at in enumerate(each):
-            other = information(moved, estimate, r, self.columns.A, observed=False)
-            with np.errstate(all="ignore"):
-                g, other_g = at.score[0], other.score[0]
-                mixed: Floats = (at.mixed * other_g - other.mixed * g) / (other_g - g)
-            expected.append(at._replace(mixed=np.where(np.isfinite(mixed), mixed, at.mixed)))
-        return expected
-
-    def _reach(self, block: Block, each: list[Information], inverse: Floats) -> Floats:
-        """Return `Sandwich.reach`, taking each component of η by itself."""
-        (s, n), m, b = self.columns.A.shape, block.m, len(each)
-        own = np.einsum("baiaj->baij", inverse[:, : m * s, : m * s].reshape(b, m, s, m, s))
-        typical = np.sqrt(np.abs([diagonal(at) for at in each]))
-        reach = np.ones((b, inverse.shape[1], n))
-        reach[:, : m * s] = (own @ self.columns.A * typical[:, :, None]).reshape(b, m * s, n)
-        reach *= (self.sampling.weights * (block.weights[:b] > 0))[:, None]
-        return reach
+        moved = replace(block, y=np.where(y == least, most, least))
+        other = block_information(moved, estimate, self.columns.A, observed=False)
+        with np.errstate(all="ignore"):
+            g, other_g = at.score[:, :1, None], other.score[:, :1, None]
+            mixed: Floats = (at.mixed * other_g - other.mixed * g) / (other_g - g)
+        return at._replace(mixed=np.where(np.isfinite(mixed), mixed, at.mixed))
 
     def _counts(self, batch: slice, shared: bool) -> Floats:
         block, clusters = self.block.part(batch), self.sampling.clusters
@@ -196,25 +191,36 @@ class Fitted:
             return present * self.sampling.repeats
         return np.array([np.bincount(clusters, rows) > 0 for rows in present], np.float64)
 
-    def _dispersion(self, block: Block, r: int, at: Information) -> float:
-        """Return Pearson's χ² per residual degree of freedom.
-
-        It is taken against the mean information, unless each observation has a variance of its own.
-        """
-        weights, m, W = block.weights_of(r), block.m, at.curvature
-        score = at.score[:m]
-        residual = (block.totals[r] - len(self.columns.A)) * (m - len(block.null_space))
-        if block.coupled or residual <= 0:
-            return np.nan
-        if m == 1 and block.kernel.fisher:
-            return weights @ (score[0] ** 2 / diagonal(at)[0].clip(min=1e-300)) / residual
-        mean = np.diag(W[0] @ weights) + ((W[1::2] * weights) @ W[2::2].mT).sum(axis=0)
-        inverse = np.linalg.pinv(np.nan_to_num(mean / block.totals[r]), 1e-10)
-        return np.trace(inverse @ (score * weights) @ score.T) / residual
-
     def _design_effect(self, score: Floats) -> float:
         """Return the variance of the summed score, over that from a simple random sample."""
         if self.sampling.simple:
             return 1.0
         square = np.square(score).sum(axis=0) @ self.sampling.mass + 1e-300
         return np.square(self.sampling.contributions(score)).sum() / square
+
+
+def _reach(A: Floats, inverse: Floats, typical: Floats, weights: Floats, rows: slice) -> Floats:
+    """Return `Sandwich.reach` at some rows, taking each component of η by itself."""
+    (b, m, _), s, weights = typical.shape, len(A), weights[:, None, rows]
+    reach = diagonal_blocks(inverse, m, s) @ A[:, rows]
+    reach *= (typical[..., rows] * weights)[:, :, None]
+    constants = np.broadcast_to(weights, (b, inverse.shape[1] - m * s, weights.shape[2]))
+    return np.hstack((reach.reshape(b, m * s, weights.shape[2]), constants))
+
+
+def _dispersion(block: Block, s: int, at: Information, diagonal: Floats) -> Floats:
+    """Return each response's Pearson χ² per residual degree of freedom.
+
+    It is taken against the mean information, unless each observation has a variance of its own.
+    """
+    m, score = block.m, at.score[:, : block.m]
+    if m == 1 and block.kernel.fisher:
+        pearson = block.sums(score[:, 0] ** 2 / diagonal[:, 0].clip(min=1e-300))
+    else:
+        W, shares = at.curvature, (block.weights / block.totals[:, None])[:, None, None]
+        mean = np.eye(m) * (W[:, :1] * shares).sum(axis=3)
+        mean += ((W[:, 1::2] * shares) @ W[:, 2::2].mT).sum(axis=1)
+        inverse = np.linalg.pinv(np.nan_to_num(mean), 1e-10)
+        pearson = block.sums((inverse @ score * score).sum(axis=1))
+    residual = (block.totals - s) * (m - len(block.null_space)) * (not block.coupled)
+    return pearson / np.where(residual > 0, residual, np.nan)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from l20dsl.results.deferred import Deferred
 
+DROP_ONE = "drop-one"  # the label of the note that a fit has if `drop_one` is approximate
 _PROVEN = 1e-7  # a gap this small, relative to the objective, is rounding
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from l20dsl.dtypes import Floats
 from l20dsl.results import intervals
 from l20dsl.results.part import INTERCEPT, Part
-from l20dsl.results.selection import Selection
+from l20dsl.results.selection import DROP_ONE, Selection
 
 Cells = list[list[str]]
 
@@ -53,8 +53,10 @@ def as_text(parts: Sequence[Part], selection: Selection, style: Style) -> str:
     sections = ["\n".join(f"{label.ljust(width)}  {text}" for label, text in lines)]
     if np.isfinite(lost := selection.drop_one.get()).any():
         ranked = sorted(zip(lost, selection.chosen, strict=True), reverse=True)
-        header = ["selected", f"{loglik_label(parts)} lost without it"]
-        sections.append(table([header, *([name, f"{value:.5g}"] for value, name in ranked)]))
+        rough = DROP_ONE in selection.notes
+        header = ["selected", f"{loglik_label(parts)} lost without it" + ", about" * rough]
+        cells = ([name, _number(v, 3) if rough else f"{v:.5g}"] for v, name in ranked)
+        sections.append(table([header, *cells]))
     sections.append(caption(selection, style))
     sections += [table(cells) for part in parts for cells in estimates(part, style)]
     return "\n\n".join(sections)

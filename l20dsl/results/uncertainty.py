@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.data.sampling import Sampling
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
+from l20dsl.engine.threads import cut
 from l20dsl.results.bread import NEGLIGIBLE
 from l20dsl.results.intervals import at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import Fitted, Sandwich
 
+_CELLS = 1 << 17  # of the influences of some units, so that they stay in the processor's cache
 _FEWEST = 2.5  # observations, up to which the pooled variance is a floor; one more, and it is none
 _FEW = 15  # the same with `pooling`, where it fades slowly
 _UNEVEN = 0.2  # of the units; a normal column with normal errors rests on a third of them
@@ -39,18 +40,22 @@ class _Reported(NamedTuple):
     shifts: Floats
     dispersion: Floats
     design_effect: Floats
+    inverse: Floats
 
 
-def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> Uncertainty:
-    """Return a block's uncertainty. `shrunken` coefficients get none: it would hide their bias.
+def uncertainty(
+    fitted: Fitted, units: Units, shrunken: bool, pooling: bool
+) -> tuple[Uncertainty, Floats]:
+    """Return a block's uncertainty, and `Sandwich.inverse` with NaN in the rows that are flat.
 
-    A variance that rests on very few observations, or with `pooling` on few, is raised towards the
-    pooled one: their residuals can all be small by chance, and skewed ones often are.
+    `shrunken` coefficients get no errors, which would hide their bias. A variance that rests on
+    very few observations, or with `pooling` on few, is raised towards the pooled one: their
+    residuals can all be small by chance, and skewed ones often are.
     """
     block, A = fitted.block, fitted.columns.A
     each = (_report(fitted, units, found, pooling) for found in fitted.sandwiches())
     joined = map(np.concatenate, zip(*each, strict=True))
-    stderr, model, freedom, covariance, shifts, dispersion, effects = joined
+    stderr, model, freedom, covariance, shifts, dispersion, effects, inverse = joined
     if shrunken:
         stderr[:] = model[:] = covariance[:] = np.nan
     count = block.m * (1 + len(units.places))
@@ -75,9 +80,10 @@ def uncertainty(fitted: Fitted, units: Units, shrunken: bool, pooling: bool) -> 
         column_checksums=A[units.places] @ probe,
         response_checksums=np.column_stack(((block.y[:, -1] * block.weights) @ probe, companions)),
     )
-    return Uncertainty(like_coef(stderr), like_coef(model), dispersion, inference)
+    return Uncertainty(like_coef(stderr), like_coef(model), dispersion, inference), inverse
 
 
+@np.errstate(all="ignore")
 def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Reported:
     """Take some responses' errors to the user's units.
 
@@ -106,10 +112,25 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
     def variances(matrices: Floats) -> Floats:
         return np.abs(np.einsum("bii->bi", at_zero(at_zero(matrices, *origin).mT, *origin)))
 
-    influence, counts = at_centre(found.influence), found.counts
-    missed, model = (at_centre(at_centre(matrices).mT) for matrices in (found.missed, found.model))
-    squares, modelled, total = at_zero(influence, *origin), variances(model), counts.sum(1)[:, None]
-    variance = _summed(np.square(squares, out=squares), counts) + variances(missed)
+    counts, sampling, (b, P, count) = found.counts, fitted.sampling, found.scores.shape
+    outer = at_centre(found.bread)
+    missed, inverse = (at_centre(at_centre(each).mT) for each in (found.missed, found.inverse))
+    covariance, moments = missed.copy(), []
+    for some in cut(count, 1 + count // max(_CELLS // (b * P + 1), min(2 * P, 2048))):
+        influence = outer @ found.scores[..., some]
+        moments.append(_moments(at_zero(influence, *origin), counts[:, some]))
+        influence *= np.sqrt(counts[:, None, some])
+        covariance += influence @ influence.mT
+    modelled, total = variances(inverse), counts.sum(1)[:, None]
+    pooled = modelled * found.inflation[:, None]
+    modelled = pooled if fitted.quasi else modelled
+    variance, effective = _effective(moments, variances(missed))
+    freedom, n = 3 * effective - 2, len(sampling.repeats)
+    moments = [
+        _moments(at_zero(at_centre(found.reach(rows)), *origin), sampling.repeats[rows])
+        for rows in cut(n, 1 + n * P // _CELLS)
+    ]
+    _, carriers = _effective(moments, 0)  # the observations behind each estimate, whatever their y
     lost = ~np.isfinite(variance) | (total <= 1)
     lost[:, m:] |= (variance + modelled)[:, m:] == 0
     lost[:, 0] |= block.coupled
@@ -117,20 +138,16 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
         flat = at_centre(found.flat)
         uncancelled = at_zero(np.abs(flat), np.abs(units.centre) * (1 if cuts else -1), m, cuts)
         lost |= (np.abs(at_zero(flat, *origin)) > NEGLIGIBLE * uncancelled).any(axis=2)
-    most = total - (s if fitted.sampling.clusters is None else 1)
-    with np.errstate(all="ignore"):
-        squares *= 1 / variance[..., None]
-        freedom = 3 / _summed(np.square(squares, out=squares), counts) - 2
-        carriers = _carriers(at_zero(at_centre(found.reach), *origin), fitted.sampling)
+    most = total - (s if sampling.clusters is None else 1)
     if pooling or (carriers < _FEWEST + 1).any():
-        pooled, back = variances(at_centre(at_centre(found.pooled).mT)), (-units.centre, m, cuts)
         lacking = np.fmax((pooled - variance) * (_FEWEST + 1 - carriers).clip(0, 1), 0)
         if pooling:
             more, freedom = _moderated(variance + lacking, pooled, freedom, carriers, most)
             lacking += more
         variance, added = variance + lacking, lacking[:, None] * np.eye(lacking.shape[1])
-        missed = missed + at_zero(at_zero(added, *back).mT, *back)
-    covariance = np.nan_to_num((influence * counts[:, None]) @ influence.mT + missed)
+        back = -units.centre, m, cuts
+        covariance += at_zero(at_zero(added, *back).mT, *back)
+    covariance = np.nan_to_num(covariance, copy=False)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),
         model_stderr=np.where(lost, np.nan, np.sqrt(modelled)),
@@ -139,6 +156,7 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
         shifts=np.hstack((np.zeros((len(slopes), min(cuts, 1))), _shifts(fitted, found, slopes))),
         dispersion=found.dispersion,
         design_effect=found.design_effect,
+        inverse=np.where(found.flat.any(axis=2, keepdims=True), np.nan, found.inverse),
     )
 
 
@@ -152,7 +170,8 @@ def _shifts(fitted: Fitted, found: Sandwich, slopes: Floats) -> Floats:
     """
     unknown = fitted.block.unknown
     linked = [np.isfinite([c.lo, c.hi]).any() and not fitted.ridge for c in unknown]
-    bias = _summed(found.influence[:, fitted.estimate.coef[0].size :], found.counts) / 2
+    outer = found.bread[:, fitted.estimate.coef[0].size :]
+    bias = _summed(outer, _summed(found.scores, found.counts)) / 2
     return np.nan_to_num(
         -np.sign(bias * slopes) * np.log1p(np.abs(bias)) * linked, posinf=0, neginf=0
     )
@@ -171,20 +190,28 @@ def _moderated(
     Where a few residuals dominate, the pooled variance is a floor. Where the column is rare or
     skewed, half of it is, and that floor earns degrees of freedom unless it is far below.
     """
-    with np.errstate(all="ignore"):
-        freedom = np.fmax(freedom, 1)
-        rare, wild = (
-            np.nan_to_num(np.fmin((_FEW / x) ** 2, 1) * (2 - 2 * x / (_UNEVEN * units)).clip(0, 1))
-            for x in (carriers, freedom)
-        )
-        lacking = np.fmax(((1 - rare / 2) * pooled - variance) * np.fmax(rare, wild), 0)
-        return lacking, freedom + _BORROWED * rare * np.fmin(pooled / variance, 1)
+    freedom = np.fmax(freedom, 1)
+    rare, wild = (
+        np.nan_to_num(np.fmin((_FEW / x) ** 2, 1) * (2 - 2 * x / (_UNEVEN * units)).clip(0, 1))
+        for x in (carriers, freedom)
+    )
+    lacking = np.fmax(((1 - rare / 2) * pooled - variance) * np.fmax(rare, wild), 0)
+    return lacking, freedom + _BORROWED * rare * np.fmin(pooled / variance, 1)
 
 
-def _carriers(reach: Floats, sampling: Sampling) -> Floats:
-    """Return the effective number of observations behind each estimate, whatever their y."""
-    squares = np.square(reach)
-    return np.square(squares @ sampling.repeats) / (np.square(squares) @ sampling.repeats)
+def _moments(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Return Σx² and Σx⁴/(Σx²)² over some units, at any scale of x. The values are overwritten."""
+    squares = np.square(values, out=values)
+    total = _summed(squares, counts)
+    squares *= 1 / total[..., None]
+    return total, np.nan_to_num(_summed(np.square(squares, out=squares), counts))
+
+
+def _effective(moments: list[tuple[Floats, Floats]], more: Floats | float) -> tuple[Floats, Floats]:
+    """Return v = Σx² + more and the effective number of units, v²/Σx⁴, from all the `_moments`."""
+    squares, fourths = np.swapaxes(moments, 0, 1)
+    variance = squares.sum(axis=0) + more
+    return variance, 1 / (fourths * (squares / variance) ** 2).sum(axis=0)
 
 
 def _slopes(fitted: Fitted, r: int) -> list[float]:

@@ -15,14 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from l20dsl.data.responses import Layout
-from l20dsl.data.tables import Names
 from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Block, Subset
-from l20dsl.engine.solution import Answer, Estimate, Solution
+from l20dsl.engine.solution import BOUNDARY, SEPARATED, STALLED, Answer, Estimate
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
@@ -31,12 +29,11 @@ from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
 from l20dsl.results.part import Part
 from l20dsl.results.sandwich import Fitted
-from l20dsl.results.selection import RunnerUp, Selection
+from l20dsl.results.selection import Selection
 from l20dsl.results.uncertainty import Units, uncertainty
+from l20dsl.selection.alternatives import Alternatives
 from l20dsl.selection.options import SHRINKING
 from l20dsl.selection.regression import Regression
-
-_RUNNERS_UP = 5
 
 
 @dataclass(eq=False)
@@ -70,8 +67,11 @@ class Reporter:
         """
         problem, solution, regression = self.working.problem, answer.solution, self.regression
         self.working.hold(solution.support)
-        search, sampling = self.search.detached(), regression.sampling.in_use
-        chosen = regression.group_names(solution.support)
+        others, sampling = Alternatives.of(self.search, solution), regression.sampling.in_use
+        chosen, working = regression.group_names(solution.support), self.working.detached()
+        each = (self._part(b, answer, working, pooling) for b in range(len(problem.blocks)))
+        parts, inverses = zip(*each, strict=True)
+        notes = regression.notes | answer.notes | _shrinkage(problem.blocks)
         selection = Selection(
             chosen=chosen,
             candidates=len(problem.groups),
@@ -86,24 +86,23 @@ class Reporter:
             gap=answer.gap,
             stopped=answer.stopped,
             history=answer.history,
-            notes=regression.notes | answer.notes | _shrinkage(problem.blocks),
+            notes=notes if answer.shrunken else notes | others.notes,
             drop_one=Deferred(
-                None if answer.shrunken else partial(_drop_one, search, solution),
+                None if answer.shrunken else partial(others.drop_one, inverses),
                 (np.nan,) * len(chosen),
             ),
             runners_up=Deferred(
-                None
-                if solver in SHRINKING
-                else partial(_runners_up, search, solution, regression.group_names),
+                None if solver in SHRINKING else partial(others.runners_up, regression.group_names),
                 (),
             ),
             step=answer.step,
         )
-        working = self.working.detached()
-        parts = (self._part(b, answer, working, pooling) for b in range(len(problem.blocks)))
-        return Fit(tuple(parts), selection)
+        return Fit(parts, selection)
 
-    def _part(self, b: int, answer: Answer, working: WorkingSet, pooling: bool) -> Part:
+    def _part(
+        self, b: int, answer: Answer, working: WorkingSet, pooling: bool
+    ) -> tuple[Part, Callable[[], Floats]]:
+        """Return a block's estimates, and what gives the inverses of its information."""
         problem, regression, layout = working.problem, self.regression, self.layouts[b]
         block, estimate = problem.blocks[b], answer.solution.estimates[b]
         (q, m, s), predictors = estimate.coef.shape, problem.predictors
@@ -123,7 +122,10 @@ class Reporter:
         fitted = partial(Fitted, declaration, block, estimate, regression.sampling.in_use)
         places = order + problem.intercept
         units = Units(places, predictors.centre[support], predictors.scale[support])
-        return Part(
+        errors = Deferred(
+            lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken, pooling)
+        )
+        part = Part(
             family=responses.family,
             layout=layout,
             names=regression.names,
@@ -138,10 +140,9 @@ class Reporter:
             fills=None if regression.fills is None else regression.fills[support],
             correlation=estimate.correlation if block.correlated else None,
             baselines=_baselines(block, estimate, own().A) if block.coupled else (),
-            deferred=Deferred(
-                lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken, pooling)
-            ),
+            deferred=Deferred(lambda: errors.get()[0]),
         )
+        return part, lambda: errors.get()[1]
 
 
 def _columns(working: WorkingSet, support: Subset, limits: Floats | None) -> Columns:
@@ -165,28 +166,6 @@ def _baselines(block: Block, estimate: Estimate, A: Floats) -> tuple[Floats, ...
     return tuple(map(np.array, map(baseline, block.y, block.constants, etas)))
 
 
-def _drop_one(search: Callable[[], Swap], solution: Solution) -> tuple[float, ...]:
-    """Return the log-likelihood that is lost by refitting without each of the groups."""
-    refitter, support = search().refitter, solution.support
-    full = refitter.finish(refitter.fit(support, solution))
-    without = (refitter.fit(support[:i] + support[i + 1 :], full) for i in range(len(support)))
-    return tuple(full.loglik - refitter.finish(other).loglik for other in without)
-
-
-def _runners_up(
-    search: Callable[[], Swap], solution: Solution, names: Callable[[Subset], Names]
-) -> tuple[RunnerUp, ...]:
-    own = search()
-    return tuple(
-        RunnerUp(
-            names(other.support),
-            tuple(sorted(own.problem.columns(other.support).tolist())),
-            other.merit - solution.merit,
-        )
-        for other in own.runners_up(solution, _RUNNERS_UP)
-    )
-
-
 def _shrinkage(blocks: Iterable[Block]) -> dict[str, str]:
     share = max(block.shrinkage for block in blocks)
     note = f"the correlations are shrunk by {share:.0%}, as there are few rows for each response"
@@ -196,9 +175,9 @@ def _shrinkage(blocks: Iterable[Block]) -> dict[str, str]:
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
     status = estimate.status
     kinds = {
-        "separated": status == newton.SEPARATED,
-        "at_boundary": (status == newton.BOUNDARY) | estimate.edge,
-        "stalled": status >= newton.STALLED,
+        "separated": status == SEPARATED,
+        "at_boundary": (status == BOUNDARY) | estimate.edge,
+        "stalled": status >= STALLED,
     }
     return {
         kind: tuple(layout.names[r] for r in np.flatnonzero(mask))

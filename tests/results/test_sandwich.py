@@ -10,7 +10,8 @@ from tables import MORE
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.results import leverage, sandwich
+from l20dsl.engine.glm import information
+from l20dsl.results import leverage, sandwich, uncertainty
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 2)) * [1, 30] + [0, 100]
@@ -48,6 +49,32 @@ def test_classes_too(clusters):
     hessians = np.einsum("ni,nab,nj->niajb", A, W, A).reshape(60, 9, 9)
     expected = jackknife(scores, hessians, np.arange(60) if clusters is None else clusters)
     assert_allclose(fit.covariance[0], expected, rtol=1e-3, atol=1e-9)
+
+
+def test_many_classes_need_the_whole_hat_matrix_only_at_rows_of_high_leverage(monkeypatch):
+    rng = np.random.default_rng(6)
+    X = np.c_[rng.normal(size=1500), rng.lognormal(0, 1.5, 1500)]
+    y = np.argmax(X[:, :1] * rng.normal(size=20) / 2 + rng.gumbel(size=(1500, 20)), axis=1)
+    exact, solved, solve = l20.fit(X, y, families.multinomial, k=2).intervals(), [], leverage._solve
+    monkeypatch.setattr(leverage, "_AFFORDABLE", 0)
+    monkeypatch.setattr(leverage, "_solve", lambda *given: solved.extend(given[4]) or solve(*given))
+    found = l20.fit(X, y, families.multinomial, k=2).intervals()
+    assert 0 < len(solved) < 100
+    assert_allclose(found["stderr"], exact["stderr"], rtol=3e-3)
+    assert_allclose(found["upper"] - found["lower"], exact["upper"] - exact["lower"], rtol=3e-3)
+
+
+@pytest.mark.parametrize("family", [families.negative_binomial, families.ordinal])
+def test_the_pieces_in_which_rows_are_summed_change_nothing(monkeypatch, family):
+    columns, y = (
+        np.c_[X, np.isin(np.arange(60), [COUNTS.argmin(), COUNTS.argmax()])],
+        COUNTS.clip(0, 6),
+    )
+    whole = l20.fit(columns, y, family, k=3, weights=WEIGHTS).intervals()
+    for module in information, uncertainty:
+        monkeypatch.setattr(module, "_CELLS", 50)
+    pieces = l20.fit(columns, y, family, k=3, weights=WEIGHTS).intervals()
+    pd.testing.assert_frame_equal(pieces, whole)
 
 
 def test_a_gaussian_has_the_textbook_hc3_and_dispersion_is_pearsons():

@@ -88,7 +88,7 @@ def _part_record(part: Part) -> dict[str, Any]:
 
 def _inference_record(inference: Inference) -> dict[str, Any]:
     """Covariances can hold millions of numbers, so their lower triangles go as bytes."""
-    lower = np.tril_indices(inference.covariance.shape[1])
+    lower = np.tri(inference.covariance.shape[1], dtype=bool)
     packed = (matrix[lower].astype("<f8").tobytes() for matrix in inference.covariance)
     return vars(inference) | {"covariance": [base64.b64encode(data).decode() for data in packed]}
 
