@@ -10,10 +10,14 @@ Compiled code never allocates an array: callers pass every buffer in.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dis
 import functools
+import os
 import pickle
+import subprocess
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,6 +36,7 @@ _PRIVATE_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
 
 _plain = False
 _switching = threading.RLock()
+_elsewhere: dict[str, subprocess.Popen[bytes]] = {}  # by module, the process that is compiling it
 
 
 def _options(fastmath: frozenset[str]) -> dict[str, Any]:
@@ -155,6 +160,28 @@ def c_function(function: Callable[..., Any], signature: Any) -> Any:
     return _with_fallback(build)
 
 
+@functools.cache
+def compile_elsewhere(rehearse: Callable[[], None], modules: tuple[str, ...]) -> None:
+    """Let a second process fill the cache with these modules' code, by calling `rehearse`.
+
+    Whoever needs that code waits for the process, and compiles what it has failed to.
+    """
+    module, name = rehearse.__module__, rehearse.__name__
+    begun = cache.digest(name, cache.source_digest(module)) + ".begun"
+    if numba.config.NUMBA_NUM_THREADS < 2 or cache.read(begun):  # type: ignore[attr-defined]
+        return
+    cache.write(begun, b"yes")
+    if cache.read(begun) and sys.executable and not getattr(sys, "frozen", False):
+        command = [sys.executable, "-P", "-c", f"import {module}; {module}.{name}()"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with contextlib.suppress(OSError):
+            process = subprocess.Popen(command, env=environment, **quiet)
+            _elsewhere.update(dict.fromkeys(modules, process))
+            atexit.register(process.wait)
+            atexit.register(process.kill)
+
+
 @contextlib.contextmanager
 def while_compiling(
     started: Callable[[], None], ended: Callable[[], None], *, or_loading: bool = False
@@ -192,6 +219,9 @@ def _cached(code: Any, function: Callable[..., Any]) -> Any:
     class MachineCode(caching.NullCache):
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             stored = cache.read(entry(sig, target_context))
+            if not stored and function.__module__ in _elsewhere:
+                _elsewhere[function.__module__].wait()
+                stored = cache.read(entry(sig, target_context))
             # numba would import all of its compiler first, which only code that allocates needs.
             return stored and CompileResult._rebuild(target_context, *pickle.loads(stored))
 

@@ -11,7 +11,7 @@ import numpy as np
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import COLLINEAR, cholesky, fill, inner, product, solve_lower, solve_upper
-from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
+from l20dsl.engine.threads import pieces, share
 from l20dsl.pointers import allocate, release
 
 _MANY = 64  # rows, below which a dense product costs little more than looking for sparsity
@@ -99,13 +99,9 @@ def gram(A: Floats, weights: Floats, out: Floats | None = None) -> Floats:
     """Return A·diag(weights)·Aᵀ, for A (s, n)."""
     s, work = len(A), A.size * len(A) / 2
     result = np.empty((s, s)) if out is None else out
-    if work < 2 * WORTH_A_THREAD:
-        _band(A, weights, 0, s, result)
-    else:
-        # A band's work grows with the square of its end.
-        ends = [round((s * part.stop) ** 0.5) for part in cut(s, 2 * (1 + int(work / 2e9)))]
-        bands = {(lo, hi) for lo, hi in zip([0, *ends], ends, strict=False) if lo < hi}
-        list(spread(lambda band: _band(A, weights, band[0], band[1], result), bands, work))
+    # A band's work grows with the square of its end.
+    bands = [(round((s * at.start) ** 0.5), round((s * at.stop) ** 0.5)) for at in pieces(s, work)]
+    share(lambda band: _band(A, weights, band[0], band[1], result), bands, work)
     return result
 
 

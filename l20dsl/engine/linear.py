@@ -10,7 +10,7 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
+from l20dsl.engine.threads import pieces, share
 
 COLLINEAR = 1e-11  # a column with less of its variance left is, to a Gram matrix, dependent
 ROUNDING = 1e-27  # a column with less of its variance left is rounding error
@@ -183,11 +183,7 @@ def _combine(C: Floats, A: Floats, out: Floats) -> None:
 def product(C: Floats, A: Floats) -> Floats:
     """Return C·A, for C (r, s) and A (s, n)."""
     C, out, work = np.ascontiguousarray(C), np.zeros((len(C), A.shape[1])), 3 * len(C) * A.size
-    if work < 2 * WORTH_A_THREAD:
-        _combine(C, A, out)
-    else:
-        pieces = cut(len(C), 2 * (1 + int(work / 2e9)))
-        list(spread(lambda at: _combine(C[at], A, out[at]), pieces, work))
+    share(lambda at: _combine(C[at], A, out[at]), pieces(len(C), work), work)
     return out
 
 
@@ -222,9 +218,9 @@ def rebase(A: Floats, weights: Floats, free: Bools, change: Floats) -> None:
             for a in range(len(free)):
                 covers &= free[a, i] or not free[a, j]
             if covers:
-                share = -weighted_dot(A[i], weights, A[j]) / total
-                axpy(share, A[i], A[j])
-                axpy(share, change[i], change[j])
+                slope = -weighted_dot(A[i], weights, A[j]) / total
+                axpy(slope, A[i], A[j])
+                axpy(slope, change[i], change[j])
         variance = weighted_dot(A[j], weights, A[j]) / total
         factor = 1 / math.sqrt(variance) if variance > ROUNDING else 0.0
         for t in range(len(weights)):

@@ -37,6 +37,7 @@ class WorkingSet:
             groups = np.arange(len(problem.groups) if predictors.n * predictors.p <= cells else 0)
         self.values = self._buffer = (source or problem).matrix(tuple(groups.tolist()))
         self._latest: tuple[Subset, Floats] = (), self.values[: problem.fixed]
+        self._bare: WorkingSet | None = None
         self.position: dict[int, int] = {}
         self._reversed = self.version, self.position
         self.width = np.zeros(len(self.values), np.int64)
@@ -46,10 +47,12 @@ class WorkingSet:
 
     def detached(self) -> WorkingSet:
         """Return the columns that are held, in a problem that cannot reach X."""
-        bare = copy.copy(self)
-        bare._latest = (), self.values[: self.problem.fixed]
-        bare.problem = replace(self.problem, predictors=self.problem.predictors.detached())
-        return bare
+        if self._bare is None or self._bare.version != self.version:
+            bare = copy.copy(self)
+            bare._latest, bare._bare = ((), self.values[: self.problem.fixed]), None
+            bare.problem = replace(self.problem, predictors=self.problem.predictors.detached())
+            self._bare = bare
+        return self._bare
 
     @property
     def whole(self) -> bool:

@@ -24,6 +24,7 @@ from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.designs.interface import Design
 from l20dsl.engine.predictors import Predictors
 from l20dsl.engine.problem import Groups, Penalty, Problem
+from l20dsl.engine.swap import rehearsal
 from l20dsl.errors import DataError
 from l20dsl.family import Family
 from l20dsl.selection.bounds import read_bounds
@@ -80,6 +81,7 @@ class Regression:
 
     def pose(self) -> tuple[Problem, tuple[Layout, ...]]:
         """Return the engine's problem on the rows of nonzero weight."""
+        rehearsal.begin()
         rows, in_use = self.sampling.rows, self.sampling.in_use
         predictors = Predictors(
             self.design, in_use.mass, rows, self.intercept, refuse=partial(_refuse, self.X)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import inner, weighted_dot
-from l20dsl.engine.threads import WORTH_A_THREAD, cut, spread
+from l20dsl.engine.threads import WORTH_A_THREAD, cut, pieces, share, spread
 
 _PANEL = 2560  # columns of which eight rows, and their sums, stay in the second-level cache
 _TILE = 1 << 19  # cells converted at a time, where X cannot be read in place
@@ -139,29 +139,24 @@ class Dense:
             return
         index = columns[:0] if rows is None else rows
         work = 8 * _MEMORY_COST * out.size  # each cell costs a cache line
-        if work < WORTH_A_THREAD:
-            _gather(X, columns, index, out, 0, n)
-        else:
-            list(
-                spread(
-                    lambda at: _gather(X, columns, index, out, at.start, at.stop), cut(n, 4), work
-                )
-            )
+        share(lambda at: _gather(X, columns, index, out, at.start, at.stop), pieces(n, work), work)
 
     def scan(self, R: Floats, shift: Floats, weights: Floats | None) -> Floats:
         work = self._X.size * (len(R) + _MEMORY_COST)
         tiles = self._tiles(work)
         out = np.zeros((len(R) + (weights is not None), self.shape[1]))
-        parts = spread(lambda tile: scan_tile(self._X, *tile, R, shift, weights), tiles, work)
+        parts = (share if len(tiles) <= 8 else spread)(
+            lambda tile: scan_tile(self._X, *tile, R, shift, weights), tiles, work
+        )
         for (_, columns), part in zip(tiles, parts, strict=True):
             out[:, columns] += part
         return out
 
     def _tiles(self, work: float) -> list[tuple[slice, slice]]:
         X, (n, p) = self._X, self.shape
-        pieces = 1 if work < 2 * WORTH_A_THREAD else 2 * (1 + int(work / 4e8))
+        count = 1 if work < 2 * WORTH_A_THREAD else 2 * (1 + int(work / 4e8))
         if _is_plain(X) and not X.flags.c_contiguous:
-            return [(slice(0, n), columns) for columns in cut(p, pieces)]
+            return [(slice(0, n), columns) for columns in cut(p, count)]
         panels = cut(p, 2 * -(-p // (2 * _PANEL)) if p > _PANEL else 1)
-        bands = -(-pieces // len(panels)) if _is_plain(X) else -(-X.size // (len(panels) * _TILE))
+        bands = -(-count // len(panels)) if _is_plain(X) else -(-X.size // (len(panels) * _TILE))
         return [(rows, columns) for rows in cut(n, bands) for columns in panels]

@@ -8,7 +8,7 @@ import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled
-from l20dsl.engine.threads import cut, spread
+from l20dsl.engine.threads import cut, share
 
 
 @compiled
@@ -75,5 +75,5 @@ class Sparse:
             starts = X.indptr[at.start : at.stop + 1]
             _scan(starts, X.indices, X.data, by_row, totals, present, shift[at], out[at])
 
-        list(spread(scan_part, cut(len(out), 8), 20 * X.nnz * d))
+        share(scan_part, cut(len(out), 8), 20 * X.nnz * d)
         return out.T[: d + (weights is not None)]

@@ -14,6 +14,7 @@ import numpy as np
 
 from l20dsl.compiler.interface import Kernel
 from l20dsl.dtypes import Bools, Floats
+from l20dsl.engine import threads
 from l20dsl.engine.cross_products import independent
 from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
@@ -21,7 +22,6 @@ from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
 from l20dsl.engine.linear import COLLINEAR, rebase
 from l20dsl.engine.problem import Block, Unknown
 from l20dsl.engine.solution import Estimate
-from l20dsl.engine.threads import WORTH_A_THREAD, cut, interruptible, spread
 
 WEAK_RIDGE = 1e-3  # holds a separated response during a search
 EVIDENT = 6.0  # a gain in log-likelihood that rounding error in a column gives once in 2,000 fits
@@ -91,12 +91,7 @@ def descend(
             ended = (x.state[:, ENDED] > 0) & np.isfinite(e.constants[at, x.places, 0])
             e.base[at], e.edge[at] = x.base, ended.any(axis=1)
 
-    if limits is not None:
-        list(spread(fit, cut(q, q), work))
-    elif q == 1 or work < 2 * WORTH_A_THREAD:
-        interruptible(work, fit, slice(0, q))
-    else:
-        list(spread(fit, cut(q, 2 * (1 + int(work / 2e9))), work))
+    threads.share(fit, threads.pieces(q, work) if limits is None else threads.cut(q, q), work)
     if m > 1 and block.pivots:
         along = np.einsum("ra,qas->qrs", block.null_space, e.coef) * block.sliding(s)
         e.coef[:] -= np.einsum("ra,qrs->qas", block.null_space, along)

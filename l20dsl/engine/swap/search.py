@@ -40,7 +40,7 @@ class Swap:
     ) -> None:
         self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
         self.refitter = refitter or Refitter(working, Penalty())
-        self.origin = self.refitter.origin
+        self.origin, self._detached = self.refitter.origin, self.refitter
         self.proposer = Proposer(self.refitter, seed)
         self.effort = Effort(self.proposer)
         self._merits: dict[Subset, float] = {}
@@ -50,9 +50,11 @@ class Swap:
 
     def detached(self) -> Callable[[], Swap]:
         """Return a maker of fresh searches on the working set as it is, which cannot reach X."""
-        refitter = copy.copy(self.refitter)
-        refitter.working = self.working.detached()
-        return partial(Swap, refitter.working, Clock(), self._seed, refitter)
+        working = self.working.detached()
+        if self._detached.working is not working:
+            self._detached = copy.copy(self.refitter)
+            self._detached.working = working
+        return partial(Swap, working, Clock(), self._seed, self._detached)
 
     def glance(self, k: int, start: Solution | None = None) -> Solution:
         """Return a fit on at most k groups from one descent in the working set, if that will do.
@@ -129,18 +131,6 @@ class Swap:
         weakest = weakest if len(at.support) == k else 0.0
         priority = rated.priority(weakest, count // 2, effort.correlated)
         return working.admit(priority, _COMPETITIVE * weakest, count, at.support, k)
-
-    def runners_up(self, best: Solution, count: int) -> list[Solution]:
-        """Return up to `count` other fits of the same size, best first."""
-        k, proposer = len(best.support), self.proposer
-        if k == 0:
-            return []
-        pool = proposer.descend(best, k, 0, 3 * count + 1, math.inf)
-        self.effort.state = pool.state.copy()
-        proposer.perturb(pool, k, self.effort.patience(best, k), Clock())
-        others = (s for s in proposer.supports(pool) if s != best.support)
-        fits = [self.refitter.finish(self.refitter.fit(support, best)) for support in others]
-        return sorted((f for f in fits if f.merit < math.inf), key=lambda f: f.merit)[:count]
 
     def charge(self, support: Subset) -> float:
         """Return the summed penalty of these groups, if the proposer has any."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from interval_coverage import BOX_COX
 from scipy import optimize, stats
 
 import l20dsl as l20
@@ -71,19 +72,10 @@ def test_a_null_model_that_runs_off_does_not_end_the_search(seed, sign):
 
 
 def test_a_constant_leads_the_coefficients_off_the_edge_of_the_domain():
-    box_cox = l20.Family(
-        "Box-Cox",
-        support=l20.counts,
-        h="1/factorial(y)",
-        T="y",
-        phi="exp(theta)",
-        theta="log(1 + lam*eta)/lam",
-        constants={"lam": l20.reals},
-    )
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (2000, 2))
     y = rng.poisson(mean := (3 + X @ [1, 0.25]) ** 2)
-    fit = l20.fit(X, y, box_cox, k=2)
+    fit = l20.fit(X, y, BOX_COX, k=2)
     assert fit.loglik >= stats.poisson.logpmf(y, mean).sum()
     assert fit.constants["lam"][0] == pytest.approx(0.5, abs=0.1)
 
