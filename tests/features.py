@@ -37,14 +37,18 @@ DATA = table()
 GAPS = DATA.assign(a=DATA.a.mask(DATA.index % 11 == 0), y=DATA.y.mask(DATA.index % 13 == 1))
 
 DECLARED = {
-    "lomax": {
-        "support": "positive",
-        "logpdf": "log(c/scale) - (c + 1)*log(1 + y/scale)",
-        "parameters": {"scale": "positive"},
-        "constants": {"c": "positive"},
+    "logistic": {
+        "support": "reals",
+        "logpdf": "-(y - mu)/s - log(s) - 2*log(1 + exp(-(y - mu)/s))",
+        "parameters": {"mu": "reals"},
+        "constants": {"s": "positive"},
     },
-    "smooth": {"support": "reals", "loss": "sqrt(1 + (y - mu)**2)", "parameters": {"mu": "reals"}},
-    "curved": {
+    "pseudo-Huber": {
+        "support": "reals",
+        "loss": "sqrt(1 + (y - mu)**2)",
+        "parameters": {"mu": "reals"},
+    },
+    "normal with sd = mean": {
         "support": "reals",
         "h": "1/sqrt(2*pi)",
         "T": ["y", "y**2"],
@@ -106,9 +110,9 @@ OPTIONS = {
     **{name: {"solver": name, "penalty": 20.0} for name in ("linf1", "scad", "mcp")},
 }
 LIKELIHOODS = {
-    "logpdf": Case(family="lomax.given(c=4)", y="time"),
-    "loss": Case(family="smooth"),
-    "curved": Case(family="curved", y="time"),
+    "logpdf": Case(family="logistic"),
+    "loss": Case(family="pseudo-Huber"),
+    "curved": Case(family="normal with sd = mean", y="time"),
     "sharing": Case(family="negative_binomial.sharing(r)", y=["count", "cured"]),
     "modelling": Case(family="gaussian.modelling(variance)"),
     "truncated": Case(family="gaussian.truncated(lo=0)", y="time"),

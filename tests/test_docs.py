@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from tables import ROOT, location
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ANALYSES = ROOT / "docs" / "analyses.md"
+ANALYSES, STUDY = ROOT / "docs" / "analyses.md", ROOT / "docs" / "theory.md"
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def run(page, block, namespace, capsys):
 @pytest.mark.parametrize("page", [p for p in PAGES if p != ANALYSES], ids=lambda page: page.name)
 def test_page(page, capsys):
     namespace = {"__name__": "__main__"}
-    for block in blocks(page):
+    for block in blocks(page)[page == STUDY :]:  # whose first is one of the analyses below
         run(page, block, namespace, capsys)
 
 
@@ -57,7 +57,7 @@ FINDINGS = {
 
 @pytest.mark.parametrize("name", FINDINGS)
 def test_an_analysis_stands_alone_in_under_15_lines(name, capsys):
-    page = ROOT / "docs" / "theory.md" if name == "study" else ANALYSES
+    page = STUDY if name == "study" else ANALYSES
     block = blocks(page)[list(FINDINGS).index(name) if page == ANALYSES else 0]
     assert len(block[1].splitlines()) < 15
     assert FINDINGS[name](**run(page, block, {}, capsys))
@@ -66,7 +66,8 @@ def test_an_analysis_stands_alone_in_under_15_lines(name, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / (path or page.name)).exists(), path
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
