@@ -47,7 +47,7 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
     own = [c for c in block.unknown if c not in shared]
     _fit_own(block, columns, estimate, own)
     if shared:
-        _fit_shared(block, columns, estimate, own, shared)
+        _fit_profile(block, columns, estimate, own, shared)
     for c in block.unknown:
         estimate.edge[_has_levelled_off(block, columns, estimate, c)] = True
 
@@ -113,8 +113,13 @@ def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unkno
     descend(block, columns, estimate, unknown=own)
     for r in (estimate.status > newton.SEPARATED).nonzero()[0]:
         one, own_fit = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
+        stalled = own_fit.status[0] == newton.STALLED
         if not objectives(own_fit, columns.intercept) <= objectives(start, columns.intercept)[r]:
             own_fit.take_over(slice(None), start.part(slice(r, r + 1)))
+        if stalled and before[r] != newton.INFEASIBLE:
+            # A valley that curves, as when coefficients grow with a variance, defeats joint steps.
+            fit_coefficients(one, columns, own_fit)
+            _fit_profile(one, columns, own_fit, [], own)
         if before[r] != newton.INFEASIBLE:
             _alternate(one, columns, own_fit, own)
     estimate.status[estimate.status == newton.SINGULAR] = newton.CONVERGED
@@ -134,10 +139,10 @@ def _alternate(block: Block, columns: Columns, one: Estimate, own: list[Unknown]
     one.status[0] = max(one.status[0], newton.STALLED)
 
 
-def _fit_shared(
+def _fit_profile(
     block: Block, columns: Columns, estimate: Estimate, own: list[Unknown], shared: list[Unknown]
 ) -> None:
-    """Run Newton's method on the sum of the responses' profile likelihoods."""
+    """Run Newton's method in the `shared` constants, on the sum of the profile likelihoods."""
     state, schur = np.zeros((6, len(shared))), np.empty((2, len(shared), len(shared)))
     state[constants.LINE] = [
         constants.to_line(estimate.constants[0, c.place, 0], c) for c in shared
