@@ -172,7 +172,7 @@ def coverage(case, draws, seed=0):
     rng, hits = np.random.default_rng(seed), []
     for _ in range(draws):
         fit, truth, constants = case(rng)
-        table = fit.intervals()
+        table, truth = fit.intervals(), truth[fit.part.lines]
         target = np.append(truth, [constants.get(c, np.nan) for c in table["term"][truth.size :]])
         hits.append((table["lower"].to_numpy() <= target) & (target <= table["upper"].to_numpy()))
     shares = 100 * np.mean(hits, axis=0)

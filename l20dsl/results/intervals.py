@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import scipy
 
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
 from l20dsl.language.supports import Support
+from l20dsl.results.frames import Columns, joined
 from l20dsl.results.part import INTERCEPT, Inference, Part
 from l20dsl.results.selection import Selection
-
-Columns = dict[str, Any]
 
 
 def inference(part: Part) -> Inference:
@@ -58,25 +55,30 @@ def at_zero(values: Floats, centre: Floats, m: int, cuts: int) -> Floats:
     return moved
 
 
+def both_at_zero(matrices: Floats, centre: Floats, m: int, cuts: int) -> Floats:
+    """`at_zero` for covariances, (b, P, P)."""
+    return at_zero(at_zero(matrices, centre, m, cuts).mT, centre, m, cuts)
+
+
 def covariance(part: Part) -> Floats:
-    """Return each response's covariance, (q, P, P), with the origin where every column is 0."""
-    known = inference(part)
-    origin = known.centre, part.layout.width, len(part.law.declaration.cuts)
+    """Return each response's covariance over its lines, with the origin where every column is 0."""
+    known, m, first = inference(part), part.layout.width, part.lines.start
     with np.errstate(over="ignore", invalid="ignore"):
-        matrices = at_zero(at_zero(known.covariance, *origin).mT, *origin)
+        matrices = both_at_zero(known.covariance, known.centre, m, len(part.law.declaration.cuts))
     lost = known.freedom == 0
     matrices[lost[:, None] | lost[:, :, None]] = np.nan
-    return matrices
+    return matrices[:, first * m :, first * m :]
 
 
 def coefficient_table(part: Part) -> Columns:
     """Return a line for each term and output, with its coefficient and standard errors."""
+    terms, errors = np.array([INTERCEPT, *part.terms])[part.lines], part.uncertainty
     return {
-        "term": np.repeat([INTERCEPT, *part.terms], len(part.outputs)),
-        "output": np.tile(part.outputs, len(part.coef)),
-        "coef": part.coef.ravel(),
-        "stderr": part.uncertainty.stderr.ravel(),
-        "model_stderr": part.uncertainty.model_stderr.ravel(),
+        "term": terms.repeat(len(part.outputs)),
+        "output": np.tile(part.outputs, len(terms)),
+        "coef": part.coef[part.lines].ravel(),
+        "stderr": errors.stderr[part.lines].ravel(),
+        "model_stderr": errors.model_stderr[part.lines].ravel(),
     }
 
 
@@ -84,19 +86,19 @@ def interval_table(part: Part, level: float) -> Columns:
     """Return `coefficient_table` with t intervals and p-values, and lines for the constants."""
     known, share, names = inference(part), upper_share(level), part.layout.names
     q, count = len(names), part.coef.size // len(names)
-    freedom = known.freedom[:, :count].reshape(q, len(part.coef), -1).swapaxes(0, 1).ravel()
+    freedom = known.freedom[:, :count].reshape(q, len(part.coef), -1).swapaxes(0, 1)
     table = coefficient_table(part)
-    tables = [table | _t_test(table["coef"], table["stderr"], freedom, share)]
+    tables = [table | _t_test(table["coef"], table["stderr"], freedom[part.lines].ravel(), share)]
     ranges, cuts = dict(part.law.declaration.constants), part.law.declaration.cuts
     variances = covariance(part).diagonal(axis1=1, axis2=2) if part.estimated else np.empty(0)
-    for place, name in enumerate(part.estimated, count):
+    for place, name in enumerate(part.estimated, -len(part.estimated)):
         shared = name in part.family.declaration.shared
         own = np.flatnonzero(np.isfinite(part.constants[name]) | (name not in cuts))
         own = own[:1] if shared else own
         values, freedom = part.constants[name][own], known.freedom[own, place]
         stderr = np.sqrt(variances[own, place])
         linked, slope = _link(values, ranges[name])
-        shift = known.constant_shifts[own, place - count]
+        shift = known.constant_shifts[own, place]
         test = _t_test(linked + shift, stderr * slope, freedom, share)
         test["lower"], test["upper"] = (
             np.fmin(test["lower"], linked),
@@ -108,17 +110,12 @@ def interval_table(part: Part, level: float) -> Columns:
                 "output": [", ".join(names)] if shared else np.take(names, own),
                 "coef": values,
                 "stderr": stderr,
-                "model_stderr": known.constant_model_stderr[own, place - count],
+                "model_stderr": known.constant_model_stderr[own, place],
                 **test,
                 **{end: _inverse_link(test[end], ranges[name]) for end in ("lower", "upper")},
             }
         )
-    return joined(tables)
-
-
-def joined(tables: list[Columns]) -> Columns:
-    """Return tables of the same columns, one under another."""
-    return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    return joined(*tables)
 
 
 def _t_test(values: Floats, stderr: Floats, freedom: Floats, share: float) -> Columns:

@@ -140,7 +140,7 @@ class ModelFit(Fit):
     def save(self, path: Location) -> None:
         """Write the fit as versioned JSON, which `l20.load` reads."""
         model = writing.model_record(self.model, self.recipes, self.outcomes, self.ids)
-        writing.save(path, self.parts, self.selection, model)
+        writing.save(path, self, model)
 
     @cached_property
     def _responses(self) -> list[tuple[Source, Fit]]:

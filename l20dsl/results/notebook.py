@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from l20dsl.results import summary
-from l20dsl.results.part import Part
-from l20dsl.results.selection import Selection
+from l20dsl.results.attributes import FitAttributes
+from l20dsl.results.frames import printable
 
 
 def html_table(rows: Sequence[Sequence[str]], caption: str = "", header: bool = True) -> str:
@@ -18,14 +18,15 @@ def html_table(rows: Sequence[Sequence[str]], caption: str = "", header: bool = 
 
     lines = (line(row, "th" if header and i == 0 else "td") for i, row in enumerate(rows))
     title = f"<caption>{escape(caption)}</caption>" if caption else ""
-    return f'<table class="tex2jax_ignore mathjax_ignore">{title}{"".join(lines)}</table>'
+    body = printable(title + "".join(lines))
+    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
-def html_summary(parts: Sequence[Part], selection: Selection) -> str:
+def html_summary(fit: FitAttributes) -> str:
     """Return the facts and coefficients of a fit."""
     style = summary.Style()
-    tables = [html_table(summary.facts(parts, selection, style), header=False)]
-    for part in parts:
+    tables = [html_table(summary.facts(fit, style), header=False)]
+    for part in fit.parts:
         first, *others = summary.estimates(part, style, across=len(part.outputs))
-        tables += [html_table(first, summary.caption(selection, style)), *map(html_table, others)]
+        tables += [html_table(first, summary.caption(fit, style)), *map(html_table, others)]
     return "".join(tables)

@@ -84,6 +84,11 @@ class Part:
         return [self.names[j] if self.names else f"x{j}" for j in self.support.tolist()]
 
     @property
+    def lines(self) -> slice:
+        """The rows of `coef` that are reported: cuts or a baseline hazard replace the intercept."""
+        return slice(int(bool(self.baselines or self.layout.levels)), None)
+
+    @property
     def outputs(self) -> Names:
         """The names of η's columns."""
         layout = self.layout

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from l20dsl.dtypes import Floats
+from l20dsl.results.frames import as_frame, printable
 from l20dsl.results.notebook import html_table
 from l20dsl.results.summary import table
 
@@ -26,13 +27,17 @@ class Tabular:
 
     def to_frame(self) -> pd.DataFrame:
         """Return the table as a pandas frame."""
-        import pandas as pd
-
-        return pd.DataFrame(self.columns())
+        return as_frame(self.columns())
 
     def _rows(self) -> list[tuple[str, ...]]:
         cells = (
-            [name, *(value if isinstance(value, str) else f"{value:.6g}" for value in values)]
+            [
+                name,
+                *(
+                    printable(value) if isinstance(value, str) else f"{value:.6g}"
+                    for value in values
+                ),
+            ]
             for name, values in self.columns().items()
         )
         return list(zip(*cells, strict=True))

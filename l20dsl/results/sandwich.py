@@ -49,18 +49,6 @@ class Sandwich(NamedTuple):
     design_effect: Floats  # (b,)
 
 
-class _Own(NamedTuple):
-    """What b responses give, before the others are heard on the constants that they share."""
-
-    observed: Bread
-    expected: Bread
-    scores: Floats  # (b, P, units)
-    missed: Floats
-    reach: Callable[[slice], Floats]
-    dispersion: Floats
-    design_effect: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A block's estimate on its columns, with no way back to X."""
@@ -88,39 +76,24 @@ class Fitted:
         size = block.m * s + len(block.unknown) + 1
         step = max(_CELLS // (size * max(n, size)), 1)
         batches = [slice(first, first + step) for first in range(0, block.q, step)]
-        if shared := any(constant.shared for constant in block.unknown):
-            scores = observed = expected = np.zeros(())
-            for own in map(self._own, batches):
-                scores = scores + (own.observed.response.mT @ own.scores).sum(axis=0)
-                observed = observed + own.observed.profile
-                expected = expected + own.expected.profile
-            pulls, covariance = np.linalg.pinv(observed) @ scores, np.linalg.pinv(expected)
-        for batch, own in zip(batches, map(self._own, batches), strict=True):
-            held, inverse = own.observed.held, own.expected.held
-            outer, scores, counts = held.copy(), own.scores, self._counts(batch, shared)
-            if shared:
-                outer = np.concatenate((held, own.observed.response), axis=2)
-                scores = np.hstack((scores, np.tile(pulls, (len(held), 1, 1))))
-                inverse = inverse + own.expected.response @ covariance @ own.expected.response.mT
-            # All units have about the same leverage on a constant.
-            outer[:, block.m * s :] /= 1 - 1 / counts.sum(axis=1).clip(min=2)[:, None, None]
-            inflation = own.dispersion if self.quasi else np.fmax(own.dispersion, 1)
-            missed = own.missed
-            yield Sandwich(
-                responses=batch,
-                bread=outer,
-                scores=scores,
-                counts=counts,
-                missed=held @ missed @ held * inflation[:, None, None] if missed.any() else missed,
-                inverse=inverse,
-                inflation=inflation,
-                flat=own.observed.flat,
-                reach=own.reach,
-                dispersion=own.dispersion,
-                design_effect=own.design_effect,
+        each = map(self._apart, batches)
+        if not any(constant.shared for constant in block.unknown):
+            yield from (own for own, _, _ in each)
+            return
+        scores = curvature = information = np.zeros(())
+        for own, observed, expected in each:
+            scores = scores + (observed.response.mT @ own.scores).sum(axis=0)
+            curvature, information = curvature + observed.profile, information + expected.profile
+        pulls, covariance = np.linalg.pinv(curvature) @ scores, np.linalg.pinv(information)
+        for own, observed, expected in map(self._apart, batches):
+            yield own._replace(
+                bread=np.concatenate((own.bread, observed.response), axis=2),
+                scores=np.hstack((own.scores, np.tile(pulls, (len(own.bread), 1, 1)))),
+                inverse=own.inverse + expected.response @ covariance @ expected.response.mT,
             )
 
-    def _own(self, batch: slice) -> _Own:
+    def _apart(self, batch: slice) -> tuple[Sandwich, Bread, Bread]:
+        """Return some responses' errors if shared constants are known, and both their breads."""
         block, A, sampling = self.block.part(batch), self.columns.A, self.sampling
         estimate, diverging = self._limiting(batch)
 
@@ -144,10 +117,22 @@ class Fitted:
             scores, missed = corrected_scores(A, observed.held, at, sampling, distinct)
         diagonal, weights = fisher.diagonal(), sampling.weights * (block.weights[:distinct] > 0)
         typical = np.sqrt(np.abs(diagonal[:distinct]))
-        reach = partial(_reach, A, observed.held[:distinct], typical, weights)
-        dispersion = _dispersion(block, len(A), fisher, diagonal)
-        effects = np.array([self._design_effect(score) for score in fisher.score[:, : block.m]])
-        return _Own(observed, expected, scores, missed, reach, dispersion, effects)
+        held, dispersion = observed.held, _dispersion(block, len(A), fisher, diagonal)
+        inflation = dispersion if self.quasi else np.fmax(dispersion, 1)
+        own = Sandwich(
+            responses=batch,
+            bread=held,
+            scores=scores,
+            counts=self._counts(block),
+            missed=held @ missed @ held * inflation[:, None, None] if missed.any() else missed,
+            inverse=expected.held,
+            inflation=inflation,
+            flat=observed.flat,
+            reach=partial(_reach, A, held[:distinct], typical, weights),
+            dispersion=dispersion,
+            design_effect=np.array([*map(self._design_effect, fisher.score[:, : block.m])]),
+        )
+        return own, observed, expected
 
     def _limiting(self, batch: slice) -> tuple[Estimate, Floats]:
         """Return the estimates, at their limit if separated, and the directions that diverge."""
@@ -184,8 +169,8 @@ class Fitted:
             mixed: Floats = (at.mixed * other_g - other.mixed * g) / (other_g - g)
         return at._replace(mixed=np.where(np.isfinite(mixed), mixed, at.mixed))
 
-    def _counts(self, batch: slice, shared: bool) -> Floats:
-        block, clusters = self.block.part(batch), self.sampling.clusters
+    def _counts(self, block: Block) -> Floats:
+        shared, clusters = any(c.shared for c in block.unknown), self.sampling.clusters
         present = ((block.weights > 0) | shared).repeat(block.q // len(block.weights), axis=0)
         if clusters is None:
             return present * self.sampling.repeats

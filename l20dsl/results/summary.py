@@ -9,8 +9,10 @@ import numpy as np
 
 from l20dsl.dtypes import Floats
 from l20dsl.results import intervals
+from l20dsl.results.attributes import FitAttributes
+from l20dsl.results.frames import printable
 from l20dsl.results.part import INTERCEPT, Part
-from l20dsl.results.selection import DROP_ONE, Selection
+from l20dsl.results.selection import DROP_ONE
 
 Cells = list[list[str]]
 
@@ -40,26 +42,27 @@ class Style(NamedTuple):
         return many if self.brief is None else self.brief
 
 
-def as_text(parts: Sequence[Part], selection: Selection, style: Style) -> str:
+def as_text(fit: FitAttributes, style: Style) -> str:
     """Return the summary of a fit."""
+    selection = fit.selection
     if style.intervals and style.brief:
         raise ValueError("a brief summary has no room for intervals; see fit.intervals()")
     if not style.intervals and (style.naive or style.level != Style().level):
         raise ValueError("level and naive go with intervals=True")
     if style.intervals and not style.naive:
         intervals.require_fixed_terms(selection)
-    lines = facts(parts, selection, style)
+    lines = facts(fit, style)
     width = max(len(label) for label, _ in lines)
     sections = ["\n".join(f"{label.ljust(width)}  {text}" for label, text in lines)]
     if np.isfinite(lost := selection.drop_one.get()).any():
         ranked = sorted(zip(lost, selection.chosen, strict=True), reverse=True)
         rough = DROP_ONE in selection.notes
-        header = ["selected", f"{loglik_label(parts)} lost without it" + ", about" * rough]
+        header = ["selected", f"{loglik_label(fit)} lost without it" + ", about" * rough]
         cells = ([name, _number(v, 3) if rough else f"{v:.5g}"] for v, name in ranked)
         sections.append(table([header, *cells]))
-    sections.append(caption(selection, style))
-    sections += [table(cells) for part in parts for cells in estimates(part, style)]
-    return "\n\n".join(sections)
+    sections.append(caption(fit, style))
+    sections += [table(cells) for part in fit.parts for cells in estimates(part, style)]
+    return printable("\n\n".join(sections))
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -74,11 +77,11 @@ def listed(names: Sequence[str], between: str) -> str:
     return between.join([*names[:_MOST_LISTED], *["..."] * (len(names) > _MOST_LISTED)]) or "1"
 
 
-def loglik_label(parts: Sequence[Part]) -> str:
+def loglik_label(fit: FitAttributes) -> str:
     """Return what the fit's `loglik` is."""
-    if any(part.quasi for part in parts):
+    if fit.quasi:
         return "quasi-loglik"
-    return "partial loglik" if any(part.baselines for part in parts) else "loglik"
+    return "partial loglik" if any(part.baselines for part in fit.parts) else "loglik"
 
 
 def describe(part: Part) -> str:
@@ -88,7 +91,7 @@ def describe(part: Part) -> str:
     return part.family.name + ("" if link == "canonical" else f" ({link})")
 
 
-def facts(parts: Sequence[Part], selection: Selection, style: Style) -> list[tuple[str, str]]:
+def facts(fit: FitAttributes, style: Style) -> list[tuple[str, str]]:
     """Return the headline facts, as labels and texts."""
 
     def named(part: Part, names: Sequence[str]) -> str:
@@ -96,18 +99,18 @@ def facts(parts: Sequence[Part], selection: Selection, style: Style) -> list[tup
             return f"{len(names)} responses: {listed(names, ', ')}"
         return ", ".join(names)
 
+    parts, selection = fit.parts, fit.selection
     data = f"{selection.n:.12g} observations"
     data += f" (weighted, worth {selection.effective:.0f})" * selection.weighted
     data += f" in {selection.clusters} clusters" * bool(selection.clusters)
-    loglik = f"{sum(part.loglik for part in parts):.8g}"
-    if any(part.quasi for part in parts):
-        loglik += " (a quasi-likelihood, in units of the dispersion below)"
+    data += f", {selection.candidates} candidate rows" * bool(selection.candidates)
+    quasi = " (a quasi-likelihood, in units of the dispersion below)" * fit.quasi
     return [
         *(("family", f"{describe(part)} for {named(part, part.layout.names)}") for part in parts),
-        ("data", f"{data}, {selection.candidates} candidate rows"),
-        ("size", f"{len(selection.chosen)} ({selection.rule})"),
-        ("solver", f"{selection.solver}, {_verdict(parts, selection)}"),
-        (loglik_label(parts), loglik),
+        ("data", data),
+        *[("size", f"{fit.k} ({selection.rule})")] * bool(selection.candidates),
+        ("solver", f"{selection.solver}, {_verdict(fit)}"),
+        (loglik_label(fit), f"{fit.loglik:.8g}{quasi}"),
         *selection.notes.items(),
         *(
             ("note", _trouble(part, kind).format(named(part, names)))
@@ -117,33 +120,34 @@ def facts(parts: Sequence[Part], selection: Selection, style: Style) -> list[tup
     ]
 
 
-def caption(selection: Selection, style: Style) -> str:
+def caption(fit: FitAttributes, style: Style) -> str:
     """Return the heading of the coefficients."""
     what = "Exponentiated coefficients" if style.exponentiate else "Coefficients"
     if style.intervals:
-        ignoring = ", which ignore that these data chose the terms" * selection.searched
+        ignoring = ", which ignore that these data chose the terms" * fit.selection.searched
         return f"{what} ({100 * style.level:g}% sandwich intervals and p-values{ignoring})"
     return f"{what} (sandwich standard errors, conditional on the selection)"
 
 
 def estimates(part: Part, style: Style, across: int = _OUTPUTS_ACROSS) -> list[Cells]:
     """Return the tables of one family's coefficients and constants, each with its header."""
-    values, errors = part.coef, part.uncertainty.stderr
+    values, errors = part.coef[part.lines], part.uncertainty.stderr[part.lines]
     shown = (values != 0) | (errors != 0)
-    shown[0] &= not part.baselines
     if style.exponentiate:
         with np.errstate(over="ignore"):
             values = np.exp(values)
         errors = errors * values
-    terms, each = [INTERCEPT, *part.terms], {**part.constants, "dispersion": part.dispersion}
+    terms, each = [INTERCEPT, *part.terms][part.lines], dict(part.constants)
+    if not part.baselines:
+        each["dispersion"] = part.dispersion
     if (part.sizes != part.sizes[0]).any():
         each["n"] = part.sizes
     if style.shortens(part):
         return [_ranges([*zip(terms, values, strict=True), *each.items()])]
     columns = ([key, *(_number(v, 4 + 8 * (key == "n")) for v in vs)] for key, vs in each.items())
-    responses = [list(row) for row in zip(["", *part.layout.names], *columns, strict=True)]
+    responses = [[*map(list, zip(["", *part.layout.names], *columns, strict=True))]] * bool(each)
     if style.intervals:
-        return [_interval_cells(part, style), responses]
+        return [_interval_cells(part, style), *responses]
     tables = []
     for first in range(0, values.shape[1], across):
         at = slice(first, first + across)
@@ -153,7 +157,7 @@ def estimates(part: Part, style: Style, across: int = _OUTPUTS_ACROSS) -> list[C
             if shown[j, at].any()
         )
         tables.append([["", *part.outputs[at]], *lines])
-    return [*tables, responses]
+    return tables + responses
 
 
 def _interval_cells(part: Part, style: Style) -> Cells:
@@ -161,11 +165,11 @@ def _interval_cells(part: Part, style: Style) -> Cells:
     numbers = np.column_stack([found[key] for key in ("coef", "lower", "upper")])
     if style.exponentiate:
         with np.errstate(over="ignore"):
-            numbers[: part.coef.size] = np.exp(numbers[: part.coef.size])
+            np.exp(coefficients := numbers[: part.coef[part.lines].size], out=coefficients)
     lines = (
         [term, found["output"][i], *(_number(v, 4) for v in numbers[i]), _number(found["p"][i], 2)]
         for i, term in enumerate(found["term"])
-        if (found["coef"][i] or found["stderr"][i]) and not (part.baselines and term == INTERCEPT)
+        if found["coef"][i] or found["stderr"][i]
     )
     return [["", "output", "estimate", "lower", "upper", "p"], *lines]
 
@@ -186,13 +190,12 @@ def _trouble(part: Part, kind: str) -> str:
     return _TROUBLES[kind]
 
 
-def _verdict(parts: Sequence[Part], selection: Selection) -> str:
-    troubles, state = {kind for part in parts for kind in part.troubles}, "converged"
-    if selection.stopped or "stalled" in troubles:
-        state = f"not converged: {selection.stopped or 'see the notes'}"
-    if selection.closed and "separated" not in troubles:
+def _verdict(fit: FitAttributes) -> str:
+    reason = fit.selection.stopped or "see the notes"
+    state = "converged" if fit.converged else f"not converged: {reason}"
+    if fit.optimal:
         return f"{state}, subset proven best"
-    return f"{state}, within {selection.gap:.3g} of the best" if selection.gap < np.inf else state
+    return f"{state}, within {fit.gap:.3g} of the best" if fit.gap < np.inf else state
 
 
 def _with_error(value: float, error: float) -> str:

@@ -11,7 +11,7 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
 from l20dsl.engine.threads import cut
 from l20dsl.results.bread import NEGLIGIBLE
-from l20dsl.results.intervals import at_zero
+from l20dsl.results.intervals import at_zero, both_at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import Fitted, Sandwich
 
@@ -110,10 +110,14 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
         return moved
 
     def variances(matrices: Floats) -> Floats:
-        return np.abs(np.einsum("bii->bi", at_zero(at_zero(matrices, *origin).mT, *origin)))
+        return np.abs(np.einsum("bii->bi", both_at_zero(matrices, *origin)))
 
     counts, sampling, (b, P, count) = found.counts, fitted.sampling, found.scores.shape
-    outer = at_centre(found.bread)
+    # All units have about the same leverage on a constant.
+    outer = found.bread.copy()
+    outer[:, m * s :] /= 1 - 1 / counts.sum(axis=1).clip(min=2)[:, None, None]
+    bias = _summed(outer[:, m * s :], _summed(found.scores, counts)) / 2
+    outer = at_centre(outer)
     missed, inverse = (at_centre(at_centre(each).mT) for each in (found.missed, found.inverse))
     covariance, moments = missed.copy(), []
     for some in cut(count, 1 + count // max(_CELLS // (b * P + 1), min(2 * P, 2048))):
@@ -145,22 +149,21 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
             more, freedom = _moderated(variance + lacking, pooled, freedom, carriers, most)
             lacking += more
         variance, added = variance + lacking, lacking[:, None] * np.eye(lacking.shape[1])
-        back = -units.centre, m, cuts
-        covariance += at_zero(at_zero(added, *back).mT, *back)
+        covariance += both_at_zero(added, -units.centre, m, cuts)
     covariance = np.nan_to_num(covariance, copy=False)
     return _Reported(
         stderr=np.where(lost, np.nan, np.sqrt(variance)),
         model_stderr=np.where(lost, np.nan, np.sqrt(modelled)),
         freedom=np.where(lost, 0, np.fmax(np.fmin(freedom, most), 1)),
         covariance=(covariance + covariance.mT) / 2,
-        shifts=np.hstack((np.zeros((len(slopes), min(cuts, 1))), _shifts(fitted, found, slopes))),
+        shifts=np.hstack((np.zeros((len(slopes), min(cuts, 1))), _shifts(fitted, bias, slopes))),
         dispersion=found.dispersion,
         design_effect=found.design_effect,
         inverse=np.where(found.flat.any(axis=2, keepdims=True), np.nan, found.inverse),
     )
 
 
-def _shifts(fitted: Fitted, found: Sandwich, slopes: Floats) -> Floats:
+def _shifts(fitted: Fitted, bias: Floats, slopes: Floats) -> Floats:
     """Return what undoes the bias that fitting the coefficients gives each constant, on its link.
 
     A unit's score in a constant errs one way at the fitted coefficients, and as far the other way
@@ -170,8 +173,6 @@ def _shifts(fitted: Fitted, found: Sandwich, slopes: Floats) -> Floats:
     """
     unknown = fitted.block.unknown
     linked = [np.isfinite([c.lo, c.hi]).any() and not fitted.ridge for c in unknown]
-    outer = found.bread[:, fitted.estimate.coef[0].size :]
-    bias = _summed(outer, _summed(found.scores, found.counts)) / 2
     return np.nan_to_num(
         -np.sign(bias * slopes) * np.log1p(np.abs(bias)) * linked, posinf=0, neginf=0
     )

@@ -30,7 +30,7 @@ def test_ordered_levels_have_cuts_in_place_of_an_intercept(tmp_path):
     model = l20.Model(families.ordinal(l20.dense("a + b")).observe(["grade", "stage"]))
     whole = reloaded(model.fit(TABLE), tmp_path)
     fit, codes = whole["grade"], TABLE["grade"].cat.codes.to_numpy()
-    table = fit.intervals()[1:]
+    table = fit.intervals()
     assert table["term"].tolist() == ["a", "b", "cut1", "cut2"]
     assert (fit.parameters, whole["stage"].parameters, whole.parameters) == (4, 5, 9)
 
@@ -44,7 +44,7 @@ def test_ordered_levels_have_cuts_in_place_of_an_intercept(tmp_path):
     influence = differentiate.jacobian(logliks, at, initial_step=0.02).df @ np.linalg.inv(H)
     assert_allclose(table["model_stderr"], np.sqrt(np.linalg.inv(H).diagonal()), rtol=1e-3)
     scale = np.outer(table["stderr"], table["stderr"])
-    assert_allclose(fit.covariance[0][1:5, 1:5] / scale, influence.T @ influence / scale, atol=0.03)
+    assert_allclose(fit.covariance[0][:4, :4] / scale, influence.T @ influence / scale, atol=0.03)
     assert_array_equal(fit.classes, GRADES)
     assert_allclose(np.log(whole.predict(TABLE)["grade"][np.arange(400), codes]), logliks(at))
     assert whole.score(TABLE) == pytest.approx(whole.loglik / 400)
@@ -66,6 +66,10 @@ def test_cox_has_curves_residuals_and_errors(tmp_path):
     assert stats.kstest(fit.residuals(X, y, event=event), "norm").pvalue > 0.01
     assert fit.score(X, y, event=event) == pytest.approx(fit.loglik / 400)
     assert (fit.parameters, fit.quasi) == (2, False)
+    assert fit.intervals()["term"].tolist() == fit.to_frame()["term"].tolist() == ["x0", "x1"]
+    assert_allclose(fit.covariance[0].diagonal(), fit.stderr[:, 0] ** 2)
+    assert "intercept" not in fit.summary()
+    assert "dispersion" not in fit.summary()
     assert_allclose(fit.stderr, fit.model_stderr, rtol=0.15)
     with pytest.raises(l20.DeclarationError):
         fit.sample(X)
@@ -75,7 +79,7 @@ def test_cox_errors_match_r():
     terms = l20.dense("age + edema + log(bili) + log(albumin)")
     fit = l20.Model(families.cox(terms).observe("time", event="dead")).fit(tables.frame("pbc"))
     expected = tables.MORE.get("pbc_cox") or pytest.skip("no reference")
-    assert_allclose(fit.to_frame()["model_stderr"][1:], expected["se"], rtol=1e-3)
+    assert_allclose(fit.to_frame()["model_stderr"], expected["se"], rtol=1e-3)
 
 
 def test_correlated_responses_stay_so(tmp_path):

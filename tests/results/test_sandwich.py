@@ -225,7 +225,7 @@ def test_ordinal_model_errors_match_r(link):
     table["poverty"] = table["poverty"].map({"Too Little": 0, "About Right": 1, "Too Much": 2})
     terms = l20.dense("religion + degree + country + age + gender")
     fit = l20.Model(families.ordinal.with_link(link)(terms).observe("poverty")).fit(table)
-    assert_allclose(fit.to_frame()["model_stderr"][1:], record["se"], rtol=1e-3)
+    assert_allclose(fit.to_frame()["model_stderr"], record["se"], rtol=1e-3)
 
 
 def test_hurdle_model_errors_match_r():

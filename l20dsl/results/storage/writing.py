@@ -14,8 +14,8 @@ from l20dsl.data.terms.columns import Recipes
 from l20dsl.errors import DataError
 from l20dsl.language.model import Specification
 from l20dsl.language.model_records import to_record
+from l20dsl.results.attributes import FitAttributes
 from l20dsl.results.part import Inference, Part
-from l20dsl.results.selection import Selection
 from l20dsl.results.storage.entries import plain
 from l20dsl.results.storage.files import Location, write_text
 
@@ -28,22 +28,20 @@ LABELS = {str, int, float, bool}
 """The types of class label that JSON keeps. Other labels become text."""
 
 
-def save(
-    path: Location, parts: Sequence[Part], selection: Selection, declared: dict[str, Any]
-) -> None:
+def save(path: Location, fit: FitAttributes, declared: dict[str, Any]) -> None:
     """Write a fit as JSON. `declared` is the record of its family or its model."""
     record = {
         "format": FORMAT,
         "version": VERSION,
         **declared,
-        "selection": vars(selection)
+        "selection": vars(fit.selection)
         | {
-            "drop_one": selection.drop_one.get(),
-            "runners_up": [other._asdict() for other in selection.runners_up.get()],
+            "drop_one": fit.selection.drop_one.get(),
+            "runners_up": [other._asdict() for other in fit.runners_up],
         },
-        "fits": [_part_record(part) for part in parts],
-        "p": parts[0].p,
-        "columns": parts[0].names,
+        "fits": [_part_record(part) for part in fit.parts],
+        "p": fit.parts[0].p,
+        "columns": fit.names,
     }
     text = json.dumps(plain(record), allow_nan=False) + "\n"
     if len(text) > MAX_BYTES:
