@@ -102,6 +102,7 @@ class Solution:
     objective: float
     merit: float
     profiled: bool = True  # whether the unknown constants are this support's own
+    pinned: tuple[int, ...] = ()  # X's columns that are held at 0, to keep the likelihood bounded
 
     @cached_property
     def loss(self) -> float:

@@ -13,7 +13,7 @@ from l20dsl.errors import DataError
 from l20dsl.progress import progress
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
-from l20dsl.selection import size, solvers, unbounded
+from l20dsl.selection import size, solvers
 from l20dsl.selection.criteria import criteria
 from l20dsl.selection.options import SHRINKING, Options, whole_number
 from l20dsl.selection.proximal import Penalties
@@ -37,11 +37,6 @@ def solve(
     with progress("fitting"):
         problem, layouts = regression.pose()
         with Clock(options.time_limit) as clock:
-            reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
-            try:
-                return reporter, solver(reporter, options)
-            except unbounded.UnboundedError:
-                problem.predictors.silence(unbounded.markers(problem))
             reporter = Reporter(regression, layouts, WorkingSet(problem), clock, options.seed)
             return reporter, solver(reporter, options)
 
@@ -82,11 +77,7 @@ def follow(
     k_max: int | None, reporter: Reporter, options: Options
 ) -> tuple[list[Answer], Penalties]:
     """Solve at each step of a path."""
-    for name in ("k", "penalty"):
-        if getattr(options, name) is not None:
-            raise ValueError(f"{name} sets one size, but a path has many; give k_max instead")
-    if k_max is not None and options.fdr is not None:
-        raise ValueError("on a path fdr only sets the default k_max; give one, or neither")
+    options.require_path(k_max)
     problem = reporter.working.problem
     if k_max is None:
         default = size.by_error_rate(reporter.search, reporter.regression.sampling.in_use, options)

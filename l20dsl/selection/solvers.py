@@ -8,7 +8,7 @@ from dataclasses import replace
 from l20dsl.engine.solution import Answer, Solution
 from l20dsl.engine.swap.path import every_size
 from l20dsl.engine.swap.search import Swap
-from l20dsl.selection import proximal, size, unbounded
+from l20dsl.selection import proximal, size
 from l20dsl.selection.options import PROXIMAL, Options
 from l20dsl.selection.proximal import Penalties
 from l20dsl.selection.report import Reporter
@@ -72,20 +72,16 @@ def _settled(reporter: Reporter, options: Options, solution: Solution, k: int | 
         from l20dsl.engine.exact import prove
 
         return _tempered(search, prove(search, solution, k, options.penalty or 0.0))
-    every, notes = len(search.problem.groups), {}
-    if silenced := len(search.problem.predictors.silenced):
-        notes["left out"] = (
-            f"{silenced} columns that each mark one row, as the likelihood has no bound"
-        )
-    elif k != every and unbounded.has_collapsed(reporter, solution):
-        raise unbounded.UnboundedError
     charge = (options.penalty or 0.0) * len(solution.support)
     gap = 0.0 if k is not None and search.is_proven(solution, k) else math.inf
-    return _tempered(search, Answer(solution, charge, search.clock.reason, gap, notes=notes))
+    return _tempered(search, Answer(solution, charge, search.clock.reason, gap))
 
 
 def _tempered(search: Swap, answer: Answer) -> Answer:
-    """Give a separated answer the prior that makes its predictions usable."""
+    """Give a separated answer the prior that makes its predictions usable, and note what is out."""
+    if search.refitter.unbounded:
+        note = "columns that single out a few rows, on which the likelihood would have no bound"
+        answer = replace(answer, notes=answer.notes | {"left out": note})
     if answer.shrunken or not answer.solution.held:
         return answer
     solution = search.refitter.tempered(answer.solution)

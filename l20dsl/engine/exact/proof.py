@@ -10,9 +10,8 @@ import math
 
 from l20dsl.engine.exact.choice import choose, obstacle
 from l20dsl.engine.exact.framework.goal import Goal, Proposal, Search
-from l20dsl.engine.glm import newton
 from l20dsl.engine.problem import Subset
-from l20dsl.engine.solution import Answer, Solution
+from l20dsl.engine.solution import SEPARATED, STALLED, Answer, Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.progress import progress
 
@@ -57,7 +56,7 @@ class _Incumbent:
         # A refit leaves out directions that may be rounding in X, which the bound counts.
         short = value - bound > _SHORTFALL * max(abs(value), 1.0) + self.solution.held
         faint = short and self._refitter.working.is_ill_conditioned(support)
-        if faint or _any_ended(trial, newton.STALLED):
+        if faint or _any_ended(trial, STALLED):
             self.unsettled = min(self.unsettled, bound)
 
     def _fit(self, support: Subset) -> Solution:
@@ -80,7 +79,7 @@ def prove(search: Swap, start: Solution, k: int | None, penalty: float) -> Answe
     def answer(lower: float, **notes: str) -> Answer:
         solution = best.solution
         # Under separation the objective is held above the merit, which is the infimum.
-        held = solution.objective - solution.merit if _any_ended(solution, newton.SEPARATED) else 0
+        held = solution.objective - solution.merit if _any_ended(solution, SEPARATED) else 0
         gap = max(held, 0.0) + max(best.value - lower, 0.0)
         return Answer(solution, penalty * len(solution.support), clock.reason, gap, notes=notes)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.dtypes import Floats
-from l20dsl.engine.glm import newton
+from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.coefficients import (
     Columns,
     Neighbour,
@@ -19,8 +20,9 @@ from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
 from l20dsl.engine.glm.separation import hold_separated, temper
 from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
+from l20dsl.engine.glm.unbounded import culprit, markers
 from l20dsl.engine.problem import Block, Penalty, Problem, Subset
-from l20dsl.engine.solution import Estimate, Solution
+from l20dsl.engine.solution import BOUNDARY, SEPARATED, Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
@@ -38,6 +40,9 @@ class Refitter:
 
     `null` is the fit on the fixed columns alone. `origin`, where searches start, is the same unless
     η needs a column to reach the domain.
+
+    Where a likelihood has no bound, the column that is most to blame is pinned at 0, and a group
+    of that one column leaves the support. `unbounded` collects such columns, for searches to avoid.
     """
 
     def __init__(self, working: WorkingSet, penalty: Penalty) -> None:
@@ -49,13 +54,9 @@ class Refitter:
             raise ValueError(
                 "bounds mean nothing for coefficients that are known only up to a constant"
             )
-        columns = self._columns(())
-        self._starts = [first_guess(block, columns, penalty.ridge) for block in blocks]
-        estimates = [
-            self._fit_block(block, columns, start, start, None)
-            for block, start in zip(blocks, self._starts, strict=True)
-        ]
-        self.null = self._profiled((), columns, estimates)
+        self.unbounded: set[int] = set()
+        self._markers: list[int] | None = None
+        self.null = self._fit_null(())
         for start, estimate in zip(self._starts, self.null.estimates, strict=True):
             start.largest_scale = estimate.largest_scale
             start.coef = np.where(estimate.status[:, None, None], start.coef, estimate.coef)
@@ -66,13 +67,17 @@ class Refitter:
         return self.working.problem
 
     def fit(
-        self, support: Subset, near: Solution | None = None, rival: float = math.inf
+        self,
+        support: Subset,
+        near: Solution | None = None,
+        rival: float = math.inf,
+        pinned: tuple[int, ...] = (),
     ) -> Solution:
         """Fit a support, starting from the solution `near`.
 
         If the result cannot come near the merit `rival`, its constants are left as they are.
         """
-        near = near or self.null
+        near, pinned = near or self.null, pinned or self.null.pinned
         staying = set(support)
         leaving = tuple(group for group in near.support if group not in staying)
         problem, estimates = self.problem, []
@@ -80,7 +85,7 @@ class Refitter:
             leaving = ()
         before = self.working.matrix(support + leaving)
         columns = self._columns(
-            support, before[: len(before) - len(problem.groups.columns_of(leaving))]
+            support, pinned, before[: len(before) - len(problem.groups.columns_of(leaving))]
         )
         for block, start, old in zip(problem.blocks, self._starts, near.estimates, strict=True):
             neighbour = None
@@ -88,18 +93,54 @@ class Refitter:
                 neighbour = Neighbour(
                     before, self._spread(old.coef, near.support, support + leaving)
                 )
-                unusable = old.status >= newton.BOUNDARY
+                unusable = old.status >= BOUNDARY
                 if unusable.any():
                     neighbour.coef[unusable] = 0
                     neighbour.coef[unusable, :, : problem.fixed] = start.coef[unusable]
             estimates.append(self._fit_block(block, columns, start, old, neighbour))
         if columns.limits is not None and support != (used := self._in_use(support, estimates)):
-            return self.fit(used, near, rival)
-        if self.profiles:
-            held = self._solution(support, estimates)
-            if held.merit > rival + _CONSTANTS_GAIN:
-                return replace(held, profiled=False)
-        return self._profiled(support, columns, estimates)
+            return self.fit(used, near, rival, pinned)
+        solution = self._solution(support, estimates, pinned)
+        if self.profiles and solution.merit > rival + _CONSTANTS_GAIN:
+            solution.profiled = False
+        elif self.profiles:
+            solution = self._profiled(solution, columns)
+        if (column := self.blame(solution, columns)) is None:
+            return solution
+        rest = tuple(g for g in support if problem.groups.columns_of((g,)).tolist() != [column])
+        return self.fit(rest, near, rival, (*pinned, column) if rest == support else pinned)
+
+    def blame(
+        self, solution: Solution, columns: Columns | None = None, ended: bool = True
+    ) -> int | None:
+        """Return a column of X without which a fit's likelihood may have a bound, if it has none.
+
+        It joins `unbounded`. See `culprit` for `ended`.
+        """
+        problem = self.problem
+        for block, estimate in zip(problem.blocks, solution.estimates, strict=True):
+            if block.m == 1 or (ended and estimate.status.max() < SEPARATED):
+                continue
+            columns = columns or self._columns(solution.support, solution.pinned)
+            if (place := culprit(block, columns, estimate, ended)) is not None:
+                column = int(problem.columns(solution.support)[place - problem.intercept])
+                self.unbounded.add(column)
+                return column
+        return None
+
+    def avoided(self) -> Ints:
+        """Return the columns in `unbounded` and, once there are any, all that mark one row."""
+        if self.unbounded and self._markers is None:
+            self._markers = markers(self.problem).tolist()
+        return np.array([*self.unbounded, *(self._markers or ())], np.int64)
+
+    def avoiding(self) -> Refitter:
+        """Return a refitter whose bounds hold the `avoided` columns at 0."""
+        other, bounds = copy.copy(self), np.empty((2, self.problem.predictors.p))
+        bounds[:] = [[-np.inf], [np.inf]] if self.penalty.bounds is None else self.penalty.bounds
+        bounds[:, self.avoided()] = 0
+        other.penalty = replace(self.penalty, bounds=bounds)
+        return other
 
     def finish(self, solution: Solution) -> Solution:
         """Return a solution to report: with constants of its own, and other starts tried."""
@@ -110,13 +151,14 @@ class Refitter:
             and not any(e.status.any() for e in solution.estimates)
         ):
             return solution
-        estimates = [estimate.copy() for estimate in solution.estimates]
-        columns = self._columns(solution.support)
+        support, pinned = solution.support, solution.pinned
         if not solution.profiled:
-            self._profiled(solution.support, columns, estimates)
+            return self.finish(self.fit(support, solution, pinned=pinned))
+        estimates, columns = [e.copy() for e in solution.estimates], self._columns(support, pinned)
         for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
             reconsider(block, columns, estimate, start)
-        return self._solution(solution.support, estimates)
+        other = self._solution(support, estimates, pinned)
+        return other if self.blame(other, columns) is None else solution
 
     def is_global(self, solution: Solution, inflation: float) -> bool:
         """Return whether every refit is its support's optimum, and a Gram matrix can rank them.
@@ -124,7 +166,7 @@ class Refitter:
         `inflation` is the largest variance inflation among the columns of any support, or 0 if
         refits ranked them all.
         """
-        if solution.held or self.profiles:
+        if solution.held or self.profiles or self.unbounded:
             return False
         for block, null, fit in zip(
             self.problem.blocks, self.origin.estimates, solution.estimates, strict=True
@@ -151,16 +193,38 @@ class Refitter:
         """Return the solution with a prior on the directions in which it diverges, if any."""
         if not solution.held:
             return solution
-        estimates, columns = [e.copy() for e in solution.estimates], self._columns(solution.support)
+        support, pinned = solution.support, solution.pinned
+        estimates, columns = [e.copy() for e in solution.estimates], self._columns(support, pinned)
         for block, estimate in zip(self.problem.blocks, estimates, strict=True):
             temper(block, columns, estimate)
-        return replace(self._solution(solution.support, estimates), merit=solution.merit)
+        return replace(self._solution(support, estimates, pinned), merit=solution.merit)
 
-    def _columns(self, support: Subset, A: Floats | None = None) -> Columns:
-        A, problem = self.working.matrix(support) if A is None else A, self.problem
-        if self.penalty.bounds is None:
-            return Columns(A, problem.intercept)
-        return Columns(A, problem.intercept, self.penalty.limits(problem, problem.columns(support)))
+    def limits(self, support: Subset, pinned: tuple[int, ...]) -> Floats | None:
+        """Return the bounds, (2, s), on a fit's standardised coefficients, if it has any."""
+        if self.penalty.bounds is None and not pinned:
+            return None
+        columns = self.problem.columns(support)
+        limits = self.penalty.limits(self.problem, columns)
+        limits[:, self.problem.intercept + np.isin(columns, pinned).nonzero()[0]] = 0
+        return limits
+
+    def _columns(
+        self, support: Subset, pinned: tuple[int, ...], A: Floats | None = None
+    ) -> Columns:
+        A = self.working.matrix(support) if A is None else A
+        return Columns(A, self.problem.intercept, self.limits(support, pinned))
+
+    def _fit_null(self, pinned: tuple[int, ...]) -> Solution:
+        blocks, columns = self.problem.blocks, self._columns((), pinned)
+        self._starts = [first_guess(block, columns, self.penalty.ridge) for block in blocks]
+        estimates = [
+            self._fit_block(block, columns, start, start, None)
+            for block, start in zip(blocks, self._starts, strict=True)
+        ]
+        null = self._solution((), estimates, pinned)
+        null = self._profiled(null, columns) if self.profiles else null
+        column = self.blame(null, columns)
+        return null if column is None else self._fit_null((*pinned, column))
 
     def _in_use(self, support: Subset, estimates: list[Estimate]) -> Subset:
         """Return the groups that bounds have not held at zero for every response."""
@@ -222,13 +286,16 @@ class Refitter:
         out[:, :, [*range(fixed), *(place[j] for j in groups.columns_of(old).tolist())]] = coef
         return out
 
-    def _profiled(self, support: Subset, columns: Columns, estimates: list[Estimate]) -> Solution:
-        for block, estimate in zip(self.problem.blocks, estimates, strict=True):
+    def _profiled(self, held: Solution, columns: Columns) -> Solution:
+        """Fit the constants too. This changes the estimates of `held`."""
+        for block, estimate in zip(self.problem.blocks, held.estimates, strict=True):
             if block.unknown and not block.dispersion_only:
                 fit_constants(block, columns, estimate)
-        return self._solution(support, estimates)
+        return self._solution(held.support, held.estimates, held.pinned)
 
-    def _solution(self, support: Subset, estimates: list[Estimate]) -> Solution:
+    def _solution(
+        self, support: Subset, estimates: Sequence[Estimate], pinned: tuple[int, ...]
+    ) -> Solution:
         ridge, intercept = self.penalty.ridge, self.problem.intercept
         loglik = penalty = margin = 0.0
         for e in estimates:
@@ -239,4 +306,5 @@ class Refitter:
                 if loss < math.inf:
                     above = penalised_loss(e, intercept) - (1 - _MARGIN_WEIGHT) * e.slack
                     margin += float(above.sum()) - loss
-        return Solution(support, tuple(estimates), loglik, penalty - loglik, margin - loglik)
+        objective, merit = penalty - loglik, margin - loglik
+        return Solution(support, tuple(estimates), loglik, objective, merit, pinned=pinned)

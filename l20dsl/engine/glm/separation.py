@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import (
     WEAK_RIDGE,
     Columns,
@@ -20,7 +19,7 @@ from l20dsl.engine.glm.coefficients import (
 )
 from l20dsl.engine.glm.information import information
 from l20dsl.engine.problem import Block
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import SEPARATED, Estimate
 
 PRIOR_RIDGE = 1 / 2.5**2  # the standard deviation of Gelman et al. (2008), on standardised columns
 _VANISHED = 1e-5  # a mean curvature: Newton's method calls a fit separated at a tenth of this
@@ -30,14 +29,14 @@ _STEPS = 50
 
 def hold_separated(block: Block, columns: Columns, estimate: Estimate, cold: Floats) -> None:
     """Refit each separated response under the weak ridge, from the coefficients `cold`."""
-    for r in ((estimate.status == newton.SEPARATED) & (estimate.ridge < WEAK_RIDGE)).nonzero()[0]:
+    for r in ((estimate.status == SEPARATED) & (estimate.ridge < WEAK_RIDGE)).nonzero()[0]:
         at = slice(r, r + 1)
         one = estimate.part(at)
         infimum = penalised_loss(one, columns.intercept)
         one.coef[:], one.ridge[:] = cold[at], WEAK_RIDGE
         fit_coefficients(block.part(at), columns, one)
         one.slack[:] = np.maximum(penalised_loss(one, columns.intercept) - infimum, 0)
-        one.status[:] = newton.SEPARATED
+        one.status[:] = SEPARATED
 
 
 def temper(block: Block, columns: Columns, estimate: Estimate) -> None:
@@ -52,7 +51,7 @@ def temper(block: Block, columns: Columns, estimate: Estimate) -> None:
             _minimise_along(one, columns, own, limit.coef, diverging)
         else:
             fit_coefficients(one, columns, own)
-        own.status[:] = newton.SEPARATED
+        own.status[:] = SEPARATED
 
 
 def limiting(one: Block, columns: Columns, own: Estimate) -> tuple[Estimate, Floats]:

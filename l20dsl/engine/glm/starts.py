@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns, fit_coefficients, loss_at
 from l20dsl.engine.glm.constants import from_line
 from l20dsl.engine.glm.joint import fit_constants, objectives, set_constants
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import CONVERGED, SEPARATED, Estimate
 from l20dsl.errors import DataError
 
 _QUANTILES = 32  # of y, on which candidates are ranked
@@ -65,7 +64,7 @@ def has_run_off(block: Block, A: Floats, estimate: Estimate, r: int) -> bool:
 
     Such a point says nothing of which column would help, and need not be the infimum.
     """
-    if block.kernel.convex or estimate.status[r] != newton.SEPARATED:
+    if block.kernel.convex or estimate.status[r] != SEPARATED:
         return False
     return _is_flat(block.part(slice(r, r + 1)), A, estimate.part(slice(r, r + 1)))
 
@@ -118,7 +117,7 @@ def reconsider(block: Block, columns: Columns, estimate: Estimate, start: Estima
         or (block.kernel.convex and not block.unknown)
     ):
         return
-    doubtful = estimate.status >= (newton.SEPARATED if is_benign(block) else newton.CONVERGED)
+    doubtful = estimate.status >= (SEPARATED if is_benign(block) else CONVERGED)
     for at, one, own in _each(block, estimate, (doubtful & (estimate.slack == 0)).nonzero()[0]):
         fresh = start.part(at).copy()
         fresh.coef = np.pad(fresh.coef, [(0, 0), (0, 0), (0, len(columns.A) - fresh.coef.shape[2])])
@@ -152,7 +151,7 @@ def _keep_best(
         if one.unknown and not held:
             fit_constants(one, columns, trial)
         old, new = (objectives(e, columns.intercept)[0] for e in (best, trial))
-        finite = trial.status[0] != newton.SEPARATED
+        finite = trial.status[0] != SEPARATED
         if new < old - 1e-7 and (finite or old == np.inf):
             trial.slack[:], trial.coef = 0, trial.coef if finite else guess
             best.take_over(slice(None), trial)

@@ -19,12 +19,11 @@ from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
 from l20dsl.engine.swap.local_search import OVERSHOOT, WEAKEST
 from l20dsl.engine.swap.proposals import Proposer
-from l20dsl.engine.swap.screening import prospects
+from l20dsl.engine.swap.residuals import NEGLIGIBLE, ranking
 
 _MOST_CANDIDATES = 64  # of one addition; further down the ranks, refits seldom find anything
 _TOLERATED = 0.2  # the model's relative error in a gain, below which its own search is enough
 _LONE = 3  # observations that fit a column alone, so that the model is accurate only nearby
-_NEGLIGIBLE = 1e-6  # a gain in log-likelihood
 
 
 class Stepwise:
@@ -56,7 +55,7 @@ class Stepwise:
             return current
         while True:
             for trial in chain(self._overshoot(current, k), self._swaps(current), restarts):
-                if trial.merit < current.merit - _NEGLIGIBLE:
+                if trial.merit < current.merit - NEGLIGIBLE:
                     current, self._refits = trial, allowance
                     break
                 if self._refits <= 0 or self._clock.expired():
@@ -68,7 +67,7 @@ class Stepwise:
         """Test the model against refits: on the cheapest drop, and on candidates to add."""
         if len(current.support) < k or self._refitter.penalty.bounds is not None:
             return False
-        if self._effort.carriers(current) < _LONE:
+        if self._refitter.unbounded or self._effort.carriers(current) < _LONE:
             return False
         weakest = self._effort.state[WEAKEST]
         self._compare(self._drops(current)[0].merit - current.merit, weakest)
@@ -122,11 +121,11 @@ class Stepwise:
         best = current
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
             trial = self._refitter.fit(tuple(sorted((*current.support, group))), current, -math.inf)
-            self._refits -= self._width if trial.stalled else 1  # as on an unbounded likelihood
+            self._refits -= self._width if trial.stalled else 1
             gain = 0.0 if trial.stalled else max(current.merit - trial.merit, 0.0)
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
             self._compare(gain, expected[group])
-            wins = gain > current.merit - best.merit + _NEGLIGIBLE
+            wins = gain > current.merit - best.merit + NEGLIGIBLE
             if wins and working.independent(trial.support) == trial.support:
                 best = trial
             if self._refits < -self._width or self._clock.expired():
@@ -146,8 +145,4 @@ class Stepwise:
             root = np.sqrt(problem.predictors.weights)
             basis = np.linalg.qr((A * root).T)[0]
             score = score - score * root @ basis @ basis.T / root
-        rated = prospects(
-            problem, score, A[int(problem.intercept) :], True, self._refitter.penalty.bounds
-        )
-        rated.entry[list(current.support)] = -1
-        return np.argsort(-rated.entry, kind="stable")
+        return ranking(self._refitter, current, score)

@@ -22,7 +22,7 @@ from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, pointw
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import copy, dot, fill, rebase
 from l20dsl.engine.problem import Block, Problem
-from l20dsl.engine.solution import Estimate, Solution
+from l20dsl.engine.solution import CONVERGED, SEPARATED, Estimate, Solution
 
 _MOST_COEFFICIENTS = 600  # of one response, in a fit that serves as a bound
 _SWEEP = 3  # what the fits of a sweep cost, beside one fit of another family
@@ -208,9 +208,9 @@ def _pose(
 @subroutine
 def _conclude(x: Relaxation, block: _Relaxed, r: int, rebased: bool, coef: Floats) -> float:
     """Return the bound from response r's fit, or NaN if its sweep needs another fit."""
-    if x.status[0] > newton.SEPARATED:
+    if x.status[0] > SEPARATED:
         return -math.inf
-    converged, loss = x.status[0] == newton.CONVERGED, x.losses[0, 0] - x.losses[0, 1]
+    converged, loss = x.status[0] == CONVERGED, x.losses[0, 0] - x.losses[0, 1]
     if not (converged or block.constant_curvature):
         loss -= _RECESSION * 2 * block.half_n[r] / len(x.weights)
     penalty, scale = 0.0, block.scale[r]
