@@ -11,9 +11,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
-import scipy
 
-from l20dsl.dtypes import Ints
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
@@ -113,7 +111,8 @@ class Stepwise:
         if current.merit == math.inf or current.saturated:
             return current
         working, few = self._proposer.working, self._width // FEWEST_CANDIDATES
-        ranked = self._screened(current)[: self._width - 2 * few].tolist()
+        ranked = ranking(self._refitter, current, self._proposer.expansion(current))
+        ranked = ranked[: self._width - 2 * few].tolist()
         lately = sorted(self._gains, key=self._gains.__getitem__, reverse=True)[: 2 * few]
         working.hold((*ranked, *lately))
         expected = self._proposer.gains(current)
@@ -122,7 +121,7 @@ class Stepwise:
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
             trial = self._refitter.fit(tuple(sorted((*current.support, group))), current, -math.inf)
             self._refits -= self._width if trial.stalled else 1
-            gain = 0.0 if trial.stalled else max(current.merit - trial.merit, 0.0)
+            gain = max(current.merit - trial.merit, 0.0)
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
             self._compare(gain, expected[group])
             wins = gain > current.merit - best.merit + NEGLIGIBLE
@@ -131,18 +130,3 @@ class Stepwise:
             if self._refits < -self._width or self._clock.expired():
                 break
         return best if best.profiled else self._refitter.fit(best.support, best)
-
-    def _screened(self, current: Solution) -> Ints:
-        """Return the groups, most promising first, from one pass over X."""
-        problem, expansion = self._proposer.problem, self._proposer.expansion(current)
-        A, score = self._proposer.working.matrix(current.support), expansion.score
-        if not all(block.kernel.quadratic for block in problem.blocks):
-            curvature = expansion.weights.repeat(np.diff(expansion.first), axis=0)
-            pearson = score / np.sqrt(curvature / problem.predictors.weights + 1e-12)
-            score = scipy.special.ndtri((pearson.argsort().argsort() + 0.5) / score.shape[1]) * (
-                score != 0
-            )
-            root = np.sqrt(problem.predictors.weights)
-            basis = np.linalg.qr((A * root).T)[0]
-            score = score - score * root @ basis @ basis.T / root
-        return ranking(self._refitter, current, score)
