@@ -20,9 +20,9 @@ from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
 from l20dsl.engine.glm.separation import hold_separated, temper
 from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
-from l20dsl.engine.glm.unbounded import culprit, markers
+from l20dsl.engine.glm.unbounded import culprit, markers, marks_one_row
 from l20dsl.engine.problem import Block, Penalty, Problem, Subset
-from l20dsl.engine.solution import BOUNDARY, SEPARATED, Estimate, Solution
+from l20dsl.engine.solution import BOUNDARY, Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
@@ -42,7 +42,8 @@ class Refitter:
     η needs a column to reach the domain.
 
     Where a likelihood has no bound, the column that is most to blame is pinned at 0, and a group
-    of that one column leaves the support. `unbounded` collects such columns, for searches to avoid.
+    of that one column leaves the support. `unbounded` collects such columns, for searches to avoid,
+    and says whether each marks one row, and so needs no second trial.
     """
 
     def __init__(self, working: WorkingSet, penalty: Penalty) -> None:
@@ -54,7 +55,7 @@ class Refitter:
             raise ValueError(
                 "bounds mean nothing for coefficients that are known only up to a constant"
             )
-        self.unbounded: set[int] = set()
+        self.unbounded: dict[int, bool] = {}
         self._markers: list[int] | None = None
         self.null = self._fit_null(())
         for start, estimate in zip(self._starts, self.null.estimates, strict=True):
@@ -78,6 +79,10 @@ class Refitter:
         If the result cannot come near the merit `rival`, its constants are left as they are.
         """
         near, pinned = near or self.null, pinned or self.null.pinned
+        if self.unbounded:
+            known = (j for j in self.problem.columns(support).tolist() if self.unbounded.get(j))
+            if (column := next((j for j in known if j not in pinned), None)) is not None:
+                return self._without(column, support, near, rival, pinned)
         staying = set(support)
         leaving = tuple(group for group in near.support if group not in staying)
         problem, estimates = self.problem, []
@@ -107,24 +112,16 @@ class Refitter:
             solution = self._profiled(solution, columns)
         if (column := self.blame(solution, columns)) is None:
             return solution
-        rest = tuple(g for g in support if problem.groups.columns_of((g,)).tolist() != [column])
-        return self.fit(rest, near, rival, (*pinned, column) if rest == support else pinned)
+        return self._without(column, support, near, rival, pinned)
 
-    def blame(
-        self, solution: Solution, columns: Columns | None = None, ended: bool = True
-    ) -> int | None:
-        """Return a column of X without which a fit's likelihood may have a bound, if it has none.
-
-        It joins `unbounded`. See `culprit` for `ended`.
-        """
+    def blame(self, solution: Solution, columns: Columns | None = None) -> int | None:
+        """If a fit's likelihood has no bound, add a column of X to `unbounded`, and return it."""
         problem = self.problem
+        columns = columns or self._columns(solution.support, solution.pinned)
         for block, estimate in zip(problem.blocks, solution.estimates, strict=True):
-            if block.m == 1 or (ended and estimate.status.max() < SEPARATED):
-                continue
-            columns = columns or self._columns(solution.support, solution.pinned)
-            if (place := culprit(block, columns, estimate, ended)) is not None:
+            if (place := culprit(block, columns, estimate)) is not None:
                 column = int(problem.columns(solution.support)[place - problem.intercept])
-                self.unbounded.add(column)
+                self.unbounded[column] = bool(marks_one_row(columns.A[place, None])[0])
                 return column
         return None
 
@@ -208,6 +205,17 @@ class Refitter:
         limits[:, self.problem.intercept + np.isin(columns, pinned).nonzero()[0]] = 0
         return limits
 
+    def _without(
+        self, column: int, support: Subset, near: Solution, rival: float, pinned: tuple[int, ...]
+    ) -> Solution:
+        """Fit the support without this column's group, or with the column pinned if it has more."""
+        rest = tuple(
+            g for g in support if self.problem.groups.columns_of((g,)).tolist() != [column]
+        )
+        if rest == support:
+            return self.fit(support, near, rival, (*pinned, column))
+        return near if rest == near.support else self.fit(rest, near, rival, pinned)
+
     def _columns(
         self, support: Subset, pinned: tuple[int, ...], A: Floats | None = None
     ) -> Columns:
@@ -275,7 +283,8 @@ class Refitter:
             fit_coefficients(block, columns, estimate, neighbour)
             if not block.constant_curvature and estimate.status.any():
                 escape(block, columns, estimate, cold, fixed)
-                hold_separated(block, columns, estimate, cold)
+                if culprit(block, columns, estimate) is None:
+                    hold_separated(block, columns, estimate, cold)
         return estimate
 
     def _spread(self, coef: Floats, old: Subset, new: Subset) -> Floats:

@@ -51,10 +51,21 @@ class Descent(Generic[R]):
         self._steepness: Floats | None = None  # at the point, until it moves
         self._history: list[float] = []
         self._stopped: str | None = None
-        self._iterations = 0
+        self._iterations = self._known = 0  # the latter counts the columns known to be unbounded
 
     def run(self, rule: R) -> Answer:
-        """Iterate to a fixed point of the rule."""
+        """Iterate to a fixed point of the rule, without any columns that leave it no bound."""
+        start = self.point
+        while True:
+            self._known = len(self.refitter.unbounded)
+            answer = self._run(rule)
+            self.refitter.blame(answer.solution)
+            if len(self.refitter.unbounded) == self._known:
+                return answer
+            self.refitter, self._steepness = self.refitter.avoiding(), None
+            self.point = self._on(start.working, self.refitter.fit(start.support, start.solution()))
+
+    def _run(self, rule: R) -> Answer:
         self._history, self._stopped, self._iterations = [], None, 0
         self._record(rule)
         while not self._stopped:
@@ -126,6 +137,8 @@ class Descent(Generic[R]):
         self._iterations += 1
         if self.clock.expired():
             self._stopped = self.clock.reason
+        elif len(self.refitter.unbounded) > self._known:
+            self._stopped = "the likelihood has no bound"
         elif self._iterations > ITERATIONS:
             self._stopped = f"no fixed point was reached in {ITERATIONS} iterations"
         return self._stopped is not None

@@ -8,7 +8,6 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine.clock import Clock
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.linear import COLLINEAR
 from l20dsl.engine.problem import Subset
@@ -16,7 +15,7 @@ from l20dsl.engine.proximal.descent import Descent
 from l20dsl.engine.proximal.rules import Hard, KeepLargest
 from l20dsl.engine.proximal.smooth import Point, in_cone
 from l20dsl.engine.proximal.step import advance, objective
-from l20dsl.engine.solution import Solution
+from l20dsl.engine.solution import BOUNDARY, Solution
 
 _NEGLIGIBLE = 1e-11  # a gain this small, for each observation, is rounding
 _TRIALS = 3  # exchanges that are refitted at a fixed point, and rows that are let in on trial
@@ -107,7 +106,7 @@ class HardDescent(Descent[Hard]):
     def _trials(self, rule: Hard) -> Iterator[Point]:
         """Yield the fits after promising exchanges, and then that with the steepest rows let in."""
         point, near = self.point, self.point.smooth.solution
-        on_edge = any((e.status == newton.BOUNDARY).any() for e in near.estimates)
+        on_edge = any((e.status == BOUNDARY).any() for e in near.estimates)
         if not (near.support or on_edge):
             return
         entering = self._entering_gradient()
