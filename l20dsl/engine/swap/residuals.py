@@ -48,7 +48,7 @@ def ranking(refitter: Refitter, current: Solution, model: Expansion) -> Ints:
     entry[list(current.support)] = -1
     if refitter.unbounded:
         others = ~np.isin(np.arange(old.p), refitter.avoided())
-        entry[problem.groups.total(1.0 * others) == 0] = -1
+        entry[problem.groups.total(others.astype(float)) == 0] = -1
     return np.argsort(-entry, kind="stable")[: np.count_nonzero(entry >= 0)]
 
 
