@@ -5,6 +5,7 @@ The first input to fail at each place in the code is printed with its seed, whic
 """
 
 import argparse
+import faulthandler
 import functools
 import json
 import random
@@ -266,6 +267,8 @@ def give_up(*_):
 def attempt(trial):
     """Return how a trial ends: "result", "refused", or the fault and its place in the package."""
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    # No signal stops one operation on huge integers, so that ends the run with its traceback.
+    faulthandler.dump_traceback_later(12 * CPU_SECONDS, exit=True)
     try:
         next(trial, None)
     except (l20.DataError, l20.DeclarationError):

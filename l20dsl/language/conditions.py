@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import reduce
 
 EQUALITIES = {"Eq": ast.Eq, "Ne": ast.NotEq}
 """How sympy prints `==` and `!=`."""
@@ -31,10 +32,7 @@ def is_condition(node: ast.expr) -> bool:
 
 def product(factors: list[ast.expr]) -> ast.expr:
     """Return the tree of a product of one or more factors."""
-    result = factors[0]
-    for factor in factors[1:]:
-        result = ast.BinOp(result, ast.Mult(), factor)
-    return result
+    return reduce(lambda left, right: ast.BinOp(left, ast.Mult(), right), factors)
 
 
 def cases(arguments: list[ast.expr]) -> ast.expr | None:

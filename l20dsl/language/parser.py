@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 from l20dsl.errors import DeclarationError
 from l20dsl.language.conditions import EQUALITIES, cases, conjuncts, is_condition, product
@@ -126,6 +127,29 @@ def syntax_tree(text: str) -> ast.expr | None:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def called(function: Callable[..., Any], call: ast.Call, numbers: Mapping[str, float]) -> Any:
+    """Apply a function to a call's arguments, or raise a `TypeError` unless they are literals.
+
+    A bare name is text, unless it is among the `numbers`.
+    """
+
+    def literal(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return numbers.get(name, name)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -literal(operand)
+            case ast.Tuple(entries):
+                return tuple(map(literal, entries))
+        raise TypeError
+
+    return function(
+        *map(literal, call.args), **{str(k.arg): literal(k.value) for k in call.keywords}
+    )
 
 
 def _quote(text: str) -> str:

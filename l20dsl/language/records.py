@@ -13,7 +13,7 @@ from l20dsl.language import catalogue, combining
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.language.declaring import declare
 from l20dsl.language.givens import Given, validate
-from l20dsl.language.parser import syntax_tree
+from l20dsl.language.parser import called, syntax_tree
 from l20dsl.language.supports import NAMED, Support, inf, integers, interval
 
 _REQUIRED = ("name", "support")
@@ -155,30 +155,14 @@ def read_support(text: object) -> Support:
         match syntax_tree(text) if isinstance(text, str) and len(text) < 200 else None:
             case ast.Name(id=name) if name in NAMED:
                 return NAMED[name]
-            case ast.Call(
-                func=ast.Name(id="interval" | "integers" as kind), args=args, keywords=named
-            ):
-                maker: Any = interval if kind == "interval" else integers
-                return maker(*map(_literal, args), **{str(k.arg): _literal(k.value) for k in named})
+            case ast.Call(ast.Name("interval" | "integers" as kind)) as call:
+                return called(interval if kind == "interval" else integers, call, _NUMBERS)
     except TypeError:
         pass
     raise DeclarationError(
         f"support: expected {', '.join(NAMED)}, interval(a, b) or integers(lo, hi), "
         f"not {text!r:.60}"
     )
-
-
-def _literal(node: ast.expr) -> Any:
-    match node:
-        case ast.Constant(value=value):
-            return value
-        case ast.Name(id=name):
-            return _NUMBERS.get(name, name)
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_literal(operand)
-        case ast.Tuple(elts=entries):
-            return tuple(map(_literal, entries))
-    raise TypeError
 
 
 def _list(value: object, part: str) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import os
 import re
 import tomllib
@@ -14,7 +15,7 @@ from l20dsl.errors import DeclarationError
 from l20dsl.family import Family
 from l20dsl.language import catalogue, model_records
 from l20dsl.language.model import PER_ROW, Observation, Specification
-from l20dsl.language.parser import syntax_tree
+from l20dsl.language.parser import called, syntax_tree
 from l20dsl.language.terms.predictors import Predictor, dense, offset, rest, sparse
 from l20dsl.language.vocabulary import MAX_DEPTH
 from l20dsl.results.storage.entries import Entry
@@ -71,27 +72,14 @@ def _applied(family: Family, node: ast.AST | None, text: str) -> Family:
     match node:
         case ast.Name("_"):
             return family
-        case ast.Call(ast.Attribute(inner, method), args, keywords) if method in _METHODS:
-            apply = getattr(_applied(family, inner, text), method)
-            with suppress(TypeError):
-                return apply(
-                    *map(_argument, args), **{str(k.arg): _argument(k.value) for k in keywords}
-                )
+        case ast.Call(ast.Attribute(inner, method)) if method in _METHODS:
+            with suppress(TypeError, RecursionError):
+                apply = getattr(_applied(family, inner, text), method)
+                return called(apply, node, {"inf": math.inf})
     raise DeclarationError(
         f"cannot read the family {text!r:.80}; a name may be followed by calls of "
         f"{', '.join(_METHODS)}, as in poisson.truncated(lo=1)"
     )
-
-
-def _argument(node: ast.AST) -> float | str:
-    match node:
-        case ast.Constant(int() | float() | str() as value):
-            return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
-            return -value
-        case ast.Name(name):
-            return name
-    raise TypeError
 
 
 def families_in(record: Entry) -> dict[str, Family]:

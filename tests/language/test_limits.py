@@ -10,6 +10,7 @@ import pytest
 CAPPED = """
 import json, resource, sys
 import l20dsl as l20
+from l20dsl.model.specification import find_family
 
 def family(h="1", **parts):
     l20.Family("f", **{"support": l20.counts, "T": "y", "h": h} | parts).kernel
@@ -39,6 +40,7 @@ REFUSALS = {
     "family('1' + '0' * 4000)": "outside the range",
     "family('Piecewise((1, ' * 30 + 'y > 0' + '), (0, True)) > 0' * 30)": "inside another",
     "family('Piecewise((1, ' + '0 < ' * 2000 + 'y), (0, True))')": "more than 40 deep",
+    "find_family('poisson' + '.hurdle()' * 1200, {})": "cannot read the family",
     "family(T=['y'] * 10**6)": "over 256",
     "family(support=[l20.integers(0, 10**4)] * 2, T=['y1', 'y2'])": "at most 1,048,576",
     "l20.sparse('log(a) + ' * 10**6 + 'a')": "over the limit of 10000",
