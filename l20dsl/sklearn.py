@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numbers
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -37,45 +38,21 @@ __all__ = ["L20Classifier", "L20ClassifierCV", "L20Regressor", "L20RegressorCV"]
 _SPARSE = ("csc", "csr", "coo")
 
 
+@dataclass(eq=False, repr=False)
 class _L20Estimator(SelectorMixin, BaseEstimator):
-    def __init__(
-        self,
-        family: Family | str | None = None,
-        k: int | None = None,
-        *,
-        penalty: float | None = None,
-        solver: str = "swap",
-        fit_intercept: bool = True,
-        keep: Any = (),
-        groups: Any = None,
-        ridge: float = 0.0,
-        bounds: Any = None,
-        false_rate: float = DEFAULT_ALPHA,
-        fdr: float | None = None,
-        weighting: str = "weights",
-        missing: str = "error",
-        refit: bool = False,
-        effort: float = 1.0,
-        time_limit: float | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family = family
-        self.k = k
-        self.penalty = penalty
-        self.solver = solver
-        self.fit_intercept = fit_intercept
-        self.keep = keep
-        self.groups = groups
-        self.ridge = ridge
-        self.bounds = bounds
-        self.false_rate = false_rate
-        self.fdr = fdr
-        self.weighting = weighting
-        self.missing = missing
-        self.refit = refit
-        self.effort = effort
-        self.time_limit = time_limit
-        self.random_state = random_state
+    family: Family | str | None = None
+    _: KW_ONLY
+    solver: str = "swap"
+    fit_intercept: bool = True
+    keep: Any = ()
+    groups: Any = None
+    bounds: Any = None
+    weighting: str = "weights"
+    missing: str = "error"
+    refit: bool = False
+    effort: float = 1.0
+    time_limit: float | None = None
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -123,11 +100,8 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         shared = ("solver", "time_limit", "refit", "effort")
         return Options(seed=seed, **{name: getattr(self, name) for name in shared})
 
-    def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
-        options = replace(
-            self._options(seed), k=self.k, penalty=self.penalty, alpha=self.false_rate, fdr=self.fdr
-        )
-        return run_fit(pose(ridge=self.ridge), options, lambda fit: fit)
+    @abstractmethod
+    def _search(self, pose: Callable[..., Regression], seed: int) -> Fit: ...
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -139,7 +113,23 @@ class _L20Estimator(SelectorMixin, BaseEstimator):
         return np.isin(np.arange(self.n_features_in_), self.fit_.support)
 
 
-class L20Regressor(RegressorMixin, _L20Estimator):
+@dataclass(eq=False, repr=False)
+class _Sized(_L20Estimator):
+    k: int | None = None
+    _: KW_ONLY
+    penalty: float | None = None
+    ridge: Any = 0.0
+    false_rate: float = DEFAULT_ALPHA
+    fdr: float | None = None
+
+    def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
+        options = replace(
+            self._options(seed), k=self.k, penalty=self.penalty, alpha=self.false_rate, fdr=self.fdr
+        )
+        return run_fit(pose(ridge=self.ridge), options, lambda fit: fit)
+
+
+class L20Regressor(RegressorMixin, _Sized):
     """A row-sparse GLM for one or many targets. `transform` keeps the selected features.
 
     `family` is a `Family` or a name from the catalogue, by default "gaussian". The other
@@ -182,7 +172,7 @@ class L20Regressor(RegressorMixin, _L20Estimator):
         return fit.score(X, y, event=event, **{self.weighting: sample_weight})
 
 
-class L20Classifier(ClassifierMixin, _L20Estimator):
+class L20Classifier(ClassifierMixin, _Sized):
     """A row-sparse classifier, in which the same few features serve every class.
 
     `family` is by default "multinomial". Any family on `classes` serves, and for two classes any
@@ -222,45 +212,13 @@ class L20Classifier(ClassifierMixin, _L20Estimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _CrossValidated(_L20Estimator):
-    def __init__(
-        self,
-        family: Family | str | None = None,
-        *,
-        cv: Any = 5,
-        k_max: int | None = None,
-        ridge: Any = "auto",
-        average: bool = False,
-        solver: str = "swap",
-        fit_intercept: bool = True,
-        keep: Any = (),
-        groups: Any = None,
-        bounds: Any = None,
-        weighting: str = "weights",
-        missing: str = "error",
-        refit: bool = False,
-        effort: float = 1.0,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family = family
-        self.cv = cv
-        self.k_max = k_max
-        self.ridge = ridge
-        self.average = average
-        self.solver = solver
-        self.fit_intercept = fit_intercept
-        self.keep = keep
-        self.groups = groups
-        self.bounds = bounds
-        self.weighting = weighting
-        self.missing = missing
-        self.refit = refit
-        self.effort = effort
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    cv: Any = 5
+    k_max: int | None = None
+    ridge: Any = "auto"
+    average: bool = False
+    n_jobs: int | None = None
 
     def _search(self, pose: Callable[..., Regression], seed: int) -> Fit:
         if self.average not in (True, False):
