@@ -162,9 +162,7 @@ class NewRows:
             z, spare = scipy.special.ndtri(share), max(part.sizes[r] - s, 1)
             if part.estimated:
                 z = scipy.special.stdtrit(spare, share) * np.sqrt(part.sizes[r] / spare)
-            V = known.covariance[r, : s * m, : s * m].reshape(s, -1)
-            errors = np.einsum("najb,jn->nab", (A.T @ V).reshape(n, m, s, m), A)
-            at = self.eta[r], self.constants[r], errors
+            at = self.eta[r], self.constants[r], A, known.covariance[r, : s * m, : s * m]
             limits.append(quantiles.interval(part.law.declaration, z, *at))
         lower, upper = map(self._as_y, np.swapaxes(limits, 0, 1))
         return lower, upper

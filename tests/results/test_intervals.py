@@ -8,6 +8,7 @@ from scipy import stats
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.results import quantiles
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(500, 3))
@@ -82,6 +83,23 @@ def test_prediction_intervals_hold_new_values(family, eta):
     new = np.array([family.sample(eta, seed) for seed in range(2, 12)])
     assert lower.shape == new.shape[1:]
     assert ((lower <= new) & (new <= upper)).mean() == pytest.approx(0.8, abs=0.035)
+
+
+def test_intervals_of_several_columns_allow_for_the_error_of_few_rows():
+    rng, held = np.random.default_rng(1), []
+    for _ in range(6):
+        X, Y = rng.normal(size=(100, 5)), rng.dirichlet([6, 4, 8], 100)
+        lower, upper = l20.fit(X[:40], Y[:40], families.dirichlet, k=5).predict_interval(X[40:])
+        held.append((lower < Y[40:]) & (Y[40:] < upper))
+    assert np.mean(held) == pytest.approx(0.95, abs=0.03)
+
+
+def test_prediction_intervals_of_rows_in_pieces_are_those_of_all(monkeypatch):
+    trials = {"trials": 20 + np.arange(len(X))}
+    fit = l20.fit(X, COUNTS.clip(max=20), families.binomial, k=3, constants=trials)
+    whole = fit.predict_interval(X, constants=trials)
+    monkeypatch.setattr(quantiles, "_CELLS", 900)
+    assert_allclose(fit.predict_interval(X, constants=trials), whole)
 
 
 def test_a_summary_shows_rate_ratios_with_their_intervals():
