@@ -188,6 +188,11 @@ class Groups:
     def widest(self) -> int:
         return 1 if self.single else int(self.sizes.max())
 
+    @cached_property
+    def typical(self) -> int:
+        """The median size."""
+        return 1 if self.single else int(np.median(self.sizes))
+
     def columns_of(self, groups: Subset | Ints) -> Ints:
         """Return the columns of these groups, group by group."""
         index = np.asarray(groups, dtype=np.int64)

@@ -147,7 +147,7 @@ class WorkingSet:
     def room(self, k: int) -> int:
         """Return how many groups may be held in a search for k: a small part of a large X."""
         groups = self.problem.groups
-        always = _ROOM * len(groups) // (self.problem.predictors.n * len(groups.columns))
+        always = _ROOM // (self.problem.predictors.n * groups.typical)
         return max(always, min(len(groups) // 64, 6 * k + 64), 3 * k // 2 + 4)
 
     def _retain(self, groups: set[int]) -> None:

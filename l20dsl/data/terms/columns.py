@@ -72,9 +72,11 @@ class Recipes:
     ) -> Iterator[Floats]:
         """Yield these columns. Rows that are not in use may have new levels and missing cells."""
         bases = {f: coding.basis(table, used) for f, coding in self.only(names).codings.items()}
+        plain = [name for name in names if name not in self.products]
+        own = iter(table.block(table.positions(plain)).T if plain else ())
         for name in names:
             if name not in self.products:
-                yield table.numbers(name)
+                yield np.array(next(own), np.float64)
                 continue
             parts = [bases[factor][i] for factor, i in self.products[name]]
             with np.errstate(over="ignore", invalid="ignore"):

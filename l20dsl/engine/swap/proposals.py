@@ -19,6 +19,7 @@ from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool, elit
 from l20dsl.engine.threads import interruptible
 
 _FINALISTS = 3  # of an enumeration, since the model's rounding can reorder near ties
+_NEAR = 0.02  # log-likelihood for each observation: a change in η of a fifth of its standard error
 _SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
 
 
@@ -81,6 +82,14 @@ class Proposer:
         work = k * t.values.size * len(t.weights) + self.perturbation_work(k)
         interruptible(work, local_search.search, t, pool, start, k, swaps, slack, 0, 0)
         return pool
+
+    def serves(self, at: Solution, roughly: bool) -> bool:
+        """Return whether the latest model is that of a solution or, `roughly`, of one near it."""
+        model = self._loaded
+        if self.exact or model.at is at:
+            return self.exact or roughly or not model.borrowed
+        near = abs(model.at.merit - at.merit) < _NEAR * self.problem.predictors.total
+        return roughly and near and not (at.held or model.at.held)
 
     def read(self, support: Subset) -> Solution | None:
         """Return the fit on a support if an exact model holds it to full precision."""
@@ -148,9 +157,8 @@ class Proposer:
         if model and model.k < k:
             t = gram.enlarged(model.t, _capacity(model.basis, 2 * k))
             model = self._model = model._replace(k=2 * k, t=t)
-        at = self._null if self.exact else at
-        if not (model and model.at is at and (roughly or not model.borrowed)):
-            model = self._load(at, k, roughly)
+        if not (model and self.serves(at, roughly)):
+            model = self._load(self._null if self.exact else at, k, roughly)
         if self.penalties is not None:
             gram.set_penalties(model.t, list(model.basis.group_at), self.penalties[working.groups])
         return model.t

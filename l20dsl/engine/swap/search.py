@@ -128,7 +128,7 @@ class Swap:
         count = 16 + (2 * k if first else k)
         if self.proposer.exact and not first:
             count = max(count, len(rated.gain) // 48)  # one model makes a larger set cheap
-        weakest = weakest if len(at.support) == k else 0.0
+        count, weakest = min(count, working.room(k)), weakest if len(at.support) == k else 0.0
         priority = rated.priority(weakest, count // 2, effort.correlated)
         return working.admit(priority, _COMPETITIVE * weakest, count, at.support, k)
 
@@ -187,7 +187,7 @@ class Swap:
     def _descend(self, current: Solution, k: int, roughly: bool = False) -> Solution:
         """Resize to k, then accept proposals until none is better.
 
-        `roughly` lets the model borrow its curvature from an earlier solution.
+        `roughly` lets the model be that of an earlier solution, or borrow its curvature.
         """
         proposer = self.proposer
         # Far from the point of expansion, only a superset is sure to be better, so swaps wait.
@@ -198,7 +198,8 @@ class Swap:
             better = self._first_better(current, pool, k)
             if better is None and roughly and len(current.support) < k:
                 return self._descend(current, k)
-            if proposer.exact or not (better or wait) or self.clock.expired():
+            final = proposer.serves(better, roughly) if better else proposer.exact or not wait
+            if final or self.clock.expired():
                 return grow_on_residuals(self.refitter, better or current, k)
             current, wait = better or current, False
 

@@ -35,6 +35,7 @@ _WILD = 10.0  # the kurtosis of residuals past an exponential's, where a few row
 _CLIP = 2.0  # which keeps 98% of the information in normal values
 _SECOND_TRY = 1.25  # the margin asked of the clipped tail, so that it adds little to the level
 _ROUNDING = 1e-8
+_PART = 64  # of a wide group's columns, which are tested first at a stricter level
 
 
 @compiled
@@ -87,13 +88,18 @@ def wild(search: Swap, sampling: Sampling, fit: Solution) -> bool:
 def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z: float) -> bool:
     """Whether the one group that `without` lacks passes both tests, at the normal score z."""
     (group,) = set(fit.support) - set(without.support)
+    if search.problem.groups.sizes[group] > 4 * _PART:
+        # A useless group has no useful part, and a part costs far less to test.
+        part = _Residuals.at(search, sampling, without, group, _PART)
+        if len(part.columns) and part.score_margin(z + 1) >= 1 and part.clipped_margin(z + 1) >= 1:
+            return True
     null = _Residuals.at(search, sampling, without, group)
     held = _Residuals.at(search, sampling, fit, group)
     if not (len(null.columns) and len(held.columns)):
         return False
     statistic, wald = 2 * (without.merit - fit.merit), np.square(held.effect).sum() + 1e-300
     effect = held.effect if search.proposer.exact else held.effect * math.sqrt(statistic / wald)
-    if null.tail_margin((null.columns * sampling.mass) @ null.score.T, z) < 1:
+    if null.score_margin(z) < 1:
         # The group's own effect can swamp the residuals of the fit without it.
         usable = not fit.held and held.tame
         if not (usable and held.tail_margin(-effect, z) >= _student(sampling.units - 1, z)):
@@ -125,12 +131,16 @@ class _Residuals:
     effect: Floats  # (g, r), the coefficients of `columns`; 0 if the fit lacks the group
 
     @classmethod
-    def at(cls, search: Swap, sampling: Sampling, fit: Solution, group: int) -> _Residuals:
+    def at(
+        cls, search: Swap, sampling: Sampling, fit: Solution, group: int, most: int | None = None
+    ) -> _Residuals:
+        """Return those of a group, or of at most so many of its first columns."""
         model, matrix = search.proposer.expansion(fit), search.working.matrix
         others = tuple(other for other in fit.support if other != group)
         A, mean = matrix((*others, group)), model.weights.mean(axis=0)
+        first = len(A) - search.problem.groups.sizes[group]
+        A = A[: most and first + most]
         basis = orthonormal_sums(A, mean, len(A), _ROUNDING)
-        first = len(basis) - search.problem.groups.sizes[group]
         columns = basis[first:][basis[first:].any(axis=1)]
         information = model.weights
         if len(information) > 1:
@@ -183,6 +193,10 @@ class _Residuals:
         ratio /= np.average(each / floored, weights=repeats)
         columns = self.columns * np.sqrt(floored * ratio)
         return _resampled_margin(self.sampling, columns, self._studentised, scores, z)
+
+    def score_margin(self, z: float) -> float:
+        """Return the `tail_margin` of the columns' own scores."""
+        return self.tail_margin((self.columns * self.sampling.mass) @ self.score.T, z)
 
     def sandwich_margin(self, effect: Floats, z: float) -> float:
         """Return the margin of `effect`, (g, r), against the jackknife sandwich of these columns.

@@ -71,7 +71,7 @@ class ErrorRate:
     def may_grow(self, fit: Solution) -> bool:
         """Whether distinct observations, by y and the working set, would still be left over."""
         problem, count = self._search.problem, self._used(fit) + 1 + _SPARE_OBSERVATIONS
-        rows = 16 * count
+        rows = 2 * count + 64
         while self._distinct < count:
             tables = [b.y[:, :, :rows].reshape(-1, min(rows, b.y.shape[2])) for b in problem.blocks]
             table = np.concatenate((*tables, self._search.working.values[:, :rows])).T
