@@ -13,7 +13,6 @@ from l20dsl.engine.problem import Block
 from l20dsl.engine.solution import Estimate
 from l20dsl.engine.threads import interruptible
 
-NEGLIGIBLE = 1e-4  # of a direction's largest entry
 _SINGULAR = 1e-13  # an eigenvalue this small, of a Hessian with a unit diagonal, is rounding
 _ENDED = 1e-2  # the information on a constant that has run to the end of its range
 
@@ -22,7 +21,7 @@ class Bread(NamedTuple):
     """A Hessian's inverse with the shared constants held, and how they move the rest."""
 
     held: Floats  # (b, P, P)
-    flat: Floats  # (b, P, f), the directions that diverge or are not identified, and zeros
+    flat: Floats  # (b, P, f), directions of size 1 that diverge or are not identified, or zeros
     response: Floats  # (b, P, shared), of the estimates to the shared constants
     profile: Floats  # (shared, shared), these responses' information on them
 
@@ -51,14 +50,14 @@ def bread(
     enters = np.append(entering, np.ones(len(block.unknown), bool))
     steep, flat = interruptible(10 * H.size * H.shape[1], _axes, H, enters & ~shared & ~ended)
     flat = np.concatenate((flat, diverging), axis=2)
-    largest = np.abs(flat).max(axis=1, initial=0, keepdims=True)
+    flat /= np.abs(flat).max(axis=1, initial=1e-300, keepdims=True)
 
     for axes in (steep, flat) if len(block.null_space) else ():
         along = block.null_space @ axes[:, :size].reshape(b, m, s * axes.shape[2])
         along *= block.sliding(s).repeat(axes.shape[2])
         axes[:, :size] -= (block.null_space.T @ along).reshape(b, size, axes.shape[2])
     steep[ended] = 0
-    held, flat = steep @ steep.mT, flat * (np.abs(flat) > NEGLIGIBLE * largest)
+    held = steep @ steep.mT
     response = (np.eye(H.shape[1])[:, shared] - held @ H[..., shared]) * ~ended[:, None, shared]
     return Bread(held, flat, response, (response.mT @ H @ response).sum(axis=0))
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.dtypes import Floats, Ints
+from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.glm.constants import from_line, to_line
 from l20dsl.engine.threads import cut
-from l20dsl.results.bread import NEGLIGIBLE
 from l20dsl.results.intervals import at_zero, both_at_zero
 from l20dsl.results.part import Inference, Uncertainty
 from l20dsl.results.sandwich import Fitted, Sandwich
 
 _CELLS = 1 << 17  # of the influences of some units, so that they stay in the processor's cache
+_NEGLIGIBLE = 1e-4  # of a flat direction's largest entry
 _FEWEST = 2.5  # observations, up to which the pooled variance is a floor; one more, and it is none
 _FEW = 15  # the same with `pooling`, where it fades slowly
 _UNEVEN = 0.2  # of the units; a normal column with normal errors rests on a third of them
@@ -112,6 +112,12 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
     def variances(matrices: Floats) -> Floats:
         return np.abs(np.einsum("bii->bi", both_at_zero(matrices, *origin)))
 
+    def moves(directions: Floats) -> Bools:
+        centred, far = at_centre(directions), np.abs(units.centre) * (1 if cuts else -1)
+        return np.abs(at_zero(centred, *origin)) > _NEGLIGIBLE * at_zero(
+            np.abs(centred), far, m, cuts
+        )
+
     counts, sampling, (b, P, count) = found.counts, fitted.sampling, found.scores.shape
     # All units have about the same leverage on a constant.
     outer = found.bread.copy()
@@ -138,10 +144,9 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
     lost = ~np.isfinite(variance) | (total <= 1)
     lost[:, m:] |= (variance + modelled)[:, m:] == 0
     lost[:, 0] |= block.coupled
-    if found.flat.size:
-        flat = at_centre(found.flat)
-        uncancelled = at_zero(np.abs(flat), np.abs(units.centre) * (1 if cuts else -1), m, cuts)
-        lost |= (np.abs(at_zero(flat, *origin)) > NEGLIGIBLE * uncancelled).any(axis=2)
+    flat = found.flat * (np.abs(found.flat) > _NEGLIGIBLE)
+    if flat.size:  # far columns magnify the negligible entries, yet others may need them to cancel
+        lost |= (moves(flat) & moves(found.flat)).any(axis=2)
     most = total - (s if sampling.clusters is None else 1)
     if pooling or (carriers < _FEWEST + 1).any():
         lacking = np.fmax((pooled - variance) * (_FEWEST + 1 - carriers).clip(0, 1), 0)
@@ -159,7 +164,7 @@ def _report(fitted: Fitted, units: Units, found: Sandwich, pooling: bool) -> _Re
         shifts=np.hstack((np.zeros((len(slopes), min(cuts, 1))), _shifts(fitted, bias, slopes))),
         dispersion=found.dispersion,
         design_effect=found.design_effect,
-        inverse=np.where(found.flat.any(axis=2, keepdims=True), np.nan, found.inverse),
+        inverse=np.where(flat.any(axis=2, keepdims=True), np.nan, found.inverse),
     )
 
 

@@ -14,17 +14,20 @@ import numpy as np
 from l20dsl.data.tables import Names
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block, Subset
 from l20dsl.engine.solution import BOUNDARY, Estimate, Solution
 from l20dsl.engine.swap.local_search import WEAKEST
 from l20dsl.engine.swap.search import Swap
+from l20dsl.results.bread import on_limits
 from l20dsl.results.selection import DROP_ONE, RunnerUp
 
 _RUNNERS_UP = 5
 _BUDGET = 5e9  # multiply-adds for each kind of neighbour: about a seventh of a second
 _BUDGET_IF_EXACT = 4e8  # where the model is the loss, and refits only guard against rounding
 _NEAR = 0.5  # of the weakest group's worth: the model's error would swamp a smaller difference
+_SLIGHT = 0.05  # a loss for each observation, of which constants would win back about a twentieth
 _NULL = 1e-11  # of a group's largest variance: that of a direction with no effect is rounding
 
 
@@ -64,10 +67,10 @@ class Alternatives:
         if len(support) > self.refits:
             ends = problem.fixed + problem.groups.sizes[list(support)].cumsum()
             groups = np.split(np.arange(ends[-1]), [problem.fixed, *ends[:-1]])[1:]
-            A, penalty = refitter.working.matrix(support), refitter.penalty
-            limits, lost[:] = penalty.limits(problem, problem.columns(support)), 0
+            A, lost[:] = refitter.working.matrix(support), 0
+            columns = Columns(A, problem.intercept, refitter.limits(support, self.solution.pinned))
             for b, inverse in enumerate(inverses):
-                given = problem.blocks[b], self.solution.estimates[b], A, limits, inverse()
+                given = problem.blocks[b], self.solution.estimates[b], columns, inverse()
                 lost += [_after_one_step(*given, group) for group in groups]
         if unknown := np.flatnonzero(~np.isfinite(lost)).tolist():
             full = refitter.finish(refitter.fit(support, self.solution))
@@ -102,15 +105,16 @@ class Alternatives:
 
 
 def _after_one_step(
-    block: Block, estimate: Estimate, A: Floats, limits: Floats, inverse: Floats, group: Ints
+    block: Block, estimate: Estimate, columns: Columns, inverse: Floats, group: Ints
 ) -> float:
     """Return the fall in loglik after the Newton step that takes a group's coefficients β to 0.
 
     With V the `inverse` information, (q, P, P), the step is −V[:, β]·V[β, β]⁻¹·β. The loss there is
     far nearer a refit's than Wald's βᵀ·V[β, β]⁻¹·β/2 is, unless it is quadratic and both are exact.
-    The result is not finite if β diverges, or the fit or the step meets an edge.
+    The result is not finite if β diverges, if the fit or the step meets an edge, or if correlations
+    or other constants would move much.
     """
-    q, m, s = estimate.coef.shape
+    (q, m, s), (A, _, limits) = estimate.coef.shape, columns
     at = np.add.outer(s * np.arange(m), group).ravel()
     beta, rows = estimate.coef.reshape(q, -1)[:, None, at], inverse[:, at, : m * s]
     if block.correlated or (estimate.status >= BOUNDARY).any() or np.isnan(rows).any():
@@ -118,12 +122,16 @@ def _after_one_step(
     pulls = beta @ np.linalg.pinv(rows[..., at], _NULL, hermitian=True)
     coef = estimate.coef - (pulls @ rows).reshape(q, m, s)
     coef[..., group] = 0
-    if ((coef < limits[0]) | (coef > limits[1])).any():
+    held = on_limits(estimate.coef, limits) & (coef != estimate.coef)
+    if limits is not None and (held | (coef < limits[0]) | (coef > limits[1])).any():
         return math.nan
-    if block.kernel.quadratic and not estimate.ridge.any() and np.isinf(limits).all():
+    if block.kernel.quadratic and not estimate.ridge.any():
         lost = (pulls * beta).sum(axis=(1, 2)) / 2
     else:
         losses = evaluate_block(block, estimate.terms, block.etas(coef, A))[0]
         lost = estimate.scale * (block.sums(losses) - estimate.loss)
-    half = block.totals / 2
-    return float((half * np.log1p(lost / half) if block.dispersion_only else lost).sum())
+    if block.dispersion_only:
+        lost = block.totals / 2 * np.log1p(2 * lost / block.totals)
+    elif block.unknown and (lost > _SLIGHT * block.totals).any():
+        return math.nan
+    return float(lost.sum())

@@ -109,7 +109,7 @@ class Reporter:
         responses, columns = regression.observed[b], problem.columns(answer.solution.support)
         declaration, order = responses.likelihood.declaration, columns.argsort()
         order = order[np.logical_or.reduce(block.entering(s))[order + problem.intercept]]
-        support, penalty = columns[order], regression.penalty
+        support, ridge = columns[order], regression.penalty.ridge
         slopes, intercept = predictors.in_own_units(columns, estimate.coef.reshape(q * m, s), order)
         values = estimate.fitted_constants(block)[:, :, 0].T
         constants = {
@@ -117,13 +117,13 @@ class Reporter:
             for place, name in enumerate(declaration.constant_names)
             if name not in layout.per_row and (name != "event" or not layout.event)
         }
-        limits = None if penalty.bounds is None else penalty.limits(problem, columns)
+        limits = self.search.refitter.limits(answer.solution.support, answer.solution.pinned)
         own = partial(_columns, working, answer.solution.support, limits)
         fitted = partial(Fitted, declaration, block, estimate, regression.sampling.in_use)
         places = order + problem.intercept
         units = Units(places, predictors.centre[support], predictors.scale[support])
         errors = Deferred(
-            lambda: uncertainty(fitted(penalty.ridge, own()), units, answer.shrunken, pooling)
+            lambda: uncertainty(fitted(ridge, own()), units, answer.shrunken, pooling)
         )
         part = Part(
             family=responses.family,

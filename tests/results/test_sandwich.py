@@ -163,6 +163,15 @@ def test_only_what_diverges_loses_its_error():
         assert_allclose(found[~lost][column], limit[column], rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_classes_keep_their_intercepts_errors_when_rare_columns_diverge(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(120)
+    columns, y = np.c_[rng.normal(5, 3, (120, 6)), rows < 2, rows == 9], rng.integers(4, size=120)
+    with pytest.warns(l20.SeparationWarning):
+        errors = l20.fit(columns, y, families.multinomial, k=8).to_frame()["stderr"]
+    assert errors.isna().tolist() == [False] * 28 + [True] * 8
+
+
 def test_multinomial_errors_match_r_on_contrasts():
     record, table = tables.REFERENCE["wine_multinomial"], tables.frame("wine")
     X, y = table[record["predictors"]], table["class"]

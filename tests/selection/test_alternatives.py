@@ -64,10 +64,11 @@ def test_a_fit_without_near_ties_is_saved_without_a_refit_and_says_so(monkeypatc
     [
         (families.poisson, COUNTS, np.c_[X[:, :2], (COUNTS == 0) & (X[:, 5] > 0)], {}),
         (families.poisson, COUNTS, X[:, :3], {"bounds": (-0.3, 0.4)}),
+        (families.gamma, np.exp(ETA + NORMAL[:, 0] / 9), X[:, :3], {}),
         (families.multivariate_gaussian, NORMAL, X[:, :3], {}),
     ],
 )
-def test_divergence_bounds_and_correlation_do_not_mislead(monkeypatch, family, Y, columns, options):
+def test_terms_that_one_step_would_misjudge_are_refitted(monkeypatch, family, Y, columns, options):
     exact = l20.fit(columns, Y, family, k=3, **options)
     rough = without_refits(monkeypatch, columns, Y, family, k=3, **options)
     assert_allclose(rough.selection.drop_one.get(), exact.selection.drop_one.get(), rtol=0.1)
