@@ -60,6 +60,14 @@ def test_dropping_missing_cells_is_deleting_their_rows(case):
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
+def test_an_offset_along_a_kept_column_changes_no_prediction(name):
+    case, known = LIKELIHOODS[name], 0.3 * X[:, 0]
+    fit, moved = (case.on_arrays(k=0, keep=[0, 1], offset=offset) for offset in (None, known))
+    assert moved.loglik == pytest.approx(fit.loglik)
+    assert_allclose(moved.predict(X[:5], offset=known[:5]), fit.predict(X[:5]), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
 def test_no_size_is_too_small_or_too_large(name):
     case = LIKELIHOODS[name]
     empty = case.on_arrays(k=0, keep=[7])

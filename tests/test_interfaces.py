@@ -203,6 +203,12 @@ def test_likelihoods_serve_every_way_of_fitting(name, verb):
         (Case({"fdr": 0.1, "k": 1}), "both set the size"),
         (Case({"bounds": (1, None)}), "at most 0"),
         (Case(family="ordinal", y="grade", event="dead"), "censor|event"),
+        (Case(family="binomial.given(trials=9)", y="cured", event="dead"), "= 9 has an event of 0"),
+        (replace(CASES["multivariate_gaussian"], options={"ridge": 1}), "ridge"),
+        (replace(CASES["multivariate_gaussian"], options=OPTIONS["scad"]), 'need solver="swap"'),
+        (replace(CASES["multinomial_counts"], options=OPTIONS["bounds"]), "bounds mean nothing"),
+        (replace(CASES["loss"], event="dead"), "event needs a density"),
+        (replace(CASES["von_mises_fisher"], event="dead"), "event needs a family on a line"),
     ],
 )
 def test_what_cannot_work_is_an_error(case, message, fitting):

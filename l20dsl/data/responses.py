@@ -18,7 +18,7 @@ from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.errors import DataError
 from l20dsl.family import Family
 from l20dsl.language.declaration import Shape
-from l20dsl.language.responses import check_responses
+from l20dsl.language.responses import check_censoring, check_responses
 
 
 class Observed(NamedTuple):
@@ -160,10 +160,14 @@ def read_responses(
     if donors is not None and values:
         constants = np.take_along_axis(constants, donors[:, None], axis=2)
     if labels is None:
-        bounds = zip(likelihood.declaration.constant_names, constants.swapaxes(0, 1), strict=True)
+        bounds = dict(
+            zip(likelihood.declaration.constant_names, constants.swapaxes(0, 1), strict=True)
+        )
         y = y if donors is None else np.take_along_axis(y, donors[:, None], axis=2)
         if levels is None:
-            check_responses(declaration, y, dict(bounds), partial(_cell, Y, donors))
+            check_responses(declaration, y, bounds, partial(_cell, Y, donors))
+        if event is not None:
+            check_censoring(declaration.supports[0], y[:, 0], bounds, partial(_cell, Y, donors))
         if declaration.supports[0].kind == "classes":
             labels, codes = np.array(Y.names or range(Y.width)), y[0].argmax(axis=0)
             names = ("y",)

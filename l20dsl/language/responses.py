@@ -53,6 +53,18 @@ def check_responses(
         )
 
 
+def check_censoring(
+    support: Support, y: Floats, constants: Mapping[str, Floats], cell: Callable[[int, int], str]
+) -> None:
+    """Raise if a y, (q, n), whose constant `event` is 0 has no value of the support above it."""
+    top = np.maximum(support.limits(constants)[1], max(support.atoms, default=-np.inf))
+    for row, r in np.argwhere(((constants["event"] == 0) & (y >= top)).T):
+        raise DataError(
+            f"{cell(r, row)} = {y[r, row]:g} has an event of 0, so the true value is larger, but "
+            f"{support.describe()} has none"
+        )
+
+
 def _close(y: Floats, support: Support) -> None:
     """Scale compositions or directions that are off by rounding to a size of one, in place."""
     if len(y) < 2:
