@@ -86,12 +86,6 @@ class Predictors:
         self.n, self.p = len(weights), design.shape[1]
         self.centre, self.scale = np.zeros(self.p), np.empty(self.p)
         self._measured = False
-        self.silenced: Ints = np.empty(0, np.int64)
-
-    def silence(self, columns: Ints) -> None:
-        """Let these columns read as zeros from now on, as constant ones do."""
-        self.measure()
-        self.silenced, self.scale[columns] = columns, np.inf
 
     def detached(self) -> Predictors:
         """Return the weights and moments, with no way back to X."""
@@ -106,8 +100,6 @@ class Predictors:
         moments = self.centre, self.scale
         if not _standardise(out, columns, self.weights, self.total, self.centred, *moments):
             self._refuse(columns)
-        if len(self.silenced):
-            out[np.isin(columns, self.silenced)], self.scale[self.silenced] = 0.0, np.inf
         return out
 
     def in_own_units(self, columns: Ints, coef: Floats, order: Ints) -> tuple[Floats, Floats]:

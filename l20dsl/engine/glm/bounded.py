@@ -11,6 +11,7 @@ from l20dsl.engine.glm.hessian import Objective, Workspace
 from l20dsl.engine.glm.pointwise import BlockArrays, Pointwise, evaluate, response
 from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import copy, fill
+from l20dsl.engine.solution import INFEASIBLE, STALLED
 
 _GAIN = 1e-12  # of the loss: what releasing a coefficient must promise
 
@@ -85,7 +86,7 @@ def minimise(
         newton.minimise(reduced, block, ridge, None, x, at, work, coef, status, losses)
         if _step_back(limits, inside, own, free):
             continue
-        if status[0] == newton.INFEASIBLE:
+        if status[0] == INFEASIBLE:
             return
         evaluate(y, f.A, own, at)
         slope, curvature = work.shaped[hessian.SLOPE], work.shaped[hessian.DIAGONAL]
@@ -98,4 +99,4 @@ def minimise(
         least = _GAIN * abs(losses[0, 0]) + 1e4 * losses[0, 1]
         if not _release(limits, own, slope, curvature, free, least):
             return
-    status[0] = newton.STALLED
+    status[0] = STALLED

@@ -21,7 +21,15 @@ from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
 from l20dsl.engine.linear import COLLINEAR, rebase
 from l20dsl.engine.problem import Block, Unknown
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import (
+    BOUNDARY,
+    CONVERGED,
+    INFEASIBLE,
+    SEPARATED,
+    SINGULAR,
+    STALLED,
+    Estimate,
+)
 
 WEAK_RIDGE = 1e-3  # holds a separated response during a search
 EVIDENT = 6.0  # a gain in log-likelihood that rounding error in a column gives once in 2,000 fits
@@ -128,26 +136,26 @@ def penalised_loss(estimate: Estimate, intercept: bool) -> Floats:
 
 def _resolve(block: Block, columns: Columns, one: Estimate) -> None:
     """Finish the fit of a single response on which Newton's method stopped short."""
-    if one.status[0] == newton.INFEASIBLE:
+    if one.status[0] == INFEASIBLE:
         if not enter_domain(block, columns, one):
             return
         descend(block, columns, one)
-    if one.status[0] == newton.BOUNDARY:
+    if one.status[0] == BOUNDARY:
         barrier = block.kernel.with_barrier()
         if barrier is not None and enter_domain(block, columns, one):
             _follow_barrier(block, barrier, columns, one)
             return
         descend(block, columns, one)
-        if one.status[0] == newton.BOUNDARY:
-            one.status[0] = newton.SEPARATED  # with no edge to meet, η ran on until it overflowed
-    if one.status[0] in (newton.SINGULAR, newton.STALLED):
+        if one.status[0] == BOUNDARY:
+            one.status[0] = SEPARATED  # with no edge to meet, η ran on until it overflowed
+    if one.status[0] in (SINGULAR, STALLED):
         aliased = not independent(columns.A, block.weights[0]).all()
         plain = not one.ridge[0] and columns.limits is None
         if plain and not independent(columns.A, block.weights[0], COLLINEAR**0.5).all():
             _fit_in_another_basis(block, columns, one)
-        if one.status[0] == newton.SINGULAR:
+        if one.status[0] == SINGULAR:
             finite = aliased or block.kernel.quadratic
-            one.status[0] = newton.CONVERGED if finite else newton.SEPARATED
+            one.status[0] = CONVERGED if finite else SEPARATED
 
 
 def _fit_in_another_basis(block: Block, columns: Columns, one: Estimate) -> None:
@@ -163,8 +171,8 @@ def _fit_in_another_basis(block: Block, columns: Columns, one: Estimate) -> None
     trial.coef[0] = np.where(free, trial.coef[0], 0)
     descend(block, Columns(basis, columns.intercept), trial, free=free)
     trial.coef[0] = trial.coef[0] @ change
-    needed = -1e-6 if one.status[0] == newton.STALLED else EVIDENT
-    if trial.status[0] <= newton.SEPARATED and evidence(block, one.loss, trial.loss) > needed:
+    needed = -1e-6 if one.status[0] == STALLED else EVIDENT
+    if trial.status[0] <= SEPARATED and evidence(block, one.loss, trial.loss) > needed:
         one.take_over(slice(None), trial)
 
 
@@ -203,7 +211,7 @@ def enter_domain(block: Block, columns: Columns, one: Estimate) -> bool:
             break
         share -= step / 2
         _centre(replace(propped(share), kernel=barrier), columns, one, 10.0 ** min(attempt, 8))
-    one.status[0], one.loss[0] = newton.INFEASIBLE, np.inf
+    one.status[0], one.loss[0] = INFEASIBLE, np.inf
     return False
 
 
@@ -218,8 +226,8 @@ def _centre(fenced: Block, columns: Columns, one: Estimate, mu: float) -> bool:
     for _ in range(50):
         descend(fenced, columns, trial)
         (status,), (loss,) = trial.status, trial.loss
-        if status != newton.BOUNDARY or abs(before - loss) <= 1e-12 * abs(loss):
-            return bool(status <= newton.BOUNDARY)
+        if status != BOUNDARY or abs(before - loss) <= 1e-12 * abs(loss):
+            return bool(status <= BOUNDARY)
         before = loss
     return False
 
@@ -243,4 +251,4 @@ def _follow_barrier(block: Block, barrier: Kernel, columns: Columns, one: Estima
     if later < max(1e-3 * earlier, 1e-14 * abs(losses[-1])) < np.inf:
         descend(block, columns, one)
     else:
-        one.status[0] = newton.BOUNDARY if settled else newton.STALLED
+        one.status[0] = BOUNDARY if settled else STALLED

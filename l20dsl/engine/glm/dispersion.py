@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from l20dsl.dtypes import Floats
-from l20dsl.engine.glm import newton
 from l20dsl.engine.glm.coefficients import Columns, descend, fit_coefficients, penalised_loss
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import STALLED, Estimate
 
 VARIANCE_FLOOR = 1e-22  # of the null model's, so that an exact fit has a finite likelihood
 _LEAST_SHRINKAGE = 1e-12  # likewise for responses that sum to a constant
@@ -73,7 +72,7 @@ def _alternate(block: Block, columns: Columns, start: Estimate, scale: Floats) -
         before = fit.scale
         descend(block, columns, replace(fit, ridge=fit.ridge / before))
         fit.scale = _best_scale(fit, block.totals / 2)
-        fit.status = newton.STALLED * (np.abs(fit.scale / before - 1) > 1e-9)
+        fit.status = STALLED * (np.abs(fit.scale / before - 1) > 1e-9)
         if not fit.status.any():
             break
     return fit

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
-from l20dsl.engine.glm import constants, newton
+from l20dsl.engine.glm import constants
 from l20dsl.engine.glm.coefficients import (
     Columns,
     descend,
@@ -20,7 +20,15 @@ from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.information import information
 from l20dsl.engine.glm.pointwise import evaluate_block
 from l20dsl.engine.problem import Block, Unknown
-from l20dsl.engine.solution import Estimate
+from l20dsl.engine.solution import (
+    BOUNDARY,
+    CONVERGED,
+    INFEASIBLE,
+    SEPARATED,
+    SINGULAR,
+    STALLED,
+    Estimate,
+)
 
 _RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
 _LEVEL = 1e-5  # a change in log-likelihood over that distance which counts as none
@@ -107,23 +115,23 @@ def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unkno
             if 2 * _RETREAT < abs(u) < np.inf:
                 estimate.constants[r, c.place] = constants.from_line(u - np.sign(u) * _RETREAT, c)
     before, start = estimate.status.copy(), estimate.copy() if estimate.status.any() else estimate
-    for r in (before == newton.BOUNDARY).nonzero()[0]:
+    for r in (before == BOUNDARY).nonzero()[0]:
         # At other constants the optimum may lie inside the domain, where Newton's method is free.
         enter_domain(block.part(slice(r, r + 1)), columns, estimate.part(slice(r, r + 1)))
     descend(block, columns, estimate, unknown=own)
-    for r in (estimate.status > newton.SEPARATED).nonzero()[0]:
+    for r in (estimate.status > SEPARATED).nonzero()[0]:
         one, own_fit = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1))
-        stalled = own_fit.status[0] == newton.STALLED
+        stalled = own_fit.status[0] == STALLED
         if not objectives(own_fit, columns.intercept) <= objectives(start, columns.intercept)[r]:
             own_fit.take_over(slice(None), start.part(slice(r, r + 1)))
-        if stalled and before[r] != newton.INFEASIBLE:
+        if stalled and before[r] != INFEASIBLE:
             # A valley that curves, as when coefficients grow with a variance, defeats joint steps.
             fit_coefficients(one, columns, own_fit)
             _fit_profile(one, columns, own_fit, [], own)
-        if before[r] != newton.INFEASIBLE:
+        if before[r] != INFEASIBLE:
             _alternate(one, columns, own_fit, own)
-    estimate.status[estimate.status == newton.SINGULAR] = newton.CONVERGED
-    estimate.status[before == newton.SEPARATED] = newton.SEPARATED
+    estimate.status[estimate.status == SINGULAR] = CONVERGED
+    estimate.status[before == SEPARATED] = SEPARATED
 
 
 def _alternate(block: Block, columns: Columns, one: Estimate, own: list[Unknown]) -> None:
@@ -136,7 +144,7 @@ def _alternate(block: Block, columns: Columns, one: Estimate, own: list[Unknown]
         if not value < last - 1e3 * _SETTLED * (1 + abs(value)):
             return
         last = value
-    one.status[0] = max(one.status[0], newton.STALLED)
+    one.status[0] = max(one.status[0], STALLED)
 
 
 def _fit_profile(
@@ -165,11 +173,11 @@ def _fit_profile(
                 break
         else:
             break
-        trial.status[estimate.status == newton.SEPARATED] = newton.SEPARATED
+        trial.status[estimate.status == SEPARATED] = SEPARATED
         estimate.take_over(slice(None), trial)
         state[constants.LINE] = line
     else:
-        estimate.status[:] = newton.STALLED
+        estimate.status[:] = STALLED
     estimate.edge[:] = (estimate.edge & bool(own)) | state[constants.ENDED].any()
 
 

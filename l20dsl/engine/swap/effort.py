@@ -23,6 +23,7 @@ FEWEST_CANDIDATES = 8  # for one addition by the real loss
 _CALL = 5e5  # Python's part of one refit, which also sets the scale of what nobody notices
 _CORRELATED = 0.8  # the R² at which columns stand in for one another
 _KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
+_KURTOSIS_OF_ANY = 16.0  # the same for the thinnest of many columns
 _ENOUGH = 40  # observations behind a column, which excuse twice that kurtosis
 _FEW_GROUPS = 200
 
@@ -104,24 +105,28 @@ class Effort:
         """Return whether a better support could hide from the quadratic model.
 
         That needs a rival to some group, and a model that may be far from the loss: under bounds,
-        near an edge or separation, or where a few observations carry an active column.
+        near an edge or separation, or where a few observations carry a column. Among many groups
+        some column is always thin, so there only the active ones count.
         """
         proposer, refitter = self._proposer, self._proposer.refitter
         if proposer.exact or self.budget < 2 * FEWEST_CANDIDATES * self.refit_work(solution):
             return False
-        if refitter.penalty.bounds is not None:
+        if refitter.penalty.bounds is not None or refitter.unbounded:
             return True
         if self.state[RECOVERED] <= SUBSTITUTE / 2 or self._is_near_tested(solution):
             return False
-        few = len(self._problem.groups) <= _FEW_GROUPS
-        if few or self.collinear or refitter.origin.support or solution.held:
+        if self.collinear or refitter.origin.support or solution.held:
             return True
-        n, carriers = self._problem.predictors.n, self.carriers(solution)
+        n, few = self._problem.predictors.n, len(self._problem.groups) <= _FEW_GROUPS
+        carriers = self.carriers(solution, held=few)
+        if few:
+            return carriers < max(n / _KURTOSIS_OF_ANY, _ENOUGH / 4)
         return carriers < n / _KURTOSIS and (carriers < _ENOUGH or carriers < n / (2 * _KURTOSIS))
 
-    def carriers(self, solution: Solution) -> float:
-        """Return the effective number of observations behind the thinnest active column."""
-        squares = np.square(self._working.matrix(solution.support)[self._problem.fixed :])
+    def carriers(self, solution: Solution, held: bool = False) -> float:
+        """Return the effective number of observations behind the thinnest active or held column."""
+        A = self._working.values if held else self._working.matrix(solution.support)
+        squares = np.square(A[self._problem.fixed :])
         weights = self._proposer.expansion(solution).weights
         second, fourth = weights @ squares.T, weights**2 @ (squares**2).T
         return float((second[fourth > 0] ** 2 / fourth[fourth > 0]).min(initial=math.inf))

@@ -103,7 +103,7 @@ class ErrorRate:
         for group in dict.fromkeys(self._candidates(best)):
             if group not in best.support and not self._search.clock.expired():
                 new = self._search.refitter.fit(tuple(sorted((*best.support, group))), best)
-                if self._passes(best, new, group):
+                if len(new.support) > len(best.support) and self._passes(best, new, group):
                     return new
         return None
 

@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 import l20dsl as l20
 from l20dsl import families
 from l20dsl.engine.glm import newton
+from l20dsl.engine.solution import STALLED
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 6))
@@ -169,7 +170,7 @@ def test_an_iteration_limit_is_reported(monkeypatch):
 
     def stall(*arguments):
         minimise(*arguments)
-        arguments[-2][:] = newton.STALLED
+        arguments[-2][:] = STALLED
 
     monkeypatch.setattr(newton, "minimise", stall)
     problem = draw("poisson")
