@@ -32,7 +32,7 @@ class Objective(NamedTuple):
     free: Bools  # (m, s): the coefficients that may move
     unpenalised: int  # leading columns that the ridge leaves alone
     constant_curvature: bool  # whether it is one number for each response, at all rows and η
-    coupled: bool  # whether the rows' losses are, so that the curvature only approximates
+    inexact: bool  # whether the curvature only approximates the Hessian, as for coupled rows
 
 
 class Workspace(NamedTuple):
@@ -136,9 +136,9 @@ def factor(f: Objective, weights: Floats, ridge: float, at: Pointwise, work: Wor
 def _multiply(
     f: Objective, y: ResponseArrays, ridge: float, at: Pointwise, work: Workspace
 ) -> None:
-    """image ← H·direction. For coupled rows, that is the slope's change along the direction."""
+    """image ← H·direction. If inexact, that is the slope's change along the direction."""
     v, point, length = work.vectors, work.shaped[_DIRECTION], 1.0
-    if f.coupled:
+    if f.inexact:
         length, point = _NUDGE / math.sqrt(dot(v[_DIRECTION], v[_DIRECTION])), work.shaped[TRIAL]
         copy(v[COEF], v[TRIAL])
         axpy(length, v[_DIRECTION], v[TRIAL])
@@ -148,7 +148,7 @@ def _multiply(
             fill(at.gradient[a], 0.0)
         add_hessian_product(f.A, point, at)
     pull_back(f, y.weights, ridge, point, at.gradient, work.shaped[_IMAGE])
-    for j in range(v.shape[1] if f.coupled else 0):
+    for j in range(v.shape[1] if f.inexact else 0):
         v[_IMAGE, j] = (v[_IMAGE, j] - v[SLOPE, j]) / length
 
 
@@ -177,7 +177,7 @@ def solve(
         if not iteration:
             copy(image, out)
             first = left
-        direct = len(work.factor) == 1 and not f.coupled
+        direct = len(work.factor) == 1 and not f.inexact
         if direct or work.factored[DAMPING] or left <= 1e-4 * first:
             break
         for j in range(len(out)):

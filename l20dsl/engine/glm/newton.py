@@ -39,6 +39,7 @@ from l20dsl.engine.linear import axpy, copy, dot
 from l20dsl.engine.solution import BOUNDARY, CONVERGED, INFEASIBLE, SEPARATED, SINGULAR, STALLED
 
 _ITERATIONS = 300
+_SLOW = 60  # iterations, which is more than separation takes to show
 _TOLERANCE = 1e-13  # on the Newton decrement, relative to the loss
 _CHEAP = 8  # coefficients, up to which a Hessian costs less than the kernel
 _CONTRACTION = 3e-3  # of the decrement, which an earlier Hessian must achieve to be kept
@@ -128,8 +129,10 @@ def _minimise(
         small += 1e-6 * weight / len(y.weights)
     value = loss = decrement = math.inf
     blocked, work.factored[ALIASED] = 0, 0.0
-    for _ in range(_ITERATIONS):
-        hit = False
+    for iteration in range(_ITERATIONS):
+        # Fisher scoring crawls where the family is wrong. Differences of slopes give the Hessian.
+        hit, inexact = False, f.inexact or iteration > _SLOW
+        f = Objective(f.A, f.free, f.unpenalised, f.constant_curvature, inexact)
         while True:
             if x is not None:
                 base = constants.move(x, r, y, t)

@@ -1,5 +1,6 @@
 """Separation, restricted domains, boundaries and estimated constants."""
 
+import messy
 import numpy as np
 import pytest
 import tables
@@ -176,3 +177,18 @@ def test_an_iteration_limit_is_reported(monkeypatch):
     problem = draw("poisson")
     with pytest.warns(l20.ConvergenceWarning, match="iteration limit"):
         assert not l20.fit(problem.X, problem.Y, families.poisson, k=2).converged
+
+
+@pytest.mark.parametrize("seed", [2014, 2018])
+def test_a_wrong_family_converges_although_its_information_misleads(seed):
+    case = messy.SEARCH["zero_inflated_poisson, skewed"](np.random.default_rng(seed))
+    columns, y = np.column_stack((np.ones(len(case.X)), case.X[:, :3])), case.Y.ravel()
+    fit = l20.fit(columns[:, 1:], y, families.zero_inflated_poisson, k=3)
+
+    def loss(coef):
+        odds, rate = np.exp(columns @ coef.reshape(4, 2)).T
+        return -np.log((odds * (y == 0) + stats.poisson.pmf(y, rate)) / (1 + odds)).sum()
+
+    best = optimize.minimize(loss, np.vstack((fit.intercept, fit.coef)).ravel())
+    assert fit.converged
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-6)
