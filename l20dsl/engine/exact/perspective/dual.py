@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l20dsl.dtypes import Floats, Ints
-from l20dsl.engine.jit import compiled
+from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import fill
 
 States = NDArray[np.int8]  # one of these for each group
@@ -38,6 +38,19 @@ def group_gains(gradient: Floats, limits: Floats, starts: Ints, ridge: float, ou
         out[j] = gain
 
 
+@subroutine
+def _largest(gains: Floats, state: States, penalty: float, top: Floats) -> None:
+    """top ← the free groups' largest net gains, in descending order, and none below 0."""
+    fill(top, 0.0)
+    for j in range(len(state)):
+        net, place = gains[j] - penalty, len(top) - 1
+        if state[j] == FREE and net > top[place]:
+            while place and top[place - 1] < net:
+                top[place] = top[place - 1]
+                place -= 1
+            top[place] = net
+
+
 @compiled
 def dual_bound(
     tangent: float, gains: Floats, state: States, penalty: float, bar: float, top: Floats
@@ -47,23 +60,22 @@ def dual_bound(
     `tangent` is L(a) − ⟨g, a⟩. A free group is then excluded if the bound with it reaches `bar`,
     and chosen if the bound without it does. Returns the bound, and whether any was.
     """
-    bound, room = tangent, len(top) - 1
-    fill(top, 0.0)
+    bound, room, paying, total = tangent, len(top) - 1, 0, 0.0
     for j in range(len(state)):
         net = gains[j] - penalty
         if state[j] == CHOSEN:
             bound -= net
-        elif state[j] == FREE and net > top[room]:
-            place = room
-            while place and top[place - 1] < net:
-                top[place] = top[place - 1]
-                place -= 1
-            top[place] = net
-    for place in range(room):
-        bound -= top[place]
-    weakest, fixed = top[room - 1] if room else math.inf, False
+        elif state[j] == FREE and net > 0:
+            paying, total = paying + 1, total + net
+    weakest = waiting = 0.0  # the net gains of the last group with room, and of the first without
+    if paying >= room:
+        _largest(gains, state, penalty, top)
+        total, weakest, waiting = 0.0, top[room - 1] if room else math.inf, top[room]
+        for place in range(room):
+            total += top[place]
+    bound, fixed = bound - total, False
     for j in range(len(state) if bound < bar < math.inf else 0):
         net = gains[j] - penalty
-        if state[j] == FREE and bound + max(weakest - net, net - top[room]) >= bar:
-            state[j], fixed = CHOSEN if room and net > top[room] else EXCLUDED, True
+        if state[j] == FREE and bound + max(weakest - net, net - waiting) >= bar:
+            state[j], fixed = CHOSEN if room and net > waiting else EXCLUDED, True
     return bound, fixed

@@ -19,9 +19,10 @@ from l20dsl.engine.designs.dense import Dense
 from l20dsl.engine.exact.framework.goal import MOST_CELLS, Goal, Proposal
 from l20dsl.engine.exact.framework.layers import Layer
 from l20dsl.engine.exact.framework.queue import Outcome, in_parallel
-from l20dsl.engine.exact.perspective.dive import BACKTRACKING, PROPOSED, Node, Perspective, dive
+from l20dsl.engine.exact.perspective.dive import BACKTRACKING, PROPOSED, Node, dive
 from l20dsl.engine.exact.perspective.dual import CHOSEN, EXCLUDED
 from l20dsl.engine.exact.perspective.losses import GramLoss
+from l20dsl.engine.exact.perspective.relaxation import Perspective
 from l20dsl.engine.problem import Problem
 from l20dsl.engine.threads import cut
 

@@ -23,7 +23,6 @@ from l20dsl.engine.exact.perspective.dive import (
     UNPRICED,
     Dive,
     Node,
-    Perspective,
     dive,
 )
 from l20dsl.engine.exact.perspective.dual import (
@@ -35,6 +34,7 @@ from l20dsl.engine.exact.perspective.dual import (
     group_gains,
 )
 from l20dsl.engine.exact.perspective.losses import KernelLoss, ProfiledBlock
+from l20dsl.engine.exact.perspective.relaxation import Perspective
 from l20dsl.engine.problem import Groups
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.working_set import WorkingSet
