@@ -51,7 +51,8 @@ def _search(reporter: Reporter, options: Options) -> Swap:
 def _by_penalty(search: Swap, penalty: float) -> Solution:
     """Walk to the best size. If care is cheap or needed, search it and its neighbours in full."""
     best, searched = size.by_penalty(search, penalty), set[int]()
-    while search.effort.small or search.effort.distrusts(best):
+    effort = search.effort
+    while (effort.small and (search.proposer.exact or effort.correlated)) or effort.distrusts(best):
         k, origin = len(best.support), len(search.origin.support)
         sizes = (
             set(range(max(k - 1, origin), min(k + 2, len(search.problem.groups)) + 1)) - searched

@@ -48,6 +48,8 @@ class Stepwise:
         widest = min(allowance / (2 * (k + OVERSHOOT)), _MOST_CANDIDATES * effort.scale)
         self._refits, self._width = allowance, max(int(widest), FEWEST_CANDIDATES)
         restarts = self._restarts(current, k, effort.correlated)
+        for trial in self._rivals(current, k):
+            current = trial if trial.merit < current.merit - NEGLIGIBLE else current
         if self._is_accurate(current, k):
             effort.tested = current
             return current
@@ -75,6 +77,17 @@ class Stepwise:
 
     def _compare(self, real: float, expected: float) -> None:
         self._error = max(self._error, abs(real - expected) / (max(real, expected) + 1))
+
+    def _rivals(self, current: Solution, k: int) -> Iterator[Solution]:
+        """Yield the fits at the model's other local optima, which it underrates from afar."""
+        proposer, patience = self._proposer, 4 * self._effort.patience(current, k)
+        if patience:
+            affordable = int(self._effort.budget / 16 / proposer.perturbation_work(k))
+            pool = proposer.descend(current, k, 0, self._width // 2)
+            proposer.perturb(pool, k, min(patience, affordable), self._clock)
+            for support in proposer.supports(pool):
+                if support != current.support:
+                    yield self._refitter.fit(support, current, current.merit)
 
     def _restarts(self, current: Solution, k: int, correlated: bool) -> Iterator[Solution]:
         """Yield fits grown from nothing and then, among correlated columns, from random groups."""
