@@ -1,4 +1,4 @@
-"""Times whose odds of being over by y are (y/median)**shape. The mean needs shape > 1."""
+"""Times whose odds of being over by y are (y/median)**shape. For shape ≤ 1 the mean is ∞."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ log_logistic = Family(
     logpdf="log(shape/y) + shape*log(y/median) - 2*log(1 + (y/median)**shape)",
     parameters={"median": positive},
     constants={"shape": positive},
+    mean="where(shape > 1, median*pi/(shape*sin(pi/shape)), inf)",
     cdf="1/(1 + (y/median)**(-shape))",
     sampler=_draw,
 )

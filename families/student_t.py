@@ -1,6 +1,6 @@
 """Heavy-tailed errors: (y - mu)/scale has Student's t distribution on `df` degrees of freedom.
 
-It predicts mu: the mean where df > 1, and otherwise the centre of symmetry.
+For df ≤ 1 it has no mean, and mu, which a fit still predicts, is the centre of symmetry.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ student_t = Family(
     logpdf=f"-(df + 1)/2*log(1 + {_T}**2/df) - log(scale*{_NORMALISER})",
     parameters={"mu": reals},
     constants={"scale": positive, "df": positive},
-    mean="mu",
+    mean="where(df > 1, mu, nan)",
     # The tails are functions of t**2, so at t = 0 only the tangent has the right derivatives.
     cdf=f"Piecewise(({_TAIL}, {_T} < -1e-6), (1 - {_TAIL}, {_T} > 1e-6), "
     f"(1/2 + {_T}/{_NORMALISER}, True))",

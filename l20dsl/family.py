@@ -19,7 +19,8 @@ from l20dsl.compiler.functions import Cumulant
 from l20dsl.compiler.kernel import CompiledKernel
 from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.distribution import correlated
-from l20dsl.distribution.layout import Points, box, completed_for_mean, constant_settings, lay_out
+from l20dsl.distribution.layout import Points, box, constant_settings, lay_out
+from l20dsl.distribution.means import unused_by_mean
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
 from l20dsl.language import catalogue, combining, givens, records
@@ -32,7 +33,7 @@ from l20dsl.progress import progress
 
 if TYPE_CHECKING:
     from l20dsl.compiler.bounds.hessian import Bound
-    from l20dsl.compiler.symbolic.derivatives import Derivatives
+    from l20dsl.compiler.derivation.derivatives import Derivatives
 
 Constants = Mapping[str, ArrayLike] | None
 
@@ -93,24 +94,8 @@ class Family:
         cdf: object = None,
         sampler: Callable[..., Any] | None = None,
     ) -> None:
-        declaration = declare(
-            name,
-            support=support,
-            T=T,
-            h=h,
-            phi=phi,
-            logpdf=logpdf,
-            loss=loss,
-            parameters=parameters,
-            partial=partial,
-            domain=domain,
-            constants=constants,
-            theta=theta,
-            mean=mean,
-            cdf=cdf,
-            sampler=sampler,
-        )
-        vars(self).update(declaration=declaration, _given=())
+        parts = {part: value for part, value in locals().items() if part != "self"}
+        vars(self).update(declaration=declare(**parts), _given=())
 
     @classmethod
     def _of(cls, declaration: Declaration, fixed: Mapping[str, givens.Given]) -> Family:
@@ -215,14 +200,15 @@ class Family:
         places = family.declaration.components
         return Conditional.of(family, predictors, {places[name]: p for name, p in named.items()})
 
-    def check(self) -> None:
+    def check(self) -> str | None:
         """Raise a `DeclarationError` unless the density has total 1, and any φ is convex.
 
-        First use does this by itself.
+        If the numerics can neither confirm nor refute the total, return a sentence that says so.
+        First use runs this by itself, except on the catalogue's own families.
         """
-        from l20dsl.distribution.check import check
+        from l20dsl.distribution.checking.declared import check
 
-        check(self.declaration, self.fixed)
+        return check(self.declaration, self.fixed)
 
     @cached_property
     def kernel(self) -> CompiledKernel | PartialLikelihood:
@@ -238,7 +224,7 @@ class Family:
     @property
     def symbolic(self) -> Derivatives:
         """The sympy forms `.phi`, `.grad` and `.hessian`."""
-        from l20dsl.compiler.symbolic.derivatives import derivatives
+        from l20dsl.compiler.derivation.derivatives import derivatives
 
         self.declaration.require_exponential("phi")
         return derivatives(self.declaration)
@@ -275,7 +261,9 @@ class Family:
 
     def mean(self, eta: ArrayLike, *, constants: Constants = None) -> Floats:
         """Return E[y | η]: probabilities for classes, and the mean direction on the circle."""
-        given = completed_for_mean(self.declaration, {**self.fixed, **(constants or {})})
+        unused = unused_by_mean(self.declaration)
+        middles = {name: span.middle for name, span in self.declaration.constants if name in unused}
+        given = {**middles, **self.fixed, **(constants or {})}
         if self.declaration.correlated:
             given.pop("covariance", None)
         declaration, at = self._lay_out(given, eta)

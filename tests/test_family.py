@@ -163,7 +163,7 @@ def test_a_warm_cache_needs_no_sympy():
 
 
 def test_the_guide_lists_the_whole_catalogue():
-    guide = (ROOT / "docs" / "families.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs" / "catalogue.md").read_text(encoding="utf-8")
     assert [name for name in families.__all__ if f"| `{name}` |" not in guide] == []
 
 

@@ -9,7 +9,7 @@ import pytest
 from numba.core import caching, ccallback, codegen, compiler
 
 from l20dsl import jit
-from l20dsl.compiler import linking
+from l20dsl.compiler.backends import linking
 from l20dsl.compiler.program import Program, Slot, Step
 from l20dsl.engine.jit import compiled, subroutine
 

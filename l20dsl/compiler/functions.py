@@ -1,43 +1,55 @@
-"""A family's φ, its derivatives, its link and its declared formulas, as functions of arrays.
+"""The quantities that are derived from a family, as functions of arrays.
 
-Each takes θ, η or y with the n observations last, and the constants as (c, n) or (c, 1).
+θ, η and y have the n observations last, and the constants are (c, n) or (c, 1).
+`lowering/quantities.py` defines each quantity.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from l20dsl import cache
-from l20dsl.compiler.checked import evaluate_checked
-from l20dsl.compiler.program import Program
+from l20dsl.compiler.backends.checked import evaluate_checked
+from l20dsl.compiler.backends.interpreter import interpret
 from l20dsl.dtypes import Floats
-from l20dsl.language.combinators import Modelling
 from l20dsl.language.declaration import Declaration, Shape
 
 # These are only ever added to other terms of a log-density, so their relative error is moot.
 _ADDITIVE = {"absolute": 1e-12, "accept_infinite": True}
-_TOLERANCES: dict[str, dict] = {"T": _ADDITIVE, "log_h": _ADDITIVE, "phi": {"outside": np.inf}}
+_TOLERANCES: dict[str, dict] = {
+    **dict.fromkeys(("T", "log_h", "level"), _ADDITIVE),
+    "phi": {"outside": np.inf},
+}
+_FREE_OF_THE_LINK = ("phi", "grad", "hessian", "mean", "T", "log_h")
 
 
-@dataclass(frozen=True)
-class FamilyFunction:
-    """One function of a family: (rows, n) from (columns, n), or (n,) for "phi" and "log_h"."""
+@lru_cache(maxsize=1024)
+def derived(declaration: Declaration, which: str, other: Declaration | None = None) -> Any:
+    """Return a quantity's `Program`, or the "plan". Only a miss in the cache imports sympy."""
+    declaration = declaration.with_link("canonical") if which in _FREE_OF_THE_LINK else declaration
 
-    declaration: Declaration
-    which: str
+    def derive() -> Any:
+        from l20dsl.compiler.lowering import quantities
 
-    def __call__(self, x: ArrayLike, constants: ArrayLike) -> Floats:
-        """Evaluate at each observation."""
-        inputs = {"x": np.asarray(x, np.float64), "constants": np.asarray(constants, np.float64)}
-        if not self.declaration.constants:
-            del inputs["constants"]
-        program = _program(self.declaration, self.which)
-        value = evaluate_checked(program, inputs, **_TOLERANCES.get(self.which, {}))
-        return value[0] if self.which in ("phi", "log_h") else value
+        return quantities.derive(declaration, which, other)
+
+    return cache.remembered(f"{cache.digest(declaration.key, other and other.key)}.{which}", derive)
+
+
+def evaluate(
+    declaration: Declaration, which: str, other: Declaration | None = None, **arrays: ArrayLike
+) -> Floats:
+    """Return a quantity, (rows, n). The first of the arrays has all n observations."""
+    program = derived(declaration, which, other)
+    inputs = {name: np.asarray(array, np.float64) for name, array in arrays.items()}
+    if program.name != "checked":
+        return interpret(program, inputs)["value"]
+    return evaluate_checked(program, inputs, **_TOLERANCES.get(which, {}))
 
 
 @dataclass(frozen=True)
@@ -48,16 +60,16 @@ class Cumulant:
 
     def phi(self, theta: ArrayLike, constants: ArrayLike) -> Floats:
         """Return φ(θ), (n,). It is NaN where the formula has no value inside the domain."""
-        return FamilyFunction(self.declaration, "phi")(theta, constants)
+        return evaluate(self.declaration, "phi", theta=theta, constants=constants)[0]
 
     def grad(self, theta: ArrayLike, constants: ArrayLike) -> Floats:
         """Return ∇φ(θ), (m, n)."""
-        return FamilyFunction(self.declaration, "grad")(theta, constants)
+        return evaluate(self.declaration, "grad", theta=theta, constants=constants)
 
     def hessian(self, theta: ArrayLike, constants: ArrayLike) -> Floats:
         """Return ∇²φ(θ), (m, m, n)."""
         m, n = np.shape(theta)
-        entries = FamilyFunction(self.declaration, "hessian")(theta, constants)
+        entries = evaluate(self.declaration, "hessian", theta=theta, constants=constants)
         vectors = entries.reshape(len(entries) // m, m, n)
         if self.declaration.shape is not Shape.ANY_LENGTH:
             return vectors
@@ -69,28 +81,4 @@ class Cumulant:
         """Return θ(η), (m, n)."""
         if self.declaration.canonical:
             return np.array(eta, np.float64)
-        return FamilyFunction(self.declaration, "theta")(eta, constants)
-
-
-def unmodelled(declaration: Declaration, eta: Floats, constants: Floats) -> tuple[Floats, Floats]:
-    """Return the η and the constants of the base under a `Modelling` combinator."""
-    base, step = declaration.base, declaration.combinator
-    assert base is not None
-    assert isinstance(step, Modelling)
-    place = base.constant_names.index(step.constant)
-    value = FamilyFunction(declaration, "modelled")(eta, constants)[0]
-    each = np.broadcast_to(constants, (len(constants), len(value)))
-    return eta[:-1], np.insert(each, place, value, axis=0)
-
-
-@lru_cache(maxsize=1024)
-def _program(declaration: Declaration, which: str) -> Program:
-    def derive() -> Program:
-        from l20dsl.compiler.translation import Translator, within_limits
-
-        return within_limits(declaration, lambda: Translator(declaration).function(which))
-
-    unlinked = declaration if which in ("theta", "modelled") else declaration.with_link("canonical")
-    if unlinked != declaration:
-        return _program(unlinked, which)
-    return cache.remembered(f"{declaration.key}.{which}", derive)
+        return evaluate(self.declaration, "theta", eta=eta, constants=constants)

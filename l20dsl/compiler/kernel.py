@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl import cache
-from l20dsl.compiler import linking, start
+from l20dsl.compiler import start
+from l20dsl.compiler.backends import linking
+from l20dsl.compiler.functions import derived
+from l20dsl.compiler.partial import PartialLikelihood
 from l20dsl.compiler.program import Plan
 from l20dsl.compiler.removable import interpolating
 from l20dsl.dtypes import Floats
@@ -17,13 +20,17 @@ from l20dsl.jit import compiled
 from l20dsl.language.declaration import Declaration, Shape
 from l20dsl.pointers import invoke
 
+_kernels: dict[str, CompiledKernel] = {}
+_lock = threading.RLock()
+
 
 class CompiledKernel:
     """A `Kernel` that compiles each of its plan's programs when it is first needed."""
 
     coupled = False
 
-    def __init__(self, declaration: Declaration, plan: Plan, barrier: bool = False) -> None:
+    def __init__(self, declaration: Declaration, barrier: bool = False) -> None:
+        plan: Plan = derived(declaration, "plan")
         self._declaration, self._plan, self._barrier = declaration, plan, barrier
         self._evaluation = plan.barrier if barrier and plan.barrier else plan.plain
         self._any_length = declaration.shape is Shape.ANY_LENGTH
@@ -36,7 +43,7 @@ class CompiledKernel:
         self.dispersion = plan.dispersion
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self._declaration, self._barrier)
+        return CompiledKernel, (self._declaration, self._barrier)
 
     @cached_property
     def address(self) -> int:
@@ -103,9 +110,7 @@ class CompiledKernel:
 
     @cached_property
     def _barred(self) -> CompiledKernel | None:
-        if self._plan.barrier is None:
-            return None
-        return CompiledKernel(self._declaration, self._plan, barrier=True)
+        return CompiledKernel(self._declaration, barrier=True) if self._plan.barrier else None
 
     @cached_property
     def _evaluate(self) -> linking.CFunction:
@@ -146,17 +151,14 @@ def _each_response(address: int, y: Floats, constants: Floats, terms: Floats, ba
         invoke(address, n, columns, arrays)
 
 
-def planned(declaration: Declaration) -> Plan:
-    """Return a family's plan. sympy is imported only if the cache does not hold it."""
-
-    def derive() -> Plan:
-        from l20dsl.compiler.planning import plan
-        from l20dsl.compiler.translation import within_limits
-
-        return within_limits(declaration, lambda: plan(declaration))
-
-    return cache.remembered(f"{declaration.key}.plan", derive)
-
-
-def _restored(declaration: Declaration, barrier: bool) -> CompiledKernel:
-    return CompiledKernel(declaration, planned(declaration), barrier)
+def kernel_for(declaration: Declaration) -> CompiledKernel | PartialLikelihood:
+    """Return a family's fitting kernel, unchecked."""
+    if declaration.partial:
+        return PartialLikelihood()
+    key = declaration.key
+    with _lock:
+        if key not in _kernels:
+            _kernels[key] = CompiledKernel(declaration)
+    if declaration.correlated and _kernels[key].dispersion is None:
+        raise declaration.not_gaussian()
+    return _kernels[key]

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl.compiler.linking import CFunction
+from l20dsl.compiler.backends.linking import CFunction
 from l20dsl.compiler.special.elementary import exp, log
 from l20dsl.dtypes import Floats
 

@@ -5,10 +5,27 @@ One program can be compiled by numba, or interpreted on numpy arrays or in mpmat
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
+from l20dsl.language.vocabulary import NUMBERS
+
 REDUCTIONS = ("total", "largest")
+_NAMED = NUMBERS | {"precision": 2.0**-53, "underflow": 1e-292}
+
+
+@cache
+def literal(text: str) -> float:
+    """Return the float64 nearest to the text of a "number" step."""
+    if "/" not in text:
+        return _NAMED.get(text) or float(text)
+    numerator, denominator = map(int, text.split("/"))
+    if numerator.bit_length() - denominator.bit_length() > 1023:
+        return math.inf if numerator > 0 else -math.inf
+    return float(Fraction(numerator, denominator))
 
 
 class Slot(NamedTuple):
@@ -32,7 +49,7 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Routine:
-    """A numerical method, named in `l20dsl.compiler.linking`, applied to an inner program."""
+    """A numerical method, named in `backends/linking.py`, applied to an inner program."""
 
     method: str
     inner: Program

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from l20dsl import cache, pointers
-from l20dsl.compiler import linking
-from l20dsl.compiler.checked import evaluate_checked
+from l20dsl.compiler.backends import linking
+from l20dsl.compiler.backends.checked import evaluate_checked
 from l20dsl.compiler.program import Program
 from l20dsl.dtypes import Floats
 

@@ -7,8 +7,7 @@ from itertools import chain, product
 
 import numpy as np
 
-from l20dsl.compiler.arrays import OPERATIONS
-from l20dsl.compiler.interpreter import interpret
+from l20dsl.compiler.backends.interpreter import interpret
 from l20dsl.compiler.program import Guess, Program
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError
@@ -29,8 +28,6 @@ _LEAST_GAIN = 0.5
 def guessed(guess: Guess, y: Floats, constants: Floats, weights: Floats) -> Floats:
     """Return the η, (q, 1), at which E[T] is the weighted mean of T. It need not be finite."""
     statistic, total = y[:, 0], weights.sum()
-    if guess.statistic is None and guess.eta is None:
-        return (statistic @ weights / total)[:, None]
     if guess.statistic is not None:
         pairs = zip(y, constants, strict=True)
         statistic = np.vstack([_apply(guess.statistic, *pair) for pair in pairs])
@@ -97,5 +94,4 @@ def _candidates(m: int) -> Iterator[Floats]:
 
 
 def _apply(program: Program, x: Floats, constants: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        return interpret(program, {"x": x, "constants": constants}, OPERATIONS)["value"]
+    return interpret(program, {"x": x, "constants": constants})["value"]

@@ -7,7 +7,7 @@ declared order as (c, n) or (c, 1). A row whose η is outside the domain is a `D
 from l20dsl.distribution.acceptance import checked_kernel
 from l20dsl.distribution.density import logpdf
 from l20dsl.distribution.line import cdf, quantile, survival, tails
-from l20dsl.distribution.means import mean
+from l20dsl.distribution.means import mean, prediction
 from l20dsl.distribution.members import require_inside
 from l20dsl.distribution.sampling import sample
 
@@ -16,6 +16,7 @@ __all__ = [
     "checked_kernel",
     "logpdf",
     "mean",
+    "prediction",
     "quantile",
     "require_inside",
     "sample",

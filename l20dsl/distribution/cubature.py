@@ -3,6 +3,7 @@
 It serves multivariate responses, and is the check's own rule: it shares no code with the compiled
 quadrature. Each axis is mapped to v by a double-exponential change of variable, narrowed to the
 window that holds its mass, and integrated there by the trapezoid rule or summed term by term.
+Where that takes too many points, v is drawn at random instead.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l20dsl.compiler.functions import FamilyFunction
 from l20dsl.distribution.members import Member
 from l20dsl.dtypes import Floats, Ints
 
@@ -27,6 +27,7 @@ _SHORT = 64  # an axis of so few values is listed whole
 _CELLS_AT_ONCE = 1 << 16
 _PASSES = 8
 _DEPTH = 30.0
+_DRAWS, _TRUNCATED = 1 << 14, 256  # in each pass of importance sampling
 _MODERATE = 2.5  # in v, which is about 200 on the reals and from 0.002 to 400 on a half-line
 
 
@@ -59,9 +60,8 @@ class _Axis:
     def size(self) -> float:
         return self.hi - self.lo + 1 if self.discrete else math.inf
 
-    def nodes(self, count: int, most: int) -> tuple[Floats, Floats, Floats | None]:
-        """Return points, their log-weights, and their v unless they are every value there is."""
-        v = np.linspace(self.start, self.stop, max(count, 2))
+    def at(self, v: Floats) -> tuple[Floats, Floats]:
+        """Return x and dx/dv."""
         lo, hi, u = self.lo - self.discrete / 2, self.hi + self.discrete / 2, np.sinh(v)
         if math.isfinite(lo) and math.isfinite(hi):
             gap = (hi - lo) / (1 + np.exp(np.abs(u)))
@@ -71,12 +71,17 @@ class _Axis:
             x = lo + slope if math.isfinite(lo) else hi - slope
         else:
             x, slope = np.sinh(u), np.cosh(u)
-        if self.discrete:
-            x = np.clip(np.rint(x), self.lo, self.hi) + 0.0
-            if x[-1] - x[0] < most:
-                x = np.arange(x[0], x[-1] + 1)
-                return x, np.zeros_like(x), None
-        return x, np.log(slope * np.cosh(v) * (v[1] - v[0])), v
+        x = np.clip(np.rint(x), self.lo, self.hi) + 0.0 if self.discrete else x
+        return x, slope * np.cosh(v)
+
+    def nodes(self, count: int, most: int) -> tuple[Floats, Floats, Floats | None]:
+        """Return points, their log-weights, and their v unless they are every value there is."""
+        v = np.linspace(self.start, self.stop, max(count, 2))
+        x, slope = self.at(v)
+        if self.discrete and x[-1] - x[0] < most:
+            x = np.arange(x[0], x[-1] + 1)
+            return x, np.zeros_like(x), None
+        return x, np.log(slope * (v[1] - v[0])), v
 
 
 def count_nodes(member: Member) -> float:
@@ -120,7 +125,7 @@ def listed(root: Member, most: int = MAX_NODES) -> tuple[Floats, Iterator[Floats
     # With θ·T the work for all rows is one product of matrices.
     linear = declaration.exponential and root.constants.shape[1] == 1
     if linear:
-        T, log_h = (FamilyFunction(declaration, f)(y, root.constants) for f in ("T", "log_h"))
+        T, log_h = root.statistics(y)
 
     def shares(rows: Ints) -> Floats:
         part = root.rows(rows)
@@ -159,7 +164,9 @@ def integrate(
     that runs along the grid's diagonal, but a rule with another `skew` then disagrees.
     """
     with np.errstate(all="ignore"):
-        if (y := _states(member, int(count_nodes(member)))) is not None:
+        if (nodes := count_nodes(member)) > MAX_NODES:
+            return _by_importance(member, log_weight, np.random.default_rng(int(100 * skew)))
+        if (y := _states(member, int(nodes))) is not None:
             return _normalised(y, log_weight(y))
         axes = _axes(member)
         coarse, fine = _NODES[sum(axis.size > _SHORT for axis in axes)]
@@ -186,6 +193,32 @@ def integrate_moderate(
     count = _NODES[sum(axis.size > _SHORT for axis in axes)][1]
     rule, marginals = _apply(member, axes, count, log_weight, skew)
     return rule._replace(error=sum(_error(shares) for _, v, shares in marginals if v is not None))
+
+
+def _by_importance(
+    member: Member, log_weight: Callable[[Floats], Floats], rng: np.random.Generator
+) -> Cubature:
+    """Draw v from a multivariate t, which each pass fits to the truncated weights of the last.
+
+    The error is the relative standard error, √Σ shares².
+    """
+    from scipy.stats import multivariate_t
+
+    axes = _axes(member)
+    proposal = multivariate_t(np.zeros(len(axes)), df=5)
+    for count in *[_DRAWS] * _PASSES, 8 * _DRAWS:
+        v = proposal.rvs(count, rng).reshape(count, -1)
+        v = v[((v > [a.start for a in axes]) & (v < [a.stop for a in axes])).all(axis=1)]
+        x, slopes = np.stack([axis.at(own) for axis, own in zip(axes, v.T, strict=True)], axis=1)
+        y, log_jacobian = _columns(member, x)
+        logs = log_weight(y) + log_jacobian + np.log(slopes).sum(axis=0) - proposal.logpdf(v)
+        rule, cap = _normalised(y, logs - np.log(count)), np.sort(logs)[-_TRUNCATED]
+        if not np.isfinite(cap + rule.log_total):
+            return rule._replace(error=math.inf)
+        weights = np.exp(np.minimum(logs - cap, 0))
+        spread = np.cov(v.T, aweights=weights)
+        proposal = multivariate_t(np.average(v, 0, weights), spread, df=5, allow_singular=True)
+    return rule._replace(error=float(np.linalg.norm(rule.shares)))
 
 
 def _error(shares: Floats) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler.kernel import kernel_for
 from l20dsl.distribution.members import Member, require_density, require_inside
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.language.declaration import Declaration

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from l20dsl.distribution.means import is_multiple
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
-from l20dsl.language.parser import tree
 from l20dsl.language.supports import Support, counts
 
 
@@ -98,23 +95,6 @@ def constant_values(declaration: Declaration, values: Mapping[str, object]) -> l
             )
         result.append(_inside(values[name], name, support))
     return result
-
-
-def completed_for_mean(declaration: Declaration, values: Mapping[str, object]) -> dict[str, object]:
-    """Give any value to the missing constants that a declared mean does not depend on."""
-    if not declaration.mean:
-        return dict(values)
-    texts = (*declaration.mean, *(declaration.theta or ()), *declaration.domain)
-    texts += tuple(name for support in declaration.supports for name in support.constants)
-    # A named link acts on E[T] without its constant factor, which for a multiple of y is E[y].
-    if declaration.link and not is_multiple(tree(declaration.T[0]), "y", ["y"]):
-        texts += (*declaration.T, declaration.phi or "0")
-    used = {
-        node.id for text in texts for node in ast.walk(tree(text)) if isinstance(node, ast.Name)
-    }
-    return {name: span.middle for name, span in declaration.constants if name not in used} | {
-        **values
-    }
 
 
 def constant_settings(

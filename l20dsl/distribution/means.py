@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Sequence
-
 import numpy as np
 
-from l20dsl.compiler.functions import Cumulant, FamilyFunction
+from l20dsl.compiler.functions import Cumulant, derived, evaluate
+from l20dsl.compiler.program import Slot
 from l20dsl.distribution import cubature
 from l20dsl.distribution.line import atoms, cells, is_line
 from l20dsl.distribution.members import Member, require_inside
 from l20dsl.dtypes import Floats
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape
-from l20dsl.language.parser import tree
 
 _FARTHEST_CENTRE = 1e100
 _DOUBT = 0.01  # a product rule with a larger error gives no mean
@@ -39,6 +36,27 @@ def mean(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
     return result
 
 
+def prediction(declaration: Declaration, eta: Floats, constants: Floats) -> Floats:
+    """Return the mean, or the centre where both tails are too heavy for there to be one."""
+    result = mean(declaration, eta, constants)
+    if is_line(declaration) and (undefined := np.isnan(result[0])).any():
+        member = Member(declaration, eta, constants).rows(undefined)
+        result[:, undefined] = member.root.centre() if member.is_root else np.nan
+    return result
+
+
+def unused_by_mean(declaration: Declaration) -> set[str]:
+    """Return the constants that a declared mean, its link and the support are all free of."""
+    if not declaration.mean:
+        return set()
+    programs = (derived(declaration, which) for which in ("mean", "theta"))
+    slots = (step.detail for program in programs for step in program.steps)
+    used = {slot.label for slot in slots if isinstance(slot, Slot)}
+    return set(declaration.constant_names).difference(
+        used, *(s.constants for s in declaration.supports)
+    )
+
+
 def by_cubature(row: Member) -> tuple[Floats, cubature.Cubature]:
     """Return the mean of a root's one row, (columns,), and the rule for its weight.
 
@@ -58,25 +76,34 @@ def by_cubature(row: Member) -> tuple[Floats, cubature.Cubature]:
 
 
 def _in_closed_form(root: Member) -> Floats | None:
-    declaration = root.declaration
-    if declaration.mean:
-        result = FamilyFunction(declaration, "mean")(root.theta, root.constants)
-    elif not declaration.exponential or root.supports[0].kind == "tallies":
-        return None
-    elif (multiples := _multiples_of_y(root)) is not None:
-        result = _from_gradient(root, multiples)
-    elif (logs := _logarithms_of_y(root)) is not None:
-        result = _from_normalisers(root, logs)
+    """Return the mean by its formula, or by a ratio of normalisers, or else None."""
+    declaration, phi = root.declaration, Cumulant(root.declaration).phi
+    logs = [f"log({y})" for y in declaration.y_names]
+    if derived(declaration, "mean"):
+        result = evaluate(declaration, "mean", theta=root.theta, constants=root.constants)
+    elif declaration.h and len(root.supports) > 1 and set(logs) <= set(declaration.T):
+        # Multiplying the density by y adds 1 to the θ of log y, so E[y] = exp(φ(θ + e) − φ(θ)).
+        steps = np.eye(len(root.theta))[:, :, None]
+        if declaration.shape is not Shape.ANY_LENGTH:
+            steps = steps[[declaration.T.index(log) for log in logs]]
+        there = np.array([phi(root.theta + step, root.constants) for step in steps])
+        result = np.exp(there - phi(root.theta, root.constants))
     else:
         return None
-    if declaration.exponential:
-        root.refuse(np.logical_or.reduce(np.isnan(result)), ", or rounds onto its edge")
+    if declaration.exponential and (lost := np.isnan(result).any(axis=0)).any():
+        root.refuse(
+            lost & ~np.isfinite(phi(root.theta, root.constants)), ", or rounds onto its edge"
+        )
     return result
 
 
 def _numerically(member: Member) -> Floats:
     declaration, root = member.declaration, member.root.with_total(1)  # so a mean is the shares
-    if declaration.root.loss and is_line(declaration) and (centre := root.centre()) is not None:
+    if (
+        declaration.root.loss
+        and is_line(declaration)
+        and not np.isnan(centre := root.centre()).any()
+    ):
         return centre
     if declaration.has_density and is_line(declaration):
         return _on_line(member)[None]
@@ -112,65 +139,3 @@ def _on_line(member: Member) -> Floats:
             value[rows] = centre + (np.exp(up - total) - np.exp(down - total))
         result += np.where(mass == 0, 0.0, mass * value)
     return result
-
-
-def _multiples_of_y(member: Member) -> list[int] | None:
-    """Return for each column of y a component of T that is a constant times it, if all have one."""
-    declaration = member.declaration
-    if any(support.kind == "circle" for support in declaration.supports):
-        return None
-    names = declaration.y_names
-    return _each_column(
-        member, [[is_multiple(tree(T), y, names) for T in declaration.T] for y in names]
-    )
-
-
-def _logarithms_of_y(member: Member) -> list[int] | None:
-    """Return for each column of y the component of T that is its logarithm, if all have one."""
-    declaration = member.declaration
-    if not declaration.has_density or len(member.supports) == 1:
-        return None
-    return _each_column(
-        member, [[text == f"log({y})" for text in declaration.T] for y in declaration.y_names]
-    )
-
-
-def _each_column(member: Member, matches: list[list[bool]]) -> list[int] | None:
-    if not all(map(any, matches)):
-        return None
-    if member.declaration.shape is Shape.ANY_LENGTH:
-        return list(range(len(member.eta)))
-    return [row.index(True) for row in matches]
-
-
-def is_multiple(node: ast.expr, y: str, variables: Sequence[str]) -> bool:
-    """Whether a formula is y times a factor that is free of the variables."""
-
-    def constant(part: ast.expr) -> bool:
-        return not any(isinstance(n, ast.Name) and n.id in variables for n in ast.walk(part))
-
-    match node:
-        case ast.UnaryOp(operand=operand):
-            return is_multiple(operand, y, variables)
-        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right) if constant(right):
-            return is_multiple(left, y, variables)
-        case ast.BinOp(left=left, op=ast.Mult(), right=right) if constant(left):
-            return is_multiple(right, y, variables)
-    return isinstance(node, ast.Name) and node.id == y
-
-
-def _from_gradient(root: Member, multiples: list[int]) -> Floats:
-    """E[c·y] = ∂φ/∂θ, and c is that statistic at y = 1."""
-    declaration, constants = root.declaration, root.constants
-    gradient = Cumulant(declaration).grad(root.theta, constants)[multiples]
-    if all(declaration.T[j % len(declaration.T)] in declaration.y_names for j in multiples):
-        return gradient
-    ones = np.ones((len(multiples), constants.shape[1]))
-    return gradient / FamilyFunction(declaration, "T")(ones, constants)[multiples]
-
-
-def _from_normalisers(root: Member, logs: list[int]) -> Floats:
-    """Multiplying the density by y adds one to the θ of log y, so E[y] = exp(φ(θ + e) − φ(θ))."""
-    phi, steps = Cumulant(root.declaration).phi, np.eye(len(root.theta))[logs, :, None]
-    there = np.array([phi(root.theta + step, root.constants) for step in steps])
-    return np.exp(there - phi(root.theta, root.constants))

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from l20dsl import cache
-from l20dsl.compiler.arrays import OPERATIONS
-from l20dsl.compiler.checked import evaluate_checked
-from l20dsl.compiler.functions import Cumulant, unmodelled
-from l20dsl.compiler.interpreter import interpret
-from l20dsl.compiler.program import Program
+from l20dsl.compiler.functions import Cumulant, evaluate
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.errors import DataError, DeclarationError
 from l20dsl.language.combinators import Event, Modelling
@@ -28,8 +23,8 @@ _LARGEST = 1e300
 class Member:
     """η is (m, n), and the constants are (c, n) or (c, 1).
 
-    `level`, `weight`, `centre` and `over` are for a root, whose log-density is its level plus
-    its weight.
+    `level`, `weight`, `centre`, `statistics` and `over` are for a root, whose log-density is its
+    level plus its weight.
     """
 
     declaration: Declaration
@@ -44,12 +39,14 @@ class Member:
     @cached_property
     def root(self) -> Member:
         """The member of the family that is under all the combinators."""
-        base = self.declaration.base
-        if base is None:
+        declaration, root = self.declaration, self.declaration.root
+        if declaration is root:
             return self
-        if isinstance(self.declaration.combinator, Modelling):
-            return Member(base, *unmodelled(self.declaration, self.eta, self.constants)).root
-        return Member(base, self.eta, self.constants[: len(base.constants)]).root
+        if set(root.constant_names) <= set(declaration.constant_names):
+            constants = self.constants[: len(root.constants)]
+        else:  # some are modelled
+            constants = self._run("root_constants")
+        return Member(root, self.eta[: len(self.eta) - declaration.width + root.width], constants)
 
     @property
     def is_root(self) -> bool:
@@ -138,17 +135,23 @@ class Member:
 
     def level(self) -> Floats:
         """Return the part of the log-density that is free of y, (n,)."""
-        program, inputs = _program("level", self.declaration), self._inputs()
-        return evaluate_checked(program, inputs, absolute=1e-12, accept_infinite=True)[0]
+        return self._run("level")[0]
 
     def weight(self, y: Floats) -> Floats:
         """Return the rest of it at y, (columns, k), where n is 1 or k. NaN counts as −inf."""
         return np.fmax(self._run("weight", y=y)[0], -np.inf)
 
-    def centre(self) -> Floats | None:
-        """Return the y, (1, n), that a loss fits best by this η, if that is known."""
+    def centre(self) -> Floats:
+        """Return the y, (1, n), that this η fits best, or NaN where that is not known."""
         centre, score = self._run("centre")
-        return centre[None] if (np.abs(score) < 1e-9).all() else None
+        return np.where(np.abs(score) < 1e-9, centre, np.nan)[None]
+
+    def statistics(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return T, (m, k), and log h, (1, k), of an exponential family."""
+        T, log_h = (
+            evaluate(self.declaration, f, y=y, constants=self.constants) for f in ("T", "log_h")
+        )
+        return T, log_h
 
     def over(
         self, which: str, lo: Floats, hi: Floats, x: Any = 0.0, other: Member | None = None
@@ -160,7 +163,7 @@ class Member:
         for "affinity", log ∫√(w·v); and for "log_ratio", log ∫w and the mean of log(w/v). Here v
         is the `other` member's weight.
         """
-        theirs = {f"other_{name}": a for name, a in other._inputs().items()} if other else {}
+        theirs = {"other_eta": other.eta, "other_constants": other.constants} if other else {}
         ends = np.array(np.broadcast_arrays(lo, hi, x), np.float64)
         return self._run(which, other.declaration if other else None, range=ends, **theirs)
 
@@ -174,13 +177,10 @@ class Member:
                 f"{self.declaration.name}{f' ({limits})' if limits else ''}{cause}"
             )
 
-    def _inputs(self) -> dict[str, Floats]:
-        return {"eta": self.eta} | ({"constants": self.constants} if len(self.constants) else {})
-
     def _run(self, which: str, other: Declaration | None = None, **arrays: Floats) -> Floats:
-        program = _program(which, self.declaration, other)
-        with np.errstate(all="ignore"):
-            return interpret(program, arrays | self._inputs(), OPERATIONS)["value"]
+        return evaluate(
+            self.declaration, which, other, **arrays, eta=self.eta, constants=self.constants
+        )
 
 
 def require_inside(declaration: Declaration, eta: Floats, constants: Floats) -> Member:
@@ -207,13 +207,3 @@ def show(values: Floats) -> str:
     """Write a point for a message: a number, or a tuple of them."""
     numbers = ", ".join(f"{value:.6g}" for value in values)
     return numbers if len(values) == 1 else f"({numbers})"
-
-
-@lru_cache(maxsize=1024)
-def _program(which: str, declaration: Declaration, other: Declaration | None = None) -> Program:
-    def work() -> Program:
-        from l20dsl.distribution.derivation import derive
-
-        return derive(which, declaration, other)
-
-    return cache.remembered(f"{cache.digest(declaration.key, other and other.key)}.{which}", work)

@@ -46,11 +46,15 @@ def kl(
 
 def bhattacharyya_between(a: Member, b: Member) -> Floats:
     """Return J = −log ∫√(f·g) for each row of two members, of any families and constants."""
-    return _closed_form(bhattacharyya, a, b) if _share_phi(a, b) else -log_affinity(a, b)
+    if not _share_phi(a, b):
+        return -log_affinity(a, b)
+    return bhattacharyya(Cumulant(a.root.declaration), a.theta, b.theta, a.root.constants)
 
 
 def _divergence(a: Member, b: Member) -> Floats:
-    return _closed_form(bregman, a, b) if _share_phi(a, b) else relative_entropy(a, b)
+    if not _share_phi(a, b):
+        return relative_entropy(a, b)
+    return bregman(Cumulant(a.root.declaration), a.theta, b.theta, a.root.constants)
 
 
 def _share_phi(a: Member, b: Member) -> bool:
@@ -59,13 +63,6 @@ def _share_phi(a: Member, b: Member) -> bool:
         return False
     f, g = (member.root.declaration.with_link("canonical").key for member in (a, b))
     return f == g and bool((a.root.constants == b.root.constants).all())
-
-
-def _closed_form(
-    distance: Callable[[Cumulant, Floats, Floats, Floats], Floats], a: Member, b: Member
-) -> Floats:
-    cumulant = Cumulant(a.root.declaration)
-    return distance(cumulant, a.theta, b.theta, a.root.constants)
 
 
 def bhattacharyya(cumulant: Cumulant, a: Floats, b: Floats, constants: Floats) -> Floats:

@@ -71,9 +71,7 @@ def linear_model(estimator: Any, draw: Draw) -> tuple[Floats, Floats]:
     models = [clone(estimator).fit(draw.X, y) for y in targets]
     coef = np.vstack([model.coef_ for model in models]).T
     intercept = np.hstack([model.intercept_ for model in models])
-    if (
-        len(targets) == 1 and coef.shape[1] == 1 and draw.coef.shape[1] == 2
-    ):  # log odds of 2 classes
+    if (coef.shape[1], draw.coef.shape[1]) == (1, 2):  # the log odds of 2 classes
         coef, intercept = coef * [-0.5, 0.5], intercept * [-0.5, 0.5]
     if coef.shape != draw.coef.shape:
         raise ValueError(f"{estimator!r} gives coefficients {coef.shape}, not {draw.coef.shape}")

@@ -16,7 +16,7 @@ _NUDGE = 1e-6
 class Projection:
     """Minimises Σᵢ J(θ(ηᵢ), θ⁰ᵢ) over η = A·B, for one response and many sets of columns at once.
 
-    The true `eta` is (m, n), and the constants are (c, n or 1).
+    The true `eta` is (m, n), and the constants are (c, 1).
     """
 
     def __init__(self, cumulant: Cumulant, eta: Floats, constants: Floats) -> None:
@@ -54,15 +54,9 @@ class Projection:
             moving = np.concatenate(moved)
         return value
 
-    def _side_by_side(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Lay out η, (S, m, n), as (m, S·n), with the true θ and the constants to match."""
-        constants = self._constants
-        constants = np.tile(constants, len(eta)) if constants.shape[1] > 1 else constants
-        return np.hstack(list(eta)), np.tile(self._theta, len(eta)), constants
-
     def _mean_distance(self, eta: Floats) -> Floats:
-        flat, truth, constants = self._side_by_side(eta)
-        theta = self._cumulant.theta(flat, constants)
+        truth, constants = np.tile(self._theta, len(eta)), self._constants
+        theta = self._cumulant.theta(np.hstack(list(eta)), constants)
         outside = ~np.isfinite(self._cumulant.phi(theta, constants))
         theta[:, outside] = truth[:, outside]
         each = np.where(outside, np.inf, bhattacharyya(self._cumulant, theta, truth, constants))
@@ -74,9 +68,9 @@ class Projection:
         In θ, J has gradient [∇φ(θ) − ∇φ(c)]/2 at the midpoint c, and Hessian about ∇²φ(c)/4.
         """
         (count, m, s), n, cumulant = coef.shape, A.shape[2], self._cumulant
-        eta, truth, constants = self._side_by_side(coef @ A)
+        eta, constants = np.hstack(list(coef @ A)), self._constants
         theta = cumulant.theta(eta, constants)
-        middle = (theta + truth) / 2
+        middle = (theta + np.tile(self._theta, count)) / 2
         gradient = (cumulant.grad(theta, constants) - cumulant.grad(middle, constants)) / 2
         curvature = cumulant.hessian(middle, constants) / 4
         if not cumulant.declaration.canonical:

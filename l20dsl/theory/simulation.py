@@ -81,13 +81,8 @@ def simulate(
     tallied = declaration.supports[0].kind == "tallies"
     totals = {"total": constants.pop("total", _TOTAL)} if tallied else None
     n, p, k = whole_number("n", n, 1), whole_number("p", p, 1), whole_number("k", k, 0)
-    q = whole_number(
-        "q",
-        (3 if declaration.elementwise or declaration.shape is Shape.ANY_LENGTH else 1)
-        if q is None
-        else q,
-        1,
-    )
+    several = declaration.elementwise or declaration.shape is Shape.ANY_LENGTH
+    q = whole_number("q", (3 if several else 1) if q is None else q, 1)
     if k > p:
         raise ValueError(f"k={k} true rows do not fit among p={p} predictors")
     if not -1 < correlation < 1:

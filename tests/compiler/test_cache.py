@@ -10,7 +10,7 @@ import pytest
 
 import l20dsl as l20
 from l20dsl import cache
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler.kernel import kernel_for
 from l20dsl.distribution import checked_kernel
 from l20dsl.engine import linear
 from l20dsl.language.declaring import declare
@@ -20,13 +20,12 @@ import sys
 import numpy as np
 from l20dsl import reals
 from l20dsl.distribution import checked_kernel
-from l20dsl.distribution import checked_kernel
 from l20dsl.engine import linear
 from l20dsl.language.declaring import declare
 
 declaration = declare("square", support=reals, T="y", phi="theta**2")
 kernel = checked_kernel(declaration)
-if "l20dsl.distribution.check" in sys.modules:
+if "l20dsl.distribution.checking.declared" in sys.modules:
     print("checked")
 terms, base = kernel.prepare(np.ones((1, 1, 1)), np.empty((1, 0, 1)))
 print((kernel.evaluate([[3.0]], terms[0])[0] + base).item())
@@ -139,7 +138,7 @@ def edit(tmp_path, monkeypatch):
     change()
 
 
-@pytest.mark.parametrize("cause", ["sympy", "mpmath", "distribution/check.py"])
+@pytest.mark.parametrize("cause", ["sympy", "mpmath", "distribution/checking/declared.py"])
 def test_an_analysis_is_redone_when_what_made_it_changes(folder, edit, monkeypatch, cause):
     assert cache.remembered("entry", lambda: 1) == 1
     edit("plot.py")
@@ -156,6 +155,12 @@ def test_machine_code_depends_on_what_its_module_imports(edit):
     assert cache.source_digest(linear.__name__) == before
     edit("jit.py")
     assert cache.source_digest(linear.__name__) != before
+
+
+def test_the_first_use_of_the_catalogue_derives_only_the_plan(folder):
+    script = "from l20dsl import families; families.poisson.kernel"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert sorted(path.name.split(".")[1] for path in folder.glob("*/*")) == ["accepted", "plan"]
 
 
 def test_a_failed_check_is_not_recorded(folder):

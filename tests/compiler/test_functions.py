@@ -7,7 +7,7 @@ from exact_cumulants import assert_cumulant_is_exact
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler.functions import Cumulant, FamilyFunction
+from l20dsl.compiler.functions import Cumulant, evaluate
 from l20dsl.language.declaring import declare
 
 REALS = [0, *(s * x for x in (1e-30, 1e-9, 1e-3, 0.4, 1, 7, 40, 800) for s in (1, -1))]
@@ -177,16 +177,16 @@ def test_no_observations():
 @pytest.mark.parametrize("r", [1e-6, 3.0, 1e12])
 def test_log_h_keeps_a_difference_of_log_gammas(r):
     y = [0.0, 1.0, 17.0, 1e6]
-    ours = FamilyFunction(families.negative_binomial.declaration, "log_h")([y], [[r]])
+    ours = evaluate(families.negative_binomial.declaration, "log_h", y=[y], constants=[[r]])[0]
     with mpmath.workdps(50):
         expected = [float(mpmath.log(mpmath.rf(r, k) / mpmath.factorial(k))) for k in y]
     np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-12)
 
 
 def test_statistics_and_declared_mean():
-    T = FamilyFunction(families.hurdle_poisson.declaration, "T")([[0, 3]], NONE)
+    T = evaluate(families.hurdle_poisson.declaration, "T", y=[[0, 3]], constants=NONE)
     assert T.tolist() == [[0, 1], [0, 3]]
-    mean = FamilyFunction(families.dirichlet.declaration, "mean")([[1], [3]], NONE)
+    mean = evaluate(families.dirichlet.declaration, "mean", theta=[[1], [3]], constants=NONE)
     assert mean.tolist() == [[0.25], [0.75]]
 
 

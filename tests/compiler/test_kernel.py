@@ -9,9 +9,10 @@ from scipy import special
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler import removable, translation
-from l20dsl.compiler.functions import Cumulant, FamilyFunction
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler import removable
+from l20dsl.compiler.functions import Cumulant, evaluate
+from l20dsl.compiler.kernel import kernel_for
+from l20dsl.compiler.lowering import quantities
 from l20dsl.language.declaring import declare
 
 SHARES = [[0.2, 0.01, 0.6], [0.5, 0.04, 0.1], [0.3, 0.95, 0.3]]
@@ -70,8 +71,12 @@ def assert_matches_definition(declaration, y, constants):
 
     def definition(eta):
         theta = cumulant.theta(eta, column)
-        tilt = (theta * FamilyFunction(declaration, "T")(y, column)).sum(axis=0)
-        return cumulant.phi(theta, column) - tilt - FamilyFunction(declaration, "log_h")(y, column)
+        tilt = (theta * evaluate(declaration, "T", y=y, constants=column)).sum(axis=0)
+        return (
+            cumulant.phi(theta, column)
+            - tilt
+            - evaluate(declaration, "log_h", y=y, constants=column)[0]
+        )
 
     value, gradient, curvature = run(kernel, y, eta, constants)
     jacobian = slopes(lambda eta: cumulant.theta(eta, column), eta)
@@ -292,7 +297,7 @@ def test_evaluate_refuses_arrays_of_the_wrong_shape():
 
 def test_a_family_that_takes_too_much_symbolic_work_is_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("L20DSL_CACHE", str(tmp_path))
-    monkeypatch.setattr(translation, "_MOST_CALLS", 100)
+    monkeypatch.setattr(quantities, "_MOST_CALLS", 100)
     with pytest.raises(l20.DeclarationError, match="too large"):
         kernel_for(declare("large", support=l20.reals, T="y", phi="cosh(3*theta)"))
 

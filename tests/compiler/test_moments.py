@@ -11,17 +11,16 @@ from scipy import integrate, special
 
 import l20dsl as l20
 from l20dsl import families
-from l20dsl.compiler.arrays import OPERATIONS
+from l20dsl.compiler.backends.interpreter import OPERATIONS, interpret
 from l20dsl.compiler.functions import Cumulant
-from l20dsl.compiler.interpreter import interpret
+from l20dsl.compiler.kernel import kernel_for
+from l20dsl.compiler.lowering.translation import Translator
 from l20dsl.compiler.program import Slot
 from l20dsl.compiler.quadrature.methods import moments
 from l20dsl.compiler.quadrature.summand import DISCRETE, EVEN, HEADER, HI, LO, SMOOTH, UNIMODAL
-from l20dsl.compiler.registry import kernel_for
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.summation import log_mass
-from l20dsl.compiler.translation import Translator
 from l20dsl.language.declaring import declare
 from l20dsl.pointers import loaded
 

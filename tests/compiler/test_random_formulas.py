@@ -7,7 +7,7 @@ import pytest
 from exact_cumulants import assert_cumulant_is_exact, exact
 
 import l20dsl as l20
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler.kernel import kernel_for
 from l20dsl.language.declaring import declare
 
 # R stands for any real formula and P for a positive one, so every formula is defined everywhere.

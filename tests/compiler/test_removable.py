@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import l20dsl as l20
-from l20dsl.compiler import precise, removable
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler import removable
+from l20dsl.compiler.backends import precise
+from l20dsl.compiler.kernel import kernel_for
 from l20dsl.language.declaring import declare
 
 

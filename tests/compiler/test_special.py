@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from l20dsl.compiler.arrays import OPERATIONS
-from l20dsl.compiler.precise import exactly
+from l20dsl.compiler.backends.interpreter import OPERATIONS
+from l20dsl.compiler.backends.precise import exactly
 from l20dsl.compiler.special import bessel, elementary, gamma, normal
 from l20dsl.compiler.special import compound as special
 

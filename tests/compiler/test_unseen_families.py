@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import l20dsl as l20
-from l20dsl.compiler.registry import kernel_for
+from l20dsl.compiler.kernel import kernel_for
 
 
 class Case(NamedTuple):

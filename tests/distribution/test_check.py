@@ -468,3 +468,29 @@ def test_constants_at_which_a_joint_density_diverges_or_turns_negative(
     family.given(c=right).check()
     with pytest.raises(l20.DeclarationError, match=f"total of 1.*c = {wrong}"):
         family.given(c=wrong).check()
+
+
+def on_five(support, term, constant):
+    logpdf = " + ".join(term.replace("y", f"y{j}") for j in range(1, 6)) + constant
+    return Family("five", support=(support,) * 5, logpdf=logpdf, parameters={"mu": reals})
+
+
+@pytest.mark.parametrize(
+    ("support", "term"),
+    [
+        (reals, "-(y - 9*mu)**2/2 - log(2*pi)/2"),
+        (reals, "-log(pi*(1 + (y - mu)**2))"),
+        (positive, "mu - y*exp(mu)"),
+        (counts, "y*mu - exp(mu) - loggamma(y + 1)"),
+    ],
+)
+def test_the_total_of_many_responses_is_tested(support, term):
+    assert on_five(support, term, "").check() is None
+    with pytest.raises(l20.DeclarationError, match="total of 1"):
+        on_five(support, term, " - log(2)").check()
+
+
+def test_a_total_that_is_not_confirmed_is_reported():
+    assert Family("poisson", **POISSON, phi="exp(theta)").check() is None
+    note = Family("peaks", **CORRECT["two far peaks in a plane"]).check()
+    assert "no total of 1 was confirmed" in note

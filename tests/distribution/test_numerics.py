@@ -9,6 +9,7 @@ from scipy import special, stats
 import l20dsl as l20
 from l20dsl import Family, distribution, families
 from l20dsl.distribution.means import _on_line
+from l20dsl.distribution.members import Member
 
 N = 5_000
 NONE = np.empty((0, 1))
@@ -132,6 +133,25 @@ def test_a_mean_that_does_not_exist_is_infinite():
     assert distribution.mean(PARETO.declaration, np.array([[-0.8, -2]]), NONE)[0] == pytest.approx(
         [np.inf, 2]
     )
+
+
+def test_the_log_logistic_mean_has_a_closed_form(monkeypatch):
+    monkeypatch.delattr(Member, "over")
+    shape = np.array([0.3, 0.5, 1, 1.001, 2.5, 1e6])
+    with np.errstate(invalid="ignore"):
+        expected = np.where(
+            shape > 1, np.exp(2) * special.beta(1 + 1 / shape, 1 - 1 / shape), np.inf
+        )
+    found = families.log_logistic.mean(2.0, constants={"shape": shape})
+    np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
+def test_without_a_mean_the_centre_is_predicted():
+    t, eta, constants = families.student_t, np.full((1, 3), 7.0), np.array([[2, 2, 2], [0.5, 1, 3]])
+    for declaration in t.declaration, replace(t.declaration, mean=None):
+        means = distribution.mean(declaration, eta, constants)
+        np.testing.assert_allclose(means, [[np.nan, np.nan, 7]])
+        np.testing.assert_allclose(distribution.prediction(declaration, eta, constants), eta)
 
 
 def test_means_without_a_formula():

@@ -18,9 +18,9 @@ import l20dsl as l20
 from l20dsl import distribution, families
 from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.spelling import product, total
+from l20dsl.distribution.checking.probes import ordinary_constants
 from l20dsl.distribution.line import is_line
 from l20dsl.distribution.members import Member
-from l20dsl.distribution.probes import ordinary_constants
 from l20dsl.language.declaration import Shape
 
 NAMES = sorted(module.name for module in pkgutil.iter_modules(families.__path__))

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from l20dsl.compiler.bounds.curvature import Curvature
 from l20dsl.compiler.bounds.enclosure import Undefined
+from l20dsl.compiler.bounds.intervals import Interval, arithmetic
 from l20dsl.compiler.bounds.suprema import Box, inner_point
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import Interval, arithmetic
 
 _BITS = 4096  # enough to tell apart from an edge a point that is 2**-3000 away from it
 _FAR = (720, 3000, 2**1100, 2**3000)

@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import sympy as sp
+from sympy.core.logic import fuzzy_and
 
-from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined, at_theta
+from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined, enclosure_at
+from l20dsl.compiler.bounds.intervals import BITS, FUNCTIONS, Interval, arithmetic, lower, upper
 from l20dsl.compiler.bounds.suprema import Box, inner_point
-from l20dsl.compiler.symbolic.derivatives import derivatives
+from l20dsl.compiler.derivation.derivatives import derivatives, low_rank_hessian
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import BITS, FUNCTIONS, Interval, arithmetic, lower, upper
 from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.language.declaration import Declaration, Shape
 
@@ -47,7 +48,7 @@ class Curvature:
         if self.declaration.shape is Shape.SCALAR:
             return derivatives(self.declaration).hessian
         if self.declaration.shape is Shape.ANY_LENGTH:
-            diagonal, pairs = self._low_rank
+            diagonal, pairs = low_rank_hessian(self.declaration)
             return None if pairs or diagonal.has(total, product) else diagonal
         return None
 
@@ -61,19 +62,16 @@ class Curvature:
 
     def at(self, theta: Sequence[Any], bits: int = BITS) -> Enclosure:
         """Return the enclosure of the family's expressions at a point or over a box."""
-        return at_theta(self.declaration, theta, self.constants, bits)
+        return enclosure_at(self.declaration, theta, self.constants, bits)
 
     def in_domain(self, theta: Sequence[Any], bits: int = BITS) -> bool | None:
         """Return whether a point or box is inside the domain, outside it, or None if unsure."""
-        at = self.at(theta, bits)
+        at, domain = self.at(theta, bits), formulas(self.declaration).domain
         count = len(theta) if self.declaration.shape is Shape.ANY_LENGTH else 1
         try:
-            verdicts = {
-                at.holds(r, j) for r in formulas(self.declaration).domain for j in range(count)
-            }
+            return fuzzy_and([at.holds(relation, j) for relation in domain for j in range(count)])
         except Undefined:
             return None
-        return False if False in verdicts else None if None in verdicts else True
 
     def below(self, theta: Sequence[Any], bits: int = BITS) -> float:
         """Return a number that λmax is proven to reach at a point, or −inf."""
@@ -94,12 +92,10 @@ class Curvature:
 
         Where a is large, the plain form is a ratio of two wide intervals.
         """
+        if self._factored is None:
+            return math.inf
         try:
-            return (
-                math.inf
-                if self._factored is None
-                else _gershgorin(_matrix_rows(self.at(box), self._factored))
-            )
+            return _gershgorin(_matrix_rows(self.at(box), self._factored))
         except Undefined:
             return math.inf
 
@@ -168,12 +164,9 @@ class Curvature:
 
     def _rows(self, at: Enclosure, length: int) -> list[tuple[Interval, Interval]]:
         """Return each row's diagonal entry, and the sum of the magnitudes of its other entries."""
-        hessian = derivatives(self.declaration).hessian
-        if self.declaration.shape is Shape.SCALAR:
-            return [(at(hessian), 0)]
-        if self.declaration.shape is Shape.VECTOR:
-            return _matrix_rows(at, hessian)
-        diagonal, pairs = self._low_rank
+        if self.declaration.shape is not Shape.ANY_LENGTH:
+            return _matrix_rows(at, derivatives(self.declaration).hessian)
+        diagonal, pairs = low_rank_hessian(self.declaration)
         sizes = [[abs(at(v, b)).b for b in range(length)] for _, v in pairs]
         sums = [sum(size) for size in sizes]
         return [
@@ -187,27 +180,11 @@ class Curvature:
             for a in range(length)
         ]
 
-    @cached_property
-    def _low_rank(self) -> tuple[sp.Expr, list[tuple[sp.Expr, sp.Expr]]]:
-        """d and the pairs (u, v) of an any-length Hessian, H[a, b] = δ·d(θₐ) + Σ u(θₐ)·v(θ_b)."""
-        hessian, (theta,) = derivatives(self.declaration).hessian, formulas(self.declaration).theta
-        first, second = (sp.Symbol(f"theta_{index}", real=True) for index in "ab")
-        diagonal, pairs = sp.S.Zero, []
-        for term in sp.Add.make_args(hessian):
-            if deltas := term.atoms(sp.KroneckerDelta):
-                diagonal += term.xreplace({**dict.fromkeys(deltas, sp.S.One), first: theta})
-            elif term != 0:
-                u, v = term.as_independent(second, as_Add=False)
-                if v.has(first):
-                    raise Undefined(term)
-                pairs.append((u.xreplace({first: theta}), v.xreplace({second: theta})))
-        return diagonal, pairs
 
-
-def _matrix_rows(at: Enclosure, matrix: sp.Matrix) -> list[tuple[Interval, Interval]]:
+def _matrix_rows(at: Enclosure, matrix: sp.Matrix | sp.Expr) -> list[tuple[Interval, Interval]]:
     return [
         (at(row[a]), sum(abs(at(entry)) for b, entry in enumerate(row) if b != a))
-        for a, row in enumerate(matrix.tolist())
+        for a, row in enumerate(matrix.tolist() if matrix.is_Matrix else [[matrix]])
     ]
 
 

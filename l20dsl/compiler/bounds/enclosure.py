@@ -8,20 +8,22 @@ from typing import Any
 
 import sympy as sp
 from mpmath import libmp
+from sympy.core.logic import fuzzy_and
 
-from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import (
+from l20dsl.compiler.bounds.intervals import (
     BITS,
     DOMAINS,
     FUNCTIONS,
-    NUMBERS,
     Interval,
     arithmetic,
     holds_integer,
     hull,
 )
+from l20dsl.compiler.symbolic.formulas import formulas
 from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.language.declaration import Declaration, Shape
+
+_NUMBERS = {sp.pi: "pi", sp.E: "e", sp.EulerGamma: "euler"}
 
 
 class Undefined(ArithmeticError):
@@ -71,8 +73,7 @@ class Enclosure:
     def holds(self, relation: sp.Basic, component: int = 0) -> bool | None:
         """Return whether a relation holds on the whole box, on none of it, or None if unsure."""
         if isinstance(relation, sp.And):
-            parts = {self.holds(part, component) for part in relation.args}
-            return False if False in parts else None if None in parts else True
+            return fuzzy_and(self.holds(part, component) for part in relation.args)
         if not isinstance(relation, sp.Rel):
             return True if relation is sp.true else None
         gap = self(relation.lhs, component) - self(relation.rhs, component)
@@ -88,8 +89,8 @@ class Enclosure:
             return iv.mpf(e.p) / e.q
         if e.is_Float:
             return iv.make_mpf((e._mpf_, e._mpf_))
-        if e in NUMBERS:
-            return +getattr(iv, NUMBERS[e])
+        if e in _NUMBERS:
+            return +getattr(iv, _NUMBERS[e])
         if isinstance(e, total | product):
             terms = [self(e.args[0], k) for k in range(len(self._components))]
             return sum(terms) if isinstance(e, total) else math.prod(terms)
@@ -124,28 +125,16 @@ class Enclosure:
         return hull(*possible)
 
 
-def at_theta(
-    declaration: Declaration, theta: Sequence[Any], constants: Sequence[float], bits: int = BITS
-) -> Enclosure:
-    """Return the enclosure of a family's expressions at θ, a point or a box, and the constants."""
-    return _at(declaration, formulas(declaration).theta, theta, constants, bits)
-
-
-def at_y(declaration: Declaration, y: Sequence[Any], constants: Sequence[float]) -> Enclosure:
-    """Return the enclosure of a family's expressions at y and the constants."""
-    return _at(declaration, formulas(declaration).y, y, constants, BITS)
-
-
-def _at(
+def enclosure_at(
     declaration: Declaration,
-    symbols: Sequence[sp.Symbol],
     point: Sequence[Any],
     constants: Sequence[float],
-    bits: int,
+    bits: int = BITS,
+    of: str = "theta",
 ) -> Enclosure:
-    values: dict[sp.Symbol, Any] = dict(
-        zip(formulas(declaration).constants, constants, strict=True)
-    )
+    """Return the enclosure of a family's expressions at a point or a box of θ or y."""
+    parts = formulas(declaration)
+    symbols, values = getattr(parts, of), dict(zip(parts.constants, constants, strict=True))
     if declaration.shape is Shape.ANY_LENGTH:
         return Enclosure(values, (symbols[0], point), bits)
     return Enclosure(values | dict(zip(symbols, point, strict=True)), None, bits)

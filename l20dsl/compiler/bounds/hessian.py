@@ -14,10 +14,10 @@ from typing import Literal
 from l20dsl.compiler.bounds.certificate import certify_unbounded
 from l20dsl.compiler.bounds.curvature import Curvature
 from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined
+from l20dsl.compiler.bounds.intervals import arithmetic, lower, upper
 from l20dsl.compiler.bounds.spread import squared_diameter
 from l20dsl.compiler.bounds.suprema import Box, Curve, branch_and_bound
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import arithmetic, lower, upper
 from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.errors import DeclarationError
 from l20dsl.language.declaration import Declaration, Shape

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import sympy as sp
 
 from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined
+from l20dsl.compiler.bounds.intervals import Interval, arithmetic, hull, upper
 from l20dsl.compiler.bounds.suprema import Curve
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, hull, upper
 from l20dsl.compiler.symbolic.spelling import product, total
 from l20dsl.language.declaration import Declaration, Shape
 

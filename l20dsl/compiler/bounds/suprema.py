@@ -12,8 +12,8 @@ from typing import Any
 import sympy as sp
 
 from l20dsl.compiler.bounds.enclosure import Enclosure, Undefined
-from l20dsl.compiler.symbolic.intervals import Interval, arithmetic, upper
-from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
+from l20dsl.compiler.bounds.intervals import Interval, arithmetic, upper
+from l20dsl.compiler.symbolic.patience import patiently
 
 Box = tuple[tuple[float, float], ...]
 """The two ends of each coordinate. An end may be infinite."""
@@ -142,6 +142,6 @@ class Curve:
 def _attempt(routine: Callable[..., Any], *arguments: Any) -> Any:
     """Return what an open-ended sympy routine finds, or None if it fails or takes too long."""
     try:
-        return patiently(lambda: routine(*arguments), _MOST_CALLS)
-    except (OutOfPatience, Exception):
+        return patiently(lambda: routine(*arguments), _MOST_CALLS, "no result")
+    except Exception:
         return None

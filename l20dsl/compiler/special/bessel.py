@@ -15,8 +15,6 @@ from l20dsl.compiler.special.elementary import log, log1p, where
 from l20dsl.compiler.special.gamma import loggamma
 from l20dsl.jit import compiled, inlined, intrinsic
 
-__all__ = ["hyp0f1_slope", "log_hyp0f1"]
-
 _LARGEST_SMALL_B = 4.0
 _LARGEST_SERIES_S = 100.0
 _SERIES_TERMS = 36

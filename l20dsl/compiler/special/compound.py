@@ -8,47 +8,11 @@ from l20dsl.compiler.special.elementary import exp, expm1, log, log1p, polynomia
 from l20dsl.compiler.special.gamma import BERNOULLI
 from l20dsl.jit import inlined
 
-__all__ = [
-    "at_least", "choose", "equal", "exprel_bend", "exprel_slope", "finite_or_zero", "greater",
-    "gumbel_slope", "is_finite", "log1mexp", "log_abs", "log_exprel", "log_gumbel",
-    "maximum", "odds", "sigmoid", "softplus", "times",
-]  # fmt: skip
-
 # log((eˣ − 1)/x) = x/2 + Σ B₂ₖ·x²ᵏ/(2k·(2k)!), which is used where |x| is below the radius.
 _EXPREL_RADIUS = 0.5
 _EXPREL = tuple(b / (2 * k * math.factorial(2 * k)) for k, b in enumerate(BERNOULLI, start=1))
 _EXPREL_SLOPE = tuple(2 * k * c for k, c in enumerate(_EXPREL, start=1))
 _EXPREL_BEND = tuple((2 * k - 1) * c for k, c in enumerate(_EXPREL_SLOPE, start=1))
-
-
-@inlined
-def choose(flag: float, if_set: float, if_clear: float) -> float:
-    """Select by a flag that is 1 or 0."""
-    return where(flag != 0.0, if_set, if_clear)
-
-
-@inlined
-def greater(a: float, b: float) -> float:
-    """1 if a > b, and otherwise 0."""
-    return where(a > b, 1.0, 0.0)
-
-
-@inlined
-def at_least(a: float, b: float) -> float:
-    """1 if a ≥ b, and otherwise 0."""
-    return where(a >= b, 1.0, 0.0)
-
-
-@inlined
-def equal(a: float, b: float) -> float:
-    """1 if a = b, and otherwise 0."""
-    return where(a == b, 1.0, 0.0)
-
-
-@inlined
-def is_finite(x: float) -> float:
-    """1 if x is finite, and otherwise 0."""
-    return where(abs(x) < math.inf, 1.0, 0.0)
 
 
 @inlined
@@ -67,12 +31,6 @@ def maximum(a: float, b: float) -> float:
 def times(a: float, b: float) -> float:
     """a·b, but 0 if a is 0."""
     return where(a == 0.0, 0.0, a * b)
-
-
-@inlined
-def log_abs(x: float) -> float:
-    """log |x|."""
-    return log(abs(x))
 
 
 @inlined

@@ -11,8 +11,6 @@ from l20dsl.compiler.special import dual
 from l20dsl.compiler.special.dual import MOST_TERMS, Dual, constant, variable
 from l20dsl.jit import compiled
 
-__all__ = ["hyp1f1_sign", "log_besselk", "log_hyp1f1", "log_wright_bessel"]
-
 # A term this far below the largest, in logs, is negligible.
 _DEPTH = 45.0
 _NEWTON_STEPS = 12

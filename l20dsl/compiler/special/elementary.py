@@ -13,8 +13,6 @@ from numba import types
 
 from l20dsl.jit import inlined, intrinsic
 
-__all__ = ["exp", "expm1", "log", "log1p"]
-
 # log 2 in two parts: the first has 32 bits, so its product with an exponent is exact.
 _LOG2_HIGH = 0.6931471803691238
 _LOG2_LOW = 1.9082149292705877e-10

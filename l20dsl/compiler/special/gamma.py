@@ -10,16 +10,6 @@ import math
 from l20dsl.compiler.special.elementary import log, polynomial, where
 from l20dsl.jit import compiled, inlined
 
-__all__ = [
-    "digamma",
-    "loggamma",
-    "polygamma",
-    "stirling",
-    "stirling_bend",
-    "stirling_slope",
-    "trigamma",
-]
-
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 """B₂, B₄, …, B₁₆."""
 

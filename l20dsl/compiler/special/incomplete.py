@@ -15,8 +15,6 @@ from l20dsl.compiler.special import dual
 from l20dsl.compiler.special.dual import MOST_TERMS, Dual, constant, variable
 from l20dsl.jit import compiled
 
-__all__ = ["log_betainc", "log_gammainc", "log_gammaincc"]
-
 _LOG_2PI = math.log(2 * math.pi)
 _LARGEST_LOG = 709.0
 # From here, the leading terms of log Γ are cancelled by hand.

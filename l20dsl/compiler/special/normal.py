@@ -13,8 +13,6 @@ import numpy as np
 from l20dsl.compiler.special.elementary import exp, log, log1p, polynomial, where
 from l20dsl.jit import inlined
 
-__all__ = ["log_ndtr", "mills", "ndtr"]
-
 _CENTRE = 4.0
 _DEGREE = 23
 _LOG_SQRT_2PI = math.log(2 * math.pi) / 2

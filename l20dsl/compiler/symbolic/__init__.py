@@ -1,1 +1,1 @@
-"""Mathematics on a declaration, with sympy: derive, rewrite, bound and check."""
+"""Formulas as sympy expressions: read, rewritten in stable forms, and differentiated."""

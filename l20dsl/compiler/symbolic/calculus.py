@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -58,8 +58,7 @@ def derivative(expression: sp.Expr, x: sp.Expr) -> sp.Expr:
     return tidy(sp.Add(*terms))
 
 
-@dataclass(frozen=True)
-class LowRank:
+class LowRank(NamedTuple):
     """The matrix (a == b)·diagonal[a] + Σ u[a]·v[b] over `pairs` (u, v), for any length."""
 
     diagonal: sp.Expr

@@ -10,10 +10,9 @@ from typing import Any
 import sympy as sp
 
 from l20dsl.compiler.symbolic.algebra import tidy
-from l20dsl.compiler.symbolic.patience import OutOfPatience, patiently
-from l20dsl.compiler.symbolic.spelling import Builder, product, total  # noqa: F401
+from l20dsl.compiler.symbolic.patience import patiently
+from l20dsl.compiler.symbolic.spelling import Builder
 from l20dsl.compiler.symbolic.stable import stable
-from l20dsl.errors import DeclarationError
 from l20dsl.language.combinators import Modelling
 from l20dsl.language.declaration import Declaration
 from l20dsl.language.parser import tree
@@ -76,12 +75,8 @@ class Formulas:
 @lru_cache(maxsize=256)
 def formulas(declaration: Declaration) -> Formulas:
     """Return the sympy forms of `declaration`."""
-    try:
-        return patiently(partial(_build, declaration), _MOST_CALLS)
-    except (OutOfPatience, RecursionError):
-        raise DeclarationError(
-            f"the formulas of {declaration.name} are too intricate to analyse"
-        ) from None
+    refusal = f"the formulas of {declaration.name} are too intricate to analyse"
+    return patiently(partial(_build, declaration), _MOST_CALLS, refusal)
 
 
 def _build(declaration: Declaration) -> Formulas:

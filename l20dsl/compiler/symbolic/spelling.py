@@ -14,29 +14,21 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import without
-from l20dsl.compiler.symbolic.primitives import (
-    LIBRARY,
-    Indicator,
-    at_least,
-    choose,
-    equal,
-    greater,
-    maximum,
-)
 from l20dsl.compiler.symbolic.singularities import with_limits
 from l20dsl.errors import DeclarationError
 from l20dsl.language.conditions import conjuncts
 from l20dsl.language.functions import FUNCTIONS, applied
-from l20dsl.language.vocabulary import (
-    ARITHMETIC,
-    MAX_NUMBER,
-    MAX_ORDER,
-    MAX_POLYNOMIAL,
-)
+from l20dsl.language.vocabulary import ARITHMETIC, MAX_NUMBER, MAX_ORDER, MAX_POLYNOMIAL
 
 _MOST_BITS = 2000
+_SMALLEST = sp.Float("1e-10000")  # sympy may write out a number's power of ten
 _HIGHEST_POLYGAMMA = 20
+_FAILURES = (TypeError, ValueError, ArithmeticError, RuntimeError, mpmath.libmp.NoConvergence)
+
+NON_FINITE = {name: sp.Symbol(name) for name in ("inf", "nan")}
+"""What a mean is where it does not exist. As symbols, they take no part in sympy's algebra."""
 
 
 class total(sp.Function):
@@ -116,7 +108,8 @@ class Builder:
             case ast.Constant(value=value):
                 return sp.Rational(repr(value))
             case ast.Name(id=name):
-                return self.symbols[name] if name in self.symbols else getattr(sp, name)
+                known = {**NON_FINITE, **self.symbols}
+                return known[name] if name in known else getattr(sp, name)
             case ast.UnaryOp(op=op, operand=operand):
                 return ARITHMETIC[type(op)](self.expression(operand))
             case ast.BinOp(left=left, op=op, right=right):
@@ -163,12 +156,14 @@ class Builder:
         try:
             result = function(*arguments)
             value = result.evalf(5) if result.is_number else sp.S.Zero
-        except (TypeError, ValueError, ArithmeticError, NotImplementedError, RecursionError):
+        except _FAILURES:
             raise self.error(node, "has no real value") from None
         if result.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo) or value.has(sp.I, sp.nan):
             raise self.error(node, "has no real value")
         if value.is_Number and abs(value) > MAX_NUMBER:
             raise self.error(node, f"is over {MAX_NUMBER:g}")
+        if value.is_Number and 0 < abs(value) < _SMALLEST:
+            raise self.error(node, "is too near 0")
         for part in result.atoms(sp.Rational, sp.Pow):
             if part.is_Rational and max(abs(part.p), part.q).bit_length() > _MOST_BITS:
                 raise self.error(node, "has a number with too many digits")
@@ -186,14 +181,14 @@ class Builder:
 
 
 _CONDITIONS: Mapping[type, Callable[..., sp.Expr]] = {
-    sp.Gt: greater,
-    sp.Ge: at_least,
-    sp.Lt: lambda a, b: greater(b, a),
-    sp.Le: lambda a, b: at_least(b, a),
-    sp.Eq: equal,
-    sp.Ne: lambda a, b: greater(a, b) + greater(b, a),
+    sp.Gt: p.greater,
+    sp.Ge: p.at_least,
+    sp.Lt: lambda a, b: p.greater(b, a),
+    sp.Le: lambda a, b: p.at_least(b, a),
+    sp.Eq: p.equal,
+    sp.Ne: lambda a, b: p.greater(a, b) + p.greater(b, a),
     sp.And: sp.Mul,
-    sp.Or: lambda *conditions: reduce(maximum, conditions),
+    sp.Or: lambda *conditions: reduce(p.maximum, conditions),
 }
 
 
@@ -213,7 +208,7 @@ def spelled(expression: sp.Basic) -> sp.Expr:
         return value
     arguments = map(spelled, expression.args)
     if (function := FUNCTIONS.get(type(expression).__name__)) and function.definition:
-        return function.definition(LIBRARY, *arguments)
+        return function.definition(p.LIBRARY, *arguments)
     node = _CONDITIONS.get(expression.func, expression.func)(*arguments)
     for rule in _with_tanh, _guarded:
         node = rule(node) if node.is_Mul else node
@@ -221,7 +216,7 @@ def spelled(expression: sp.Basic) -> sp.Expr:
 
 
 def _cases(condition: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
-    return b + (a - b) * condition if a.is_number and b.is_number else choose(condition, a, b)
+    return b + (a - b) * condition if a.is_number and b.is_number else p.choose(condition, a, b)
 
 
 def _with_tanh(product: sp.Expr) -> sp.Expr:
@@ -243,11 +238,11 @@ def _guarded(product: sp.Expr) -> sp.Expr:
     """Read (y > 0)·f and (1 − (y > 0))·f as cases, unless f is defined everywhere."""
 
     def is_condition(factor: sp.Expr) -> bool:
-        return all(isinstance(part, Indicator) for part in sp.Mul.make_args(factor))
+        return all(isinstance(part, p.Indicator) for part in sp.Mul.make_args(factor))
 
     switches, others = sp.sift(
         product.args, lambda f: is_condition(f) or (f.is_Add and is_condition(1 - f)), binary=True
     )
     if not switches or sp.Mul(*others).is_polynomial():
         return product
-    return choose(sp.Mul(*switches), with_limits(sp.Mul(*others)), 0)
+    return p.choose(sp.Mul(*switches), with_limits(sp.Mul(*others)), 0)

@@ -7,20 +7,16 @@ miss is caught when it is evaluated, by a running bound on the rounding error.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
-from itertools import permutations
 
 import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
+from l20dsl.compiler.symbolic import rules
 from l20dsl.compiler.symbolic.algebra import (
     common_factor,
-    log_rising,
-    multiplied_out,
     one_fraction,
     scaled,
-    shortened,
     signs_cancelled,
     size,
     tidy,
@@ -31,9 +27,6 @@ from l20dsl.compiler.symbolic.components import Largest, Total, per_component
 
 # Functions that are taken to be positive under a logarithm, and whose values need its range.
 _WIDE = (sp.exp, sp.gamma, sp.besseli, p.ndtr)
-_HYPERBOLIC = (sp.sinh, sp.cosh, sp.tanh)
-# Each doubles the number of cases.
-_MOST_SWITCHES = 4
 
 
 @lru_cache(maxsize=4096)
@@ -44,7 +37,7 @@ def stable(expression: sp.Expr) -> sp.Expr:
     if isinstance(expression, sp.log):
         return stable_log(expression.args[0])
     if isinstance(expression, sp.besseli):
-        order, x = map(stable, _bessel_arguments(expression))
+        order, x = map(stable, rules.bessel_arguments(expression))
         series = p.log_hyp0f1(order + 1, x**2 / 4) - sp.loggamma(order + 1)
         return (x / 2) ** order * sp.exp(series)
     if isinstance(expression, sp.gamma) and expression.args[0].is_positive:
@@ -56,18 +49,10 @@ def stable(expression: sp.Expr) -> sp.Expr:
     if size(fraction := one_fraction(expression)) < size(expression):
         return stable(fraction)
     if expression.is_Add:
-        return _sum(*map(stable, expression.args))
+        return rules.added(*map(stable, expression.args))
     if expression.is_Mul or expression.is_Pow or isinstance(expression, sp.exp):
         return _product(expression)
     return expression.func(*map(stable, expression.args))
-
-
-def _bessel_arguments(bessel: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """Return ν and x. The series needs ν > −1, and at a whole order I₋ᵥ is Iᵥ."""
-    order, x = bessel.args
-    if (order + 1).is_positive:
-        return order, x
-    return p.choose(p.equal(order, sp.floor(order)), sp.Abs(order), order), x
 
 
 def _factored(difference: sp.Expr) -> sp.Expr:
@@ -76,28 +61,10 @@ def _factored(difference: sp.Expr) -> sp.Expr:
     return sp.Mul(*parts) if parts and not stable(parts[1]).is_Add else difference
 
 
-def _sum(*terms: sp.Expr) -> sp.Expr:
-    """Add, dropping each logarithm whose coefficients cancel."""
-    by_logarithm: dict[sp.Expr, list[sp.Expr]] = defaultdict(list)
-    for term in sp.Add.make_args(sp.Add(*terms)):
-        logarithms = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log | p.log_abs)]
-        key = max(logarithms, key=size, default=sp.S.One)
-        by_logarithm[key].append(without(term, key))
-    kept = []
-    for key, coefficients in by_logarithm.items():
-        cancels = len(coefficients) > 1 and key != 1 and _vanishes(sp.Add(*coefficients))
-        kept += [] if cancels else [key * coefficient for coefficient in coefficients]
-    return shortened(sp.Add(*kept))
-
-
-def _vanishes(expression: sp.Expr) -> bool:
-    return size(expression) < 100 and sp.expand_mul(expression) == 0
-
-
 def _product(expression: sp.Expr) -> sp.Expr:
     """Multiply, adding the exponents of the factors that could overflow."""
     exponents, factors, logarithm = [], [], sp.S.One
-    for factor in sp.Mul.make_args(signs_cancelled(_gamma_ratios(expression))):
+    for factor in sp.Mul.make_args(signs_cancelled(rules.with_gamma_ratios(expression))):
         base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
         base = signs_cancelled(base)
         if isinstance(factor, sp.exp):
@@ -110,37 +77,7 @@ def _product(expression: sp.Expr) -> sp.Expr:
             exponents.append(scaled(stable(power), stable_log(base)))
         else:
             factors.append(stable(base) ** stable(power))
-    return scaled(sp.Mul(*factors, _exp(tidy(_sum(*exponents)))), logarithm)
-
-
-def _gamma_ratios(product: sp.Expr) -> sp.Expr:
-    """Pair each Γ(x + d) with a 1/Γ(x), since both overflow long before their ratio does."""
-    powers = [factor.as_base_exp() for factor in sp.Mul.make_args(product)]
-    gammas = [(base, power) for base, power in powers if isinstance(base, sp.gamma)]
-    for (upper, power), (lower, other) in permutations(gammas, 2):
-        x, d = lower.args[0], upper.args[0] - lower.args[0]
-        if power == -other and x.is_positive and d.is_nonnegative:
-            rest = without(product, upper**power, lower**other)
-            return _gamma_ratios(rest) * sp.exp(power * log_rising(x, d))
-    return product
-
-
-def _exp(exponent: sp.Expr) -> sp.Expr:
-    """Exponentiate, undoing the primitives that are logarithms."""
-    factors, rest = [], []
-    for term in sp.Add.make_args(exponent):
-        power, function = term.as_coeff_Mul()
-        if isinstance(function, p.softplus):
-            factors.append(p.sigmoid(-function.args[0]) ** -power)
-        elif isinstance(function, p.log1mexp):
-            factors.append((-p.expm1(function.args[0])) ** power)
-        elif isinstance(function, p.log1p):
-            factors.append((1 + function.args[0]) ** power)
-        elif isinstance(function, p.log_ndtr):
-            factors.append(p.ndtr(function.args[0]) ** power)
-        else:
-            rest.append(term)
-    return sp.Mul(*factors, sp.exp(sp.Add(*rest)))
+    return scaled(sp.Mul(*factors, rules.exponentiated(tidy(rules.added(*exponents)))), logarithm)
 
 
 @lru_cache(maxsize=4096)
@@ -149,11 +86,10 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
     if argument.is_Rational:
         return sp.log(argument) if argument else -sp.oo
     argument = _factored(argument)
-    exponential = argument.replace(_is_plain_hyperbolic, _as_exponentials)
     sign, terms, unsigned = 1, [], []
-    for factor in sp.Mul.make_args(one_fraction(exponential)):
+    for factor in sp.Mul.make_args(one_fraction(rules.as_exponentials(argument))):
         base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
-        base, power = _normal_tails(_collapsed(base)), stable(power)
+        base, power = rules.with_normal_tails(rules.collapsed(base)), stable(power)
         if isinstance(base, sp.Abs):
             terms.append(scaled(power, _log_factor(base.args[0], absolute=True)))
         elif vanishes_with(power, base):
@@ -175,55 +111,11 @@ def stable_log(argument: sp.Expr) -> sp.Expr:
         terms += [power * _log_factor(base, absolute=True) for base, power in unsigned]
     elif sign < 0:
         return sp.log(stable(argument), evaluate=False)
-    return _sum(*terms)
-
-
-def _by_cases(argument: sp.Expr) -> p.choose | None:
-    """Bring a condition to the top of a sum, so that only one case's terms meet under the log."""
-    if argument.is_Add:
-        factors = (factor for term in argument.args for factor in sp.Mul.make_args(term))
-        switches = [f.args[0] if isinstance(f, p.choose) else f for f in factors]
-        switches = [f for s in switches for f in sp.Mul.make_args(s) if isinstance(f, p.Indicator)]
-        if 0 < len(set(switches)) <= _MOST_SWITCHES:
-            cases = [argument.xreplace({switches[0]: value}) for value in (sp.S.One, sp.S.Zero)]
-            if not any(case.is_negative for case in cases):
-                argument = p.choose(switches[0], *cases)
-    return argument if isinstance(argument, p.choose) else None
-
-
-def _is_plain_hyperbolic(part: sp.Expr) -> bool:
-    return isinstance(part, _HYPERBOLIC) and not _is_norm(part.args[0])
-
-
-def _is_norm(x: sp.Expr) -> bool:
-    return any(f.is_Pow and f.exp == sp.S.Half for f in sp.Mul.make_args(x))
-
-
-def _as_exponentials(function: sp.Expr) -> sp.Expr:
-    return function.rewrite(function.func, sp.exp, deep=False)
-
-
-def _collapsed(base: sp.Expr) -> sp.Expr:
-    """Write a sum as one fraction, or multiply it out if its terms then cancel."""
-    if not base.is_Add:
-        return base
-    expanded = multiplied_out(base)
-    return expanded if len(sp.Add.make_args(expanded)) < len(base.args) else one_fraction(base)
-
-
-def _normal_tails(base: sp.Expr) -> sp.Expr:
-    """Write a sum that holds erf with Φ instead, unless it grows longer."""
-    if not (base.is_Add and base.has(sp.erf, p.ndtr)):
-        return base
-    if not (joined := shortened(base)).is_Add:
-        return joined
-    tails = base.replace(sp.erf, lambda x: 2 * p.ndtr(sp.sqrt(2) * x) - 1)
-    tails = shortened(sp.expand_mul(tails, deep=False))
-    return tails if len(sp.Add.make_args(tails)) <= len(base.args) else base
+    return rules.added(*terms)
 
 
 def _is_nonnegative(base: sp.Expr) -> bool:
-    if isinstance(base, _WIDE) or (isinstance(base, _HYPERBOLIC) and _is_norm(base.args[0])):
+    if isinstance(base, _WIDE) or rules.is_hyperbolic_of_norm(base):
         return True
     return bool(base.is_nonnegative or (base.is_Add and stable(base).is_nonnegative))
 
@@ -231,7 +123,7 @@ def _is_nonnegative(base: sp.Expr) -> bool:
 def _log_factor(base: sp.Expr, absolute: bool = False) -> sp.Expr:
     """Return log(base), or log |base|, for one factor of a product."""
     absolute = absolute and not _is_nonnegative(base)
-    if (cases := _by_cases(base)) is not None:
+    if (cases := rules.by_cases(base)) is not None:
         return cases.mapped(lambda case: stable_log(sp.Abs(case) if absolute else case))
     if (base.is_Mul or base.is_Pow) and not absolute:
         coefficient, rest = base.as_coeff_Mul()
@@ -239,13 +131,13 @@ def _log_factor(base: sp.Expr, absolute: bool = False) -> sp.Expr:
             return stable_log(base)
     if (base.is_Add or isinstance(base, Total)) and base.has(*_WIDE):
         return _log_sum(base, absolute)
-    if isinstance(base, _HYPERBOLIC) and _is_norm(base.args[0]):
+    if rules.is_hyperbolic_of_norm(base):
         x = base.args[0]
         even, odd = (p.log_hyp0f1(sp.Rational(b, 2), stable(x**2 / 4)) for b in (1, 3))
         sinh = stable_log(x) + odd
         return {sp.cosh: even, sp.sinh: sinh, sp.tanh: sinh - even}[base.func]
     if isinstance(base, sp.besseli):
-        order, x = _bessel_arguments(base)
+        order, x = rules.bessel_arguments(base)
         series = p.log_hyp0f1(stable(order + 1), stable(x**2 / 4)) - sp.loggamma(stable(order + 1))
         return series + stable_log(sp.Pow(x / 2, order, evaluate=False)) if order != 0 else series
     for function, logarithm in (sp.exp, sp.Id), (sp.gamma, sp.loggamma), (p.ndtr, p.log_ndtr):
@@ -253,18 +145,8 @@ def _log_factor(base: sp.Expr, absolute: bool = False) -> sp.Expr:
             return logarithm(stable(base.args[0]))
     value = stable(base)
     if absolute:
-        return _log_abs(value)
+        return rules.log_of_size(value)
     return p.log1p(value - 1) if value.is_Add and value.as_coeff_Add()[0] == 1 else sp.log(value)
-
-
-def _log_abs(x: sp.Expr) -> sp.Expr:
-    """Split log |x| into its factors, so that those of a removable singularity cancel."""
-    terms = []
-    for factor in sp.Mul.make_args(sp.factor_terms(x)):
-        base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
-        base = -base if base.could_extract_minus_sign() else base
-        terms.append(power * (sp.log(base) if base.is_nonnegative else p.log_abs(base)))
-    return sp.Add(*terms)
 
 
 def _log_sum(total: sp.Expr, absolute: bool) -> sp.Expr:
@@ -279,12 +161,12 @@ def _log_sum(total: sp.Expr, absolute: bool) -> sp.Expr:
                 a, b = (b, a) if _outruns(a, b) else (a, b)
                 if _outruns(a, b):
                     return _log_shifted(terms, absolute)
-                return _sum(a, p.softplus(_sum(b, -a)))
+                return rules.added(a, p.softplus(rules.added(b, -a)))
             if absolute:
-                return _sum(a, _log_abs(b - a), p.log_exprel(b - a))
+                return rules.added(a, rules.log_of_size(b - a), p.log_exprel(b - a))
             if 1 in signs:
                 a, b = (a, b) if signs[0] == 1 else (b, a)
-                return _sum(a, _log1mexp(_sum(b, -a)))
+                return rules.added(a, _log1mexp(rules.added(b, -a)))
     if terms[0] == 1 and not absolute and all(_sign(term) < 0 for term in wide):
         return p.log1p(stable(total - 1))
     return _log_shifted(terms, absolute)

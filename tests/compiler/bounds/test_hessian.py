@@ -8,10 +8,10 @@ import sympy as sp
 
 import l20dsl as l20
 from l20dsl import Family, families
-from l20dsl.compiler.bounds.enclosure import Undefined, at_theta
+from l20dsl.compiler.bounds.enclosure import Undefined, enclosure_at
 from l20dsl.compiler.bounds.hessian import hessian_bound
+from l20dsl.compiler.bounds.intervals import arithmetic, lower, upper
 from l20dsl.compiler.symbolic.formulas import formulas
-from l20dsl.compiler.symbolic.intervals import arithmetic, lower, upper
 from l20dsl.language.functions import FUNCTIONS
 
 
@@ -139,7 +139,7 @@ def test_each_function_is_enclosed(name):
         parts = formulas(declaration)
         for lo, hi in (-2.75, -2.25), (-0.5, 0.75), (0.25, 0.5), (1.25, 1.75), (30, 30.25):
             try:
-                interval = at_theta(declaration, [(lo, hi)], [])(parts.phi)
+                interval = enclosure_at(declaration, [(lo, hi)], [])(parts.phi)
             except Undefined:
                 continue
             enclosed += upper(abs(interval)) < math.inf

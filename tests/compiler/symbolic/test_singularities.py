@@ -8,13 +8,12 @@ from scipy.special import boxcox, xlogy
 from sympy import Symbol
 
 import l20dsl as l20
-from l20dsl.compiler.arrays import OPERATIONS
-from l20dsl.compiler.interpreter import interpret
-from l20dsl.compiler.lowering import Lowering
-from l20dsl.compiler.precise import evaluate_precisely
+from l20dsl.compiler.backends.interpreter import OPERATIONS, interpret
+from l20dsl.compiler.backends.precise import evaluate_precisely
+from l20dsl.compiler.kernel import kernel_for
+from l20dsl.compiler.lowering.rounding import Rounding
+from l20dsl.compiler.lowering.steps import Lowering
 from l20dsl.compiler.program import Slot
-from l20dsl.compiler.registry import kernel_for
-from l20dsl.compiler.rounding import Rounding
 from l20dsl.compiler.symbolic.calculus import derivative
 from l20dsl.compiler.symbolic.spelling import Builder, spelled
 from l20dsl.compiler.symbolic.stable import stable

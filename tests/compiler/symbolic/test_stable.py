@@ -3,6 +3,7 @@
 import pytest
 import sympy as sp
 
+import l20dsl as l20
 from l20dsl.compiler.symbolic import primitives as p
 from l20dsl.compiler.symbolic.algebra import multiplied_out, one_fraction
 from l20dsl.compiler.symbolic.spelling import spelled, sympy_class
@@ -54,3 +55,9 @@ def test_large_expressions_are_left_alone():
     assert multiplied_out(wide) == wide
     fractions = sp.Add(*(1 / (k + exp(k * x)) for k in range(1, 30)))
     assert one_fraction(fractions) == fractions
+
+
+def test_a_number_that_mpmath_cannot_find_is_refused():
+    family = l20.Family("f", support=l20.reals, T="y", phi="(theta >= theta**gammainc(1e30, 1e30))")
+    with pytest.raises(l20.DeclarationError, match="gammainc"):
+        family.check()

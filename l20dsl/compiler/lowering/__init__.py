@@ -1,0 +1,1 @@
+"""From sympy expressions to straight-line programs, with bounds on their rounding error."""
