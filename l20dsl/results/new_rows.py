@@ -121,7 +121,7 @@ class NewRows:
     def mean(self) -> Floats:
         """Return E[y], or the probabilities of ordered levels, (n, levels) or (n, q, levels)."""
         if not (levels := self.part.layout.levels):
-            return self._as_table(self._each(distribution.mean))
+            return self._as_table(self._each(distribution.prediction))
         codes = np.arange(max(map(len, levels)))[:, None, None] + np.zeros(len(self.complete))
         chances = [self._each(lambda d, *at, y=y: distribution.logpdf(d, y, *at)) for y in codes]
         return np.exp(np.transpose(chances)[:, 0] if len(levels) == 1 else np.transpose(chances))

@@ -47,13 +47,13 @@ class Alternatives:
         refits = (_BUDGET_IF_EXACT if exact else _BUDGET) // search.effort.refit_work(solution)
         return cls(search.detached(), solution, int(refits), exact)
 
-    @property
-    def notes(self) -> dict[str, str]:
-        """The lines of the summary that say what is not exact."""
+    def notes(self, runners_up: bool) -> dict[str, str]:
+        """Return the lines of the summary that say what is not exact."""
         k, notes = len(self.solution.support), {}
         if k > self.refits and not self.exact:
             notes[DROP_ONE] = "by one Newton step, which overstates the loss a little"
-        if k and self.refits < _RUNNERS_UP and not (self.exact or self.solution.held):
+        modelled = self.refits < _RUNNERS_UP and not (self.exact or self.solution.held)
+        if k and runners_up and modelled:
             notes["runners-up"] = "by a quadratic model, but for near ties, which are refitted"
         return notes
 

@@ -86,7 +86,7 @@ class Reporter:
             gap=answer.gap,
             stopped=answer.stopped,
             history=answer.history,
-            notes=notes if answer.shrunken else notes | others.notes,
+            notes=notes if answer.shrunken else notes | others.notes(solver not in SHRINKING),
             drop_one=Deferred(
                 None if answer.shrunken else partial(others.drop_one, inverses),
                 (np.nan,) * len(chosen),

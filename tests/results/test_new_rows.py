@@ -130,3 +130,9 @@ def test_tallies_are_drawn_with_their_totals():
     fit = l20.Model(families.multinomial_counts(l20.dense("a")).observe(["u", "v", "w"])).fit(table)
     assert_array_equal(sum(fit.sample(table, seed=0).values()), totals)
     assert stats.kstest(fit["u"].residuals(table)[:, 0], "norm").pvalue > 0.01
+
+
+def test_a_t_with_no_mean_predicts_its_centre():
+    y = X[:, 0] + np.random.default_rng(2).standard_cauchy(400)
+    fit = l20.fit(X, y, families.student_t.given(df=1), k=1)
+    assert_allclose(fit.predict(X), fit.predict(X, kind="eta"), atol=1e-6)
