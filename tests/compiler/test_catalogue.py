@@ -153,3 +153,16 @@ def test_true_rows_are_found_for_a_row_of_responses(name, width, constants):
 
 def test_the_tweedie_mean_needs_no_scale():
     assert_allclose(families.tweedie.given(power=1.5).mean([0, 1]), [1, np.e])
+
+
+@pytest.mark.parametrize(("frailty", "at_boundary"), [(None, True), (2.0, False)])
+def test_a_negative_multinomial_says_when_r_is_infinite(frailty, at_boundary):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 6))
+    means = 3 * np.exp(0.1 * X[:, [1]] * [1, -1, 0.5])
+    shared = rng.gamma(frailty, 1 / frailty, (300, 1)) if frailty else 1
+    Y = rng.poisson(means * shared) if frailty else rng.binomial(12, means / 12)
+    fit = l20.fit(X, Y, families.negative_multinomial, k=1)
+    assert (fit.converged, fit.at_boundary) == (True, at_boundary)
+    if at_boundary:
+        assert fit.loglik == pytest.approx(l20.fit(X, Y, families.poisson, k=1).loglik, abs=1e-4)

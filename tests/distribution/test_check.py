@@ -487,10 +487,10 @@ def on_five(support, term, constant):
 def test_the_total_of_many_responses_is_tested(support, term):
     assert on_five(support, term, "").check() is None
     with pytest.raises(l20.DeclarationError, match="total of 1"):
-        on_five(support, term, " - log(2)").check()
+        on_five(support, term, " + log(2)").check()
 
 
 def test_a_total_that_is_not_confirmed_is_reported():
     assert Family("poisson", **POISSON, phi="exp(theta)").check() is None
-    note = Family("peaks", **CORRECT["two far peaks in a plane"]).check()
+    note = on_five(positive, "mu - y*exp(mu)", " - log(2)").check()
     assert "no total of 1 was confirmed" in note

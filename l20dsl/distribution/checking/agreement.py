@@ -36,12 +36,12 @@ def check_total(trial: Trial) -> bool:
         total, wrong = _second_opinion(probes, level, total, slack)
     else:
         error += np.abs(level + _totals(probes, _SKEW)[0] - total)
-        # A mixture may have a mode that the rule has missed, so only too large a total is sure.
-        weight = level_and_weight(trial.declaration)[1]
-        excess = total if is_mixture(weight, formulas(trial.declaration).y) else np.abs(total)
+        # Draws, or a rule on a mixture, may miss a mode, so only too large a total is sure.
+        weight, drawn = level_and_weight(trial.declaration)[1], nodes > cubature.MAX_NODES
+        may_miss = drawn or is_mixture(weight, formulas(trial.declaration).y)
+        excess = total if may_miss else np.abs(total)
         wrong = (excess > slack + _CAUTION * error) & (error < _UNSURE)
-        doubtful = ~(error < _UNSURE) & (total > _UNSURE) & (nodes <= cubature.MAX_NODES)
-        for row in probes.rows(doubtful).each():
+        for row in () if drawn else probes.rows(~(error < _UNSURE) & (total > _UNSURE)).each():
             _check_moderate_total(row)
     # Two analytic functions that differ do so nearly everywhere, so a lone shortfall is the
     # integrator's. It does not invent mass.
