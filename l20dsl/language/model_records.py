@@ -40,6 +40,8 @@ def _catalogue_name(family: Declared, known: Mapping[str, Declared]) -> dict[str
         return None
     calls += (f"sharing({constant!r})" for constant in family.declaration.shared)
     naming, original = {"family": ".".join([declaration.name, *calls])}, known[declaration.name]
+    if original.fixed.keys() & {*family.declaration.constant_names} - {*family.fixed}:
+        return None  # its name would bring a value for a constant that this one estimates
     if declaration == original.declaration:
         return naming
     link = declaration.root.link or "canonical"

@@ -189,3 +189,9 @@ def test_an_option_that_names_a_nameless_column_is_saved(tmp_path):
     model = l20.Model(families.gaussian().observe("y"), weights="")
     model.save(tmp_path / "model.toml")
     assert l20.Model.load(tmp_path / "model.toml") == model
+
+
+def test_a_constant_that_the_catalogue_fixes_stays_free_in_a_file(tmp_path):
+    free = l20.Family.from_dict(families.huber.to_dict() | {"given": {}})
+    l20.Model(free(l20.dense("a")).observe("y")).save(file := tmp_path / "model.toml")
+    assert not l20.Model.load(file).observations[0].family.fixed
