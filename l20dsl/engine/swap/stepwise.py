@@ -1,7 +1,7 @@
 """Stepwise search by the real loss, for problems whose quadratic model is poor.
 
 Where a few observations dominate the score, the model ranks columns by how well they fit those few.
-So candidates are screened by the ranks of the residuals, and judged only by refits.
+So candidates are screened by a robust score test, and judged only by refits.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from itertools import chain
 import numpy as np
 
 from l20dsl.engine.clock import Clock
+from l20dsl.engine.problem import Subset
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
 from l20dsl.engine.swap.local_search import OVERSHOOT, WEAKEST
@@ -40,6 +41,7 @@ class Stepwise:
         self._clock, self._descend, self._rng = clock, descend, np.random.default_rng(seed)
         self._refits, self._width = 0.0, 0  # how many are left; the candidates for an addition
         self._gains: dict[int, float] = {}  # what each group has lately added to some fit
+        self._fits: dict[Subset, Solution] = {}
         self._error = 0.0  # the model's largest so far
 
     def improve(self, current: Solution, k: int) -> Solution:
@@ -87,7 +89,7 @@ class Stepwise:
             proposer.perturb(pool, k, min(patience, affordable), self._clock)
             for support in proposer.supports(pool):
                 if support != current.support:
-                    yield self._refitter.fit(support, current, current.merit)
+                    yield self._fit(support, current, current.merit)
 
     def _restarts(self, current: Solution, k: int, correlated: bool) -> Iterator[Solution]:
         """Yield fits grown from nothing and then, among correlated columns, from random groups."""
@@ -95,7 +97,7 @@ class Stepwise:
         groups = self._proposer.working.groups
         for entering in self._rng.permutation(groups)[: self._width * correlated].tolist():
             staying = self._rng.permutation(current.support)[: self._rng.integers(max(k - 1, 1))]
-            start = self._refitter.fit(tuple(sorted({*staying.tolist(), entering})), current)
+            start = self._fit(tuple(sorted({*staying.tolist(), entering})), current)
             self._refits -= 2 * k
             yield self._descend(start) if start.merit < math.inf else start
 
@@ -117,7 +119,7 @@ class Stepwise:
         """Return the fits without each group, best first."""
         support, self._refits = current.support, self._refits - len(current.support)
         others = (support[:i] + support[i + 1 :] for i in range(len(support)))
-        return sorted((self._refitter.fit(s, current) for s in others), key=lambda fit: fit.merit)
+        return sorted((self._fit(s, current) for s in others), key=lambda fit: fit.merit)
 
     def _add(self, current: Solution) -> Solution:
         """Return the best fit with one more group, or `current` if no candidate improves on it."""
@@ -132,7 +134,7 @@ class Stepwise:
         likely = sorted(expected, key=expected.__getitem__, reverse=True)[:few]
         best = current
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
-            trial = self._refitter.fit(tuple(sorted((*current.support, group))), current, -math.inf)
+            trial = self._fit(tuple(sorted((*current.support, group))), current, -math.inf)
             self._refits -= self._width if trial.stalled else 1
             gain = max(current.merit - trial.merit, 0.0)
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
@@ -142,4 +144,11 @@ class Stepwise:
                 best = trial
             if self._refits < -self._width or self._clock.expired():
                 break
-        return best if best.profiled else self._refitter.fit(best.support, best)
+        return best if best.profiled else self._fit(best.support, best)
+
+    def _fit(self, support: Subset, near: Solution, rival: float = math.inf) -> Solution:
+        """Refit a support, unless an earlier move has. The moves' paths often cross."""
+        fit = self._fits.get(support) or self._refitter.fit(support, near, rival)
+        if fit.profiled and fit.merit < math.inf:
+            self._fits[support] = fit
+        return fit
