@@ -130,7 +130,9 @@ def main() -> None:
         ratios = (
             errors.div(errors[list(PEERS)].min(axis=1), axis=0).dropna(how="all").dropna(axis=1)
         )
-        ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
+        logs = np.log(ratios)
+        ratios.loc["geometric mean"] = np.exp(logs.mean())
+        ratios.loc["without scikit-learn's"] = np.exp(logs[~logs.index.isin(BUNDLED)].mean())
         print(f"\nratio to the table's best peer\n{ratios.round(3).to_string()}")
 
 

@@ -26,8 +26,8 @@ from l20dsl.selection.regression import Regression
 from l20dsl.selection.report import Reporter
 from l20dsl.selection.runs import F, Wrap, as_path, solve
 
-_AVERAGED = 8  # the most steps in an average; fewer predict worse on collinear tables
-_NEAR = 2.0  # standard errors from the lowest loss, past which a step stays out of it
+_CANDIDATES = 12  # the best steps, from which an average picks
+_PICKS = 5  # steps in an average, counting repeats; more predict no better
 
 
 class _Fold(NamedTuple):
@@ -65,15 +65,10 @@ def run_cross_validation(
         CrossValidation(path, own, scorer.sizes, s.setting.ridge)
         for path, own, s in zip(paths, each, solved, strict=True)
     ]
-    means, errors = np.hstack([(cv.mean, cv.stderr) for cv in results])
-    best = means.argsort(kind="stable")[:_AVERAGED]
-    best = best[means[best] <= means[best[0]] + _NEAR * errors[best[0]]]
-    average = _average(
-        solved[0].reporter,
-        options,
-        [fold.fits[step] for fold in fitted for step in best],
-        scorer.calibrated(np.mean([eta(step) for step in best], axis=0)),
-    )
+    ranked = np.concatenate([cv.mean for cv in results]).argsort(kind="stable")[:_CANDIDATES]
+    picks, calibrated = scorer.stack([eta(step) for step in ranked])
+    fits = [fold.fits[step] for fold in fitted for step in ranked[picks]]
+    average = _average(solved[0].reporter, options, fits, calibrated)
     first, *others = sorted(
         (replace(cv, _average=wrap(average)) for cv in results), key=lambda cv: cv.mean.min()
     )
@@ -85,7 +80,7 @@ def _average(
 ) -> Fit:
     solution = averaged(reporter.working, fits, calibrated)
     notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
-    rule = f"the average of the {len(fits)} best fits in cross-validation"
+    rule = "an average of the folds' fits in cross-validation"
     return reporter.fit(Answer(solution, notes=notes, shrunken=True), options.solver, rule)
 
 
@@ -121,17 +116,28 @@ class _Scorer:
             block = as_block(responses.at(rows), self._mass, repeats, fixed)
             own = slice(top, top := top + block.q * block.m)
             confined = bool(responses.family.declaration.domain)
-            self._parts.append((HeldOut(block, estimate, eta[own]), own, confined))
+            self._parts.append((HeldOut(block, estimate, eta[own], confined), own))
 
     def means(self, eta: Floats) -> Floats:
         """Return each fold's mean loss at these predictions, which is +inf outside a domain."""
-        total = np.zeros(len(self._mass))
-        for held_out, own, confined in self._parts:
-            block, losses, ceiling = held_out.score(eta[own])
-            bounded = np.where(confined & (losses == np.inf), np.inf, np.fmin(losses, ceiling))
-            total += (np.where(block.weights > 0, bounded, 0.0) * block.weights).sum(axis=0)
-        return np.bincount(self._fold, total) / self.sizes
+        return np.bincount(self._fold, self._losses(self._calibrated(eta), eta)) / self.sizes
 
-    def calibrated(self, eta: Floats) -> list[Block]:
-        """Return the blocks at the constants that suit these predictions' errors."""
-        return [held_out.score(eta[own])[0] for held_out, own, _ in self._parts]
+    def stack(self, etas: Sequence[Floats]) -> tuple[list[int], list[Block]]:
+        """Pick the predictions to average, and return the blocks at the constants that suit that.
+
+        The first is picked, and then each time the one that most lowers the loss of the mean, even
+        if it is already in (ensemble selection). Until the end the constants are the first's.
+        """
+        picks, total, blocks = [0], etas[0], self._calibrated(etas[0])
+        for count in range(2, _PICKS + 1):
+            losses = [self._losses(blocks, (total + eta) / count).sum() for eta in etas]
+            picks.append(int(np.argmin(losses)))
+            total = total + etas[picks[-1]]
+        return picks, self._calibrated(total / _PICKS)
+
+    def _calibrated(self, eta: Floats) -> list[Block]:
+        return [held_out.calibrated(eta[own]) for held_out, own in self._parts]
+
+    def _losses(self, blocks: Sequence[Block], eta: Floats) -> Floats:
+        parts = zip(self._parts, blocks, strict=True)
+        return np.sum([held_out.losses(b, eta[own]) for (held_out, own), b in parts], axis=0)

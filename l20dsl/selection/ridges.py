@@ -20,8 +20,10 @@ from l20dsl.selection.report import Reporter
 from l20dsl.selection.runs import follow
 
 _MOST_RIDGES = 100
-_FACTORS = (2.0, 8.0, 32.0)  # of the ridge that suits the unshrunken coefficients
-_LADDER = 5  # sizes other than 0 at each automatic ridge
+_FACTORS = (2.0, 8.0, 32.0, 128.0)  # of the ridge that suits the unshrunken coefficients
+_WHOLE_PATHS = 3  # how many of those are tried where each gets a whole path
+_LADDER = 5  # sizes from the default one up, and the most at one automatic ridge
+_BELOW = 0.6  # of the default size: one more, for the weakest ridge
 _LARGEST = 30  # the least top of that ladder, since shrinkage makes room for more rows
 
 
@@ -67,14 +69,10 @@ def plan(
         suited = np.count_nonzero(coef) / np.square(coef).sum() if coef.any() else 1.0
         ridges = [float(f"{factor * suited:.2g}") for factor in _FACTORS]
         if options.solver == "swap" and options.effort == 1:
-            least = len(pilot.support)
-            top = (
-                max(_LARGEST, 3 * least // 2) if k_max is None else whole_number("k_max", k_max, 0)
-            )
-            top = min(top, count)
-            sizes = np.geomspace(max(min(least, top // 2), 1), max(top, 1), _LADDER).round()
-            ladder = tuple(sorted({0, *map(int, sizes.clip(max=top))}))
-            return repeat([Setting(r, top, None, ladder) for r in ridges], reporter, options)
+            ladders = _ladders(len(pilot.support), k_max, count)
+            settings = [Setting(r, k[-1], None, k) for r, k in zip(ridges, ladders, strict=True)]
+            return repeat(settings, reporter, options)
+        ridges = ridges[:_WHOLE_PATHS]
     solved = []
     for ridge in ridges:
         answers, penalties = follow(k_max, own := _at(reporter, ridge), options)
@@ -93,6 +91,19 @@ def repeat(settings: Sequence[Setting], reporter: Reporter, options: Options) ->
             answers, _ = solvers.answers(own, options, setting.k_max, setting.penalties)
         solved.append(Solved(setting, own, answers))
     return solved
+
+
+def _ladders(default: int, k_max: int | None, count: int) -> Iterator[tuple[int, ...]]:
+    """Yield the sizes for each automatic ridge. Each starts one higher than the one before.
+
+    Many rows under a weak ridge overfit, and a few under a strong one underfit.
+    """
+    top = max(_LARGEST, 3 * default // 2) if k_max is None else whole_number("k_max", k_max, 0)
+    top = min(top, count)
+    least = max(min(default, top // 2), 1)
+    sizes = np.append(_BELOW * least, np.geomspace(least, max(top, 1), _LADDER)).round()
+    for first in range(len(_FACTORS)):
+        yield tuple(sorted({0, *map(int, sizes[first:][:_LADDER].clip(max=top))}))
 
 
 def _climb(search: Swap, ladder: Sequence[int]) -> Iterator[Answer]:

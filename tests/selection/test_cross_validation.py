@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 
 import l20dsl as l20
 from l20dsl import families
+from l20dsl.engine.glm.refit import Refitter
 
 FOLDS = list(KFold(3).split(range(198)))
 
@@ -38,11 +39,12 @@ def test_constants_are_estimated_from_the_held_out_errors(name):
     np.testing.assert_allclose(cv.scores[:, 2], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("far", [5, 15, 300])
 @pytest.mark.parametrize("name", ["gaussian", "poisson", "negative_binomial"])
-def test_one_extrapolating_row_does_not_choose_the_size(name):
+def test_one_extrapolating_row_does_not_choose_the_size(name, far):
     problem = draw("gaussian" if name == "gaussian" else "poisson", n=300)
     X = problem.X.copy()
-    X[0, problem.support] = 300
+    X[0, problem.support] = far
     folds = [(a[a > 0], b) for a, b in KFold(5).split(X)]
     cv = l20.cross_validate(X, problem.Y, getattr(families, name), folds=folds, k_max=6)
     assert 3 <= cv.choice() <= 4
@@ -86,12 +88,43 @@ def test_the_automatic_ridge_adds_no_rows_to_the_default_fit_of_a_sparse_truth()
     assert set(problem.support) <= set(cv.best().support) <= set(default.support)
 
 
-def test_the_average_is_the_mean_of_the_folds_linear_predictors(tmp_path):
-    problem = draw("poisson", n=198, norm=1.0)
+def test_stronger_automatic_ridges_get_larger_sizes():
+    problem = draw("gaussian", n=100, p=60, k=5, norm=3.0)
+    cv = l20.cross_validate(problem.X, problem.Y, families.gaussian, ridge="auto")
+    assert [[fit.k for fit in each.path] for each in cv.by_ridge.values()] == [
+        [0, 3, 5, 8, 12, 19],
+        [0, 5, 8, 12, 19, 30],
+        [0, 8, 12, 19, 30],
+        [0, 12, 19, 30],
+    ]
+
+
+@pytest.mark.parametrize("effort", [0, 1])
+def test_the_automatic_ridge_costs_at_most_three_times_the_refits_of_one(effort, monkeypatch):
+    problem, refit, calls = draw("poisson", n=200, p=300), Refitter.fit, []
+    monkeypatch.setattr(Refitter, "fit", lambda *a, **k: calls.append(0) or refit(*a, **k))
+    given = problem.X, problem.Y, families.poisson
+    ridge = l20.cross_validate(*given, ridge="auto", effort=effort).ridge
+    tuning = len(calls)
+    l20.cross_validate(*given, ridge=ridge, effort=effort)
+    assert 0 < tuning <= 3 * (len(calls) - tuning)
+
+
+def test_the_average_is_the_mean_of_the_folds_fits_at_greedily_picked_sizes(tmp_path):
+    problem = draw("poisson", n=198, k=5, norm=0.2)
     X, Y, options = problem.X * 3 + 5, problem.Y, {"keep": [0]}
     average = l20.cross_validate(X, Y, families.poisson, folds=FOLDS, k_max=4, **options).average()
-    fits = [l20.fit(X[a], Y[a], families.poisson, k=k, **options) for a, _ in FOLDS for k in (3, 4)]
-    eta = np.mean([fit.predict(X, kind="eta") for fit in fits], axis=0)
+    fits = (
+        l20.fit(X[a], Y[a], families.poisson, k=k, **options) for k in range(5) for a, _ in FOLDS
+    )
+    etas = np.reshape([fit.predict(X, kind="eta") for fit in fits], (5, 3, *Y.shape))
+    unseen = np.hstack([etas[:, f, b] for f, (_, b) in enumerate(FOLDS)])
+    picks = []
+    for _ in range(5):
+        means = [np.exp(unseen[[*picks, k]].mean(axis=0)) for k in range(5)]
+        picks.append(np.argmax([stats.poisson.logpmf(Y, mean).sum() for mean in means]))
+    assert len(set(picks)) > 1
+    eta = etas[picks].mean(axis=(0, 1))
     np.testing.assert_allclose(average.predict(X, kind="eta"), eta, atol=1e-6)
     assert average.loglik == pytest.approx(stats.poisson.logpmf(Y, np.exp(eta)).sum())
     assert np.isnan(average.stderr).all()
