@@ -18,11 +18,11 @@ from l20dsl.engine.glm.coefficients import (
 )
 from l20dsl.engine.glm.dispersion import fit_dispersion
 from l20dsl.engine.glm.joint import fit_constants
-from l20dsl.engine.glm.separation import hold_separated, temper
+from l20dsl.engine.glm.separation import hold_separated, overlooked, temper
 from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
 from l20dsl.engine.glm.unbounded import culprit, markers, marks_one_row
 from l20dsl.engine.problem import Block, Penalty, Problem, Subset
-from l20dsl.engine.solution import BOUNDARY, Estimate, Solution
+from l20dsl.engine.solution import BOUNDARY, SEPARATED, Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 
@@ -141,19 +141,19 @@ class Refitter:
 
     def finish(self, solution: Solution) -> Solution:
         """Return a solution to report: with constants of its own, and other starts tried."""
-        blocks = self.problem.blocks
-        if (
-            solution.profiled
-            and all(map(is_benign, blocks))
-            and not any(e.status.any() for e in solution.estimates)
-        ):
-            return solution
-        support, pinned = solution.support, solution.pinned
+        blocks, support, pinned = self.problem.blocks, solution.support, solution.pinned
         if not solution.profiled:
             return self.finish(self.fit(support, solution, pinned=pinned))
+        if all(b.kernel.observed and is_benign(b) for b in blocks) and not any(
+            e.status.any() for e in solution.estimates
+        ):
+            return solution
         estimates, columns = [e.copy() for e in solution.estimates], self._columns(support, pinned)
         for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
             reconsider(block, columns, estimate, start)
+            if diverging := overlooked(block, columns, estimate):
+                estimate.status[diverging] = SEPARATED
+                hold_separated(block, columns, estimate, _padded(start.coef, len(columns.A)))
         other = self._solution(support, estimates, pinned)
         return other if self.blame(other, columns) is None else solution
 
@@ -259,9 +259,7 @@ class Refitter:
         neighbour: Neighbour | None,
     ) -> Estimate:
         """Fit the coefficients, at the constants of `old`, and any dispersion."""
-        q, m, fixed = start.coef.shape
-        cold = np.zeros((q, m, len(columns.A)))
-        cold[:, :, :fixed] = start.coef
+        (q, _, fixed), cold = start.coef.shape, _padded(start.coef, len(columns.A))
         held = start if block.dispersion_only else old
         estimate = Estimate(
             coef=cold.copy(),
@@ -317,3 +315,10 @@ class Refitter:
                     margin += float(above.sum()) - loss
         objective, merit = penalty - loglik, margin - loglik
         return Solution(support, tuple(estimates), loglik, objective, merit, pinned=pinned)
+
+
+def _padded(coef: Floats, s: int) -> Floats:
+    """Return the fixed columns' coefficients, followed by zeros up to s columns."""
+    padded = np.zeros((*coef.shape[:2], s))
+    padded[:, :, : coef.shape[2]] = coef
+    return padded

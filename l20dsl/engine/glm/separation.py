@@ -19,11 +19,12 @@ from l20dsl.engine.glm.coefficients import (
 )
 from l20dsl.engine.glm.information import information
 from l20dsl.engine.problem import Block
-from l20dsl.engine.solution import SEPARATED, Estimate
+from l20dsl.engine.solution import CONVERGED, SEPARATED, Estimate
 
 PRIOR_RIDGE = 1 / 2.5**2  # the standard deviation of Gelman et al. (2008), on standardised columns
 _VANISHED = 1e-5  # a mean curvature: Newton's method calls a fit separated at a tenth of this
 _MOST_COEFFICIENTS = 600  # of one response, past which all directions get the prior
+_FAR = 15.0  # less than a row of η has moved, by when its loss is too small to notice
 _STEPS = 50
 
 
@@ -37,6 +38,30 @@ def hold_separated(block: Block, columns: Columns, estimate: Estimate, cold: Flo
         fit_coefficients(block.part(at), columns, one)
         one.slack[:] = np.maximum(penalised_loss(one, columns.intercept) - infimum, 0)
         one.status[:] = SEPARATED
+
+
+def overlooked(block: Block, columns: Columns, estimate: Estimate) -> list[int]:
+    """Return the responses that passed for converged, but can go twice as far at no loss.
+
+    Fisher scoring can be so slow in the other directions that it hides the one that diverges.
+    """
+    if block.kernel.observed or columns.limits is not None:
+        return []
+    found, far = [], reach(columns, estimate) > _FAR
+    for r in (far & (estimate.status == CONVERGED) & (estimate.ridge == 0)).nonzero()[0].tolist():
+        one, own = block.part(slice(r, r + 1)), estimate.part(slice(r, r + 1)).copy()
+        if own.coef.size <= _MOST_COEFFICIENTS:
+            V = _flat_directions(one, columns.A, own)
+            own.coef += (V @ (V.T @ own.coef.ravel())).reshape(own.coef.shape)
+            if V.size and loss_at(one, columns, own) <= own.loss[0] + 1e-9 * abs(own.loss[0]):
+                found.append(r)
+    return found
+
+
+def reach(columns: Columns, estimate: Estimate) -> Floats:
+    """Return the most that the columns add to each response's η, besides the intercept."""
+    first = int(columns.intercept)
+    return np.abs(estimate.coef[:, :, first:] @ columns.A[first:]).max(axis=(1, 2))
 
 
 def temper(block: Block, columns: Columns, estimate: Estimate) -> None:

@@ -35,6 +35,8 @@ def first_guess(block: Block, columns: Columns, ridge: float) -> Estimate:
             start.coef[:, :, 0] = block.kernel.start(block.y, block.constants, weights)
         if block.offset.shape[2]:
             start.coef[:, :, 0] -= np.average(block.offset, 2, weights)
+            if block.kernel.fisher and not block.kernel.convex:
+                _allow_for_offset(block, columns, start)
     if block.kernel.fisher or block.dispersion_only:
         return start
     start.constants = start.constants.copy()
@@ -52,6 +54,17 @@ def first_guess(block: Block, columns: Columns, ridge: float) -> Estimate:
             start.constants[:, c.place] = np.median(start.constants[:, c.place])
     set_constants(block, start, start.constants)
     return start
+
+
+def _allow_for_offset(block: Block, columns: Columns, start: Estimate) -> None:
+    """Shift the intercepts to the best of a few points within the offset's range.
+
+    From a start that is worse than a plateau of the loss, one step can land there and stay.
+    """
+    shifts = np.ptp(block.offset) * np.array([0, 1, -1, 2, -2, 4, -4]) / 8
+    eta = block.etas(start.coef, columns.A)
+    losses = [block.sums(evaluate_block(block, start.terms, eta + shift)[0]) for shift in shifts]
+    start.coef[:, :, 0] += shifts[np.argmin(losses, axis=0), None]
 
 
 def is_benign(block: Block) -> bool:

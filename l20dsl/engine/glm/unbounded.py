@@ -11,6 +11,7 @@ import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.glm.coefficients import Columns
+from l20dsl.engine.glm.separation import reach
 from l20dsl.engine.problem import Block, Problem
 from l20dsl.engine.solution import INFEASIBLE, SEPARATED, Estimate
 
@@ -29,8 +30,7 @@ def culprit(block: Block, columns: Columns, estimate: Estimate) -> int | None:
     if block.m == 1:
         return None
     A, first = columns.A, int(columns.intercept)
-    reach = np.abs(estimate.coef[:, :, first:] @ A[first:]).max(axis=(1, 2))
-    for r in ((reach > _FAR) & (estimate.status != INFEASIBLE)).nonzero()[0]:
+    for r in ((reach(columns, estimate) > _FAR) & (estimate.status != INFEASIBLE)).nonzero()[0]:
         at, counted = slice(r, r + 1), block.weights_of(r) > 0
         spikes = _spikes(block.part(at), A, estimate.part(at))
         if not spikes.any():
