@@ -8,48 +8,19 @@ know which columns a refit will turn down, for leaving the likelihood without a 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from l20dsl.dtypes import Ints
 from l20dsl.engine.glm.coefficients import EVIDENT, evidence
 from l20dsl.engine.glm.dispersion import VARIANCE_FLOOR
 from l20dsl.engine.glm.refit import Refitter
-from l20dsl.engine.linear import COLLINEAR, ROUNDING
-from l20dsl.engine.predictors import Predictors
+from l20dsl.engine.linear import ROUNDING
 from l20dsl.engine.solution import Solution
-from l20dsl.engine.swap.expansion import Expansion, expand
-from l20dsl.engine.swap.screening import prospects
+from l20dsl.engine.swap.expansion import expand
+from l20dsl.engine.swap.ranking import ranking
 
 NEGLIGIBLE = 1e-6  # a gain in log-likelihood
-_DOMINANT = 6.0  # times the median variance, at which an observation counts half
 _ATTEMPTS = 8  # additions in a row that may turn out to have no bound
-
-
-def ranking(refitter: Refitter, current: Solution, model: Expansion) -> Ints:
-    """Return the groups that could enter, most promising first, from one pass over X.
-
-    This is a score test that no few observations can dominate. Each one's variance is its curvature
-    plus its squared score, and it is weighted down as that outgrows the median.
-    """
-    problem, score, old = refitter.problem, model.score, refitter.problem.predictors
-    variance = model.weights.mean(axis=0) / old.weights
-    if not all(block.kernel.quadratic for block in problem.blocks):
-        variance += np.square(score).mean(axis=0)
-    variance += COLLINEAR * variance.mean() + 1e-100
-    damping = 1 / (1 + variance / (_DOMINANT * np.median(variance)))
-    weights = old.weights * variance * damping
-    root, A = np.sqrt(weights), refitter.working.matrix(current.support)
-    basis, score = np.linalg.qr((A * root).T)[0], score * np.sqrt(old.weights / variance)
-    score = (score - score @ basis @ basis.T) / root
-    reweighted = replace(problem, predictors=Predictors(old.design, weights, old.rows, old.centred))
-    entry = prospects(reweighted, score, A, True, refitter.penalty.bounds).entry
-    entry[list(current.support)] = -1
-    if refitter.unbounded:
-        others = ~np.isin(np.arange(old.p), refitter.avoided())
-        entry[problem.groups.total(others.astype(float)) == 0] = -1
-    return np.argsort(-entry, kind="stable")[: np.count_nonzero(entry >= 0)]
 
 
 def grow_on_residuals(refitter: Refitter, current: Solution, k: int) -> Solution:

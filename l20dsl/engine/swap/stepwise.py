@@ -1,7 +1,7 @@
 """Stepwise search by the real loss, for problems whose quadratic model is poor.
 
 Where a few observations dominate the score, the model ranks columns by how well they fit those few.
-So candidates are screened by a robust score test, and judged only by refits.
+So candidates are screened by robust score tests, and judged only by refits.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.effort import FEWEST_CANDIDATES, Effort
 from l20dsl.engine.swap.local_search import OVERSHOOT, WEAKEST
 from l20dsl.engine.swap.proposals import Proposer
-from l20dsl.engine.swap.residuals import NEGLIGIBLE, ranking
+from l20dsl.engine.swap.ranking import ranking
+from l20dsl.engine.swap.residuals import NEGLIGIBLE
 
 _MOST_CANDIDATES = 64  # of one addition; further down the ranks, refits seldom find anything
 _TOLERATED = 0.2  # the model's relative error in a gain, below which its own search is enough
@@ -66,16 +67,17 @@ class Stepwise:
                 return current
 
     def _is_accurate(self, current: Solution, k: int) -> bool:
-        """Test the model against refits: on the cheapest drop, and on candidates to add."""
+        """Test the model against refits: on the cheapest drop, and on candidates to swap in."""
         if len(current.support) < k or self._refitter.penalty.bounds is not None:
             return False
         if self._refitter.unbounded or self._effort.carriers(current) < _LONE:
             return False
         weakest = self._effort.state[WEAKEST]
         self._compare(self._drops(current)[0].merit - current.merit, weakest)
-        if self._error < _TOLERATED:
-            self._add(current)
-        return self._error < _TOLERATED
+        if self._error >= _TOLERATED:
+            return False
+        swapped = self._pruned(self._add(current), k)
+        return self._error < _TOLERATED and swapped.merit > current.merit - NEGLIGIBLE
 
     def _compare(self, real: float, expected: float) -> None:
         self._error = max(self._error, abs(real - expected) / (max(real, expected) + 1))
@@ -94,6 +96,7 @@ class Stepwise:
     def _restarts(self, current: Solution, k: int, correlated: bool) -> Iterator[Solution]:
         """Yield fits grown from nothing and then, among correlated columns, from random groups."""
         yield from self._overshoot(self._refitter.origin, k)
+        yield from self._overshoot(self._leap(k), k)
         groups = self._proposer.working.groups
         for entering in self._rng.permutation(groups)[: self._width * correlated].tolist():
             staying = self._rng.permutation(current.support)[: self._rng.integers(max(k - 1, 1))]
@@ -105,19 +108,31 @@ class Stepwise:
         """Yield the fits on the way to a few more than k groups, each pruned back to k."""
         for _ in range(k + OVERSHOOT - len(current.support)):
             before = current
-            pruned = current = self._add(current)
-            while len(pruned.support) > k:
-                pruned = self._drops(pruned)[0]
-            yield pruned
+            current = self._add(current)
+            yield self._pruned(current, k)
             if current is before:
                 return
+
+    def _leap(self, k: int) -> Solution:
+        """Fit the leading groups at once, and prune below k. Their outliers may hide each other."""
+        origin = self._refitter.origin
+        ranked = ranking(self._refitter, origin, self._proposer.expansion(origin))
+        wider = (*origin.support, *ranked[: k + OVERSHOOT].tolist())
+        self._proposer.working.hold(wider)
+        support = tuple(sorted(self._proposer.working.independent(wider)))
+        return self._pruned(self._fit(support, origin), k - 1)
+
+    def _pruned(self, current: Solution, k: int) -> Solution:
+        while len(current.support) > k:
+            current = self._drops(current)[0]
+        return current
 
     def _swaps(self, current: Solution) -> Iterator[Solution]:
         yield from map(self._add, self._drops(current))
 
     def _drops(self, current: Solution) -> list[Solution]:
         """Return the fits without each group, best first."""
-        support, self._refits = current.support, self._refits - len(current.support)
+        support = current.support
         others = (support[:i] + support[i + 1 :] for i in range(len(support)))
         return sorted((self._fit(s, current) for s in others), key=lambda fit: fit.merit)
 
@@ -135,7 +150,6 @@ class Stepwise:
         best = current
         for group in dict.fromkeys(g for g in (*likely, *lately, *ranked) if g in expected):
             trial = self._fit(tuple(sorted((*current.support, group))), current, -math.inf)
-            self._refits -= self._width if trial.stalled else 1
             gain = max(current.merit - trial.merit, 0.0)
             self._gains[group] = max(gain, self._gains.get(group, 0.0) / 2)
             self._compare(gain, expected[group])
@@ -148,7 +162,10 @@ class Stepwise:
 
     def _fit(self, support: Subset, near: Solution, rival: float = math.inf) -> Solution:
         """Refit a support, unless an earlier move has. The moves' paths often cross."""
-        fit = self._fits.get(support) or self._refitter.fit(support, near, rival)
+        if support in self._fits:
+            return self._fits[support]
+        fit = self._refitter.fit(support, near, rival)
+        self._refits -= self._width if fit.stalled else 1
         if fit.profiled and fit.merit < math.inf:
             self._fits[support] = fit
         return fit
