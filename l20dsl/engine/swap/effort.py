@@ -113,7 +113,11 @@ class Effort:
             return False
         if refitter.penalty.bounds is not None or refitter.unbounded:
             return True
-        if self.state[RECOVERED] <= SUBSTITUTE / 2 or self._is_near_tested(solution):
+        if self._is_near_tested(solution):
+            return False
+        if self._is_wild(solution):
+            return True
+        if self.state[RECOVERED] <= SUBSTITUTE / 2:
             return False
         if self.collinear or refitter.origin.support or solution.held:
             return True
@@ -130,6 +134,13 @@ class Effort:
         weights = self._proposer.expansion(solution).weights
         second, fourth = weights @ squares.T, weights**2 @ (squares**2).T
         return float((second[fourth > 0] ** 2 / fourth[fourth > 0]).min(initial=math.inf))
+
+    def _is_wild(self, solution: Solution) -> bool:
+        """Whether a few observations hold most of the scores, and so drown every rival."""
+        score = self._proposer.expansion(solution).score
+        squares = np.einsum("rn,rn->n", score, score)
+        few = min(_ENOUGH, len(squares) / (2 * _KURTOSIS))
+        return bool(squares.sum() ** 2 < few * (squares @ squares))
 
     def _is_near_tested(self, solution: Solution) -> bool:
         """Whether this is the `tested` fit with more groups, which gain what noise would."""
