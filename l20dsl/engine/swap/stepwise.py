@@ -22,6 +22,7 @@ from l20dsl.engine.swap.ranking import ranking
 from l20dsl.engine.swap.residuals import NEGLIGIBLE
 
 _MOST_CANDIDATES = 64  # of one addition; further down the ranks, refits seldom find anything
+_DEEPER = 3  # times as many, for the last addition before a search gives up
 _TOLERATED = 0.2  # the model's relative error in a gain, below which its own search is enough
 _LONE = 3  # observations that fit a column alone, so that the model is accurate only nearby
 
@@ -57,14 +58,25 @@ class Stepwise:
             effort.tested = current
             return current
         while True:
-            for trial in chain(self._overshoot(current, k), self._swaps(current), restarts):
+            moves = chain(self._overshoot(current, k), self._swaps(current), restarts)
+            for trial in chain(self._affordable(moves), self._last_resort(current, allowance)):
                 if trial.merit < current.merit - NEGLIGIBLE:
                     current, self._refits = trial, allowance
                     break
-                if self._refits <= 0 or self._clock.expired():
-                    return current
             else:
                 return current
+
+    def _affordable(self, moves: Iterator[Solution]) -> Iterator[Solution]:
+        for trial in moves:
+            yield trial
+            if self._refits <= 0 or self._clock.expired():
+                return
+
+    def _last_resort(self, current: Solution, allowance: float) -> Iterator[Solution]:
+        """Seek a substitute for the weakest group much further down the ranks."""
+        if current.support and not self._clock.expired():
+            self._refits = allowance / 4
+            yield self._add(self._drops(current)[0], _DEEPER)
 
     def _is_accurate(self, current: Solution, k: int) -> bool:
         """Test the model against refits: on the cheapest drop, and on candidates to swap in."""
@@ -136,13 +148,13 @@ class Stepwise:
         others = (support[:i] + support[i + 1 :] for i in range(len(support)))
         return sorted((self._fit(s, current) for s in others), key=lambda fit: fit.merit)
 
-    def _add(self, current: Solution) -> Solution:
+    def _add(self, current: Solution, depth: int = 1) -> Solution:
         """Return the best fit with one more group, or `current` if no candidate improves on it."""
         if current.merit == math.inf or current.saturated:
             return current
         working, few = self._proposer.working, self._width // FEWEST_CANDIDATES
         ranked = ranking(self._refitter, current, self._proposer.expansion(current))
-        ranked = ranked[: self._width - 2 * few].tolist()
+        ranked = ranked[: depth * self._width - 2 * few].tolist()
         lately = sorted(self._gains, key=self._gains.__getitem__, reverse=True)[: 2 * few]
         working.hold((*ranked, *lately))
         expected = self._proposer.gains(current)
