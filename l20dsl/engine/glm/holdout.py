@@ -17,6 +17,7 @@ from l20dsl.engine.problem import Block, Problem
 from l20dsl.engine.solution import Estimate, Solution
 
 _MARGIN = 10.0  # of −loglik, which a right model's observation passes about once in 10⁵
+_EXTREME = 2.0  # standard deviations of the predictions, from their mean
 _ROUNDS = 5  # of setting wild observations aside, each of which can expose more
 
 
@@ -68,16 +69,20 @@ class HeldOut:
     would punish every good fit for its confidence.
 
     So that one extrapolation cannot decide alone, a loss has a ceiling, above which it is cut off
-    and has no say in the constants. It lies a wide margin above the empty fit's worst: a narrow one
-    would forgive the fits that go on to extrapolate badly on new rows.
+    and has no say in the constants. It lies a margin above the empty fit's worst. A variance is
+    swamped by far less, so if `robust`, an error in a row of extreme predictions counts as three
+    standard deviations at most.
     """
 
-    def __init__(self, block: Block, empty: Estimate, eta: Floats, confined: bool) -> None:
+    def __init__(
+        self, block: Block, empty: Estimate, eta: Floats, confined: bool, robust: bool = True
+    ) -> None:
         """`empty` is the empty fit on the same responses, and `eta` the empty fits' predictions.
 
         `confined` says that η has a domain, outside which a loss stays +inf.
         """
         self.block, self._confined = with_estimates(block, empty.constants), confined
+        self._robust = robust and block.dispersion_only and not block.correlated
         self._start = replace(Estimate.at_zero(self.block, 0, 0.0), edge=empty.edge)
         self._empty = self._without(np.zeros(0, bool), eta := self._with_offset(eta))
         losses = row_losses(self._empty, eta)
@@ -87,20 +92,30 @@ class HeldOut:
 
     def calibrated(self, eta: Floats) -> Block:
         """Return the block at the constants that suit the errors of η, (q·m, n)."""
-        block, eta, left_out = self._empty, self._with_offset(eta), np.empty(0, bool)
+        block, ceiling, left_out = self._empty, self._ceiling, np.empty(0, bool)
+        shifted = self._with_offset(eta)
         for _ in range(_ROUNDS if block.unknown else 0):
-            wild = ~(row_losses(block, eta) <= self._ceiling) & (block.weights > 0)
+            wild = ~(row_losses(block, shifted) <= ceiling) & (block.weights > 0)
             if np.array_equal(wild, left_out):
                 break
-            block, left_out = self._without(wild, eta), wild
+            block, left_out = self._without(wild, shifted), wild
+            ceiling = self._ceiling_at(block, eta)
         return block
 
     def losses(self, calibrated: Block, eta: Floats) -> Floats:
         """Return each row's bounded and weighted loss, summed over the responses."""
         losses, weights = row_losses(calibrated, self._with_offset(eta)), self.block.weights
         outside = self._confined & (losses == np.inf)
-        bounded = np.where(outside, np.inf, np.fmin(losses, self._ceiling))
+        bounded = np.where(outside, np.inf, np.fmin(losses, self._ceiling_at(calibrated, eta)))
         return (np.where(weights > 0, bounded, 0.0) * weights).sum(axis=0)
+
+    def _ceiling_at(self, block: Block, eta: Floats) -> Floats:
+        if not self._robust:
+            return self._ceiling
+        squares = np.square(eta - eta.mean(axis=1, keepdims=True))
+        extreme = (squares > _EXTREME**2 * squares.mean(axis=1, keepdims=True)).any(axis=0)
+        exact = block.kernel.prepare(block.y, block.constants)[1]  # the loss at no error
+        return np.minimum(self._ceiling, np.where(extreme, exact + 3**2 / 2, np.inf))
 
     def _with_offset(self, eta: Floats) -> Floats:
         block, eta = self.block, eta.reshape(self.block.q, self.block.m, -1)
