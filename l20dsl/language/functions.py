@@ -93,6 +93,12 @@ def _logit(f: Any, x: Any) -> Any:
     return f.log(part) - f.log(whole - part) if whole.is_positive else f.log(x) - f.log(1 - x)
 
 
+def _hyp1f1(f: Any, a: Any, b: Any, x: Any) -> Any:
+    """Return NaN far past overflow, where scipy's time grows with x, unless it is a polynomial."""
+    endless = (x > 1e6) & (x > 2 * b) & ((a > 0) | (a != np.floor(a)))
+    return f.hyp1f1(a, b, np.where(endless, np.nan, x))
+
+
 def wright_bessel(mp: Any, a: Any, b: Any, x: Any) -> Any:
     """Return Σₖ xᵏ/(k!·Γ(a·k + b)) in an mpmath context, for a > 0 and b, x ≥ 0."""
     if not (a > 0 and b >= 0 and x >= 0):
@@ -187,7 +193,7 @@ _RECORDS = (
         definition=lambda f, order, x: f.exp(f.log_besselk(order, f.log(x))),
     ),
     Function(
-        "hyp1f1", (3,), sympy=None, numpy="hyp1f1", mpmath="hyp1f1", monotone=True,
+        "hyp1f1", (3,), sympy=None, numpy=_hyp1f1, mpmath="hyp1f1", monotone=True,
         definition=lambda f, *x: f.hyp1f1_sign(*x) * f.exp(f.log_hyp1f1(*x)),
     ),
     Function(

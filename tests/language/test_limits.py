@@ -15,6 +15,9 @@ from l20dsl.model.specification import find_family
 def family(h="1", **parts):
     l20.Family("f", **{"support": l20.counts, "T": "y", "h": h} | parts).kernel
 
+def columns(terms):
+    l20.Model(l20.families.gaussian(l20.dense(terms)).observe("y")).fit({"a": [1, 2], "y": [3, 5]})
+
 def file(size=0, text=""):
     with open("input", "w") as out:
         out.write(text)
@@ -46,6 +49,7 @@ REFUSALS = {
     "family(support=[l20.integers(0, 10**4)] * 2, T=['y1', 'y2'])": "at most 1,048,576",
     "l20.sparse('log(a) + ' * 10**6 + 'a')": "over the limit of 10000",
     "l20.sparse('((a + b + c + d)**10)**10')": "more than 20000 terms",
+    "columns('hyp1f1(2, 0.5, 1e30*a)')": "finite",
     "l20.sparse('bs(a, df=999999999)')": "from 1 to 200",
     "l20.load(file(2**30 + 1))": "over the limit of 1024 MB",
     "l20.load(file(text='[' * 10**6))": "nested too deeply",
