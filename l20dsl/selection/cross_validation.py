@@ -58,7 +58,9 @@ def run_cross_validation(
     def eta(step: int) -> Floats:
         return np.hstack([fold.etas[step] for fold in fitted])
 
-    scorer = _Scorer(regression, [test for _, test in parts], solved[0].answers[0].solution, eta(0))
+    # Errors on extreme rows are what calls for a stronger ridge, so "auto" counts them in full.
+    tests, empty = [test for _, test in parts], solved[0].answers[0].solution
+    scorer = _Scorer(regression, tests, empty, eta(0), robust=tried is not None)
     scores = np.transpose([scorer.means(eta(step)) for step in range(len(fitted[0].etas))])
     each = np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
     results = [
@@ -103,7 +105,12 @@ class _Scorer:
     """The held-out rows of all the folds, end to end. `sizes` has each fold's summed weights."""
 
     def __init__(
-        self, regression: Regression, tests: Sequence[Floats], empty: Solution, eta: Floats
+        self,
+        regression: Regression,
+        tests: Sequence[Floats],
+        empty: Solution,
+        eta: Floats,
+        robust: bool,
     ) -> None:
         masses = [test * regression.sampling.mass for test in tests]
         rows = np.concatenate([np.flatnonzero(mass) for mass in masses])
@@ -116,7 +123,7 @@ class _Scorer:
             block = as_block(responses.at(rows), self._mass, repeats, fixed)
             own = slice(top, top := top + block.q * block.m)
             confined = bool(responses.family.declaration.domain)
-            self._parts.append((HeldOut(block, estimate, eta[own], confined), own))
+            self._parts.append((HeldOut(block, estimate, eta[own], confined, robust), own))
 
     def means(self, eta: Floats) -> Floats:
         """Return each fold's mean loss at these predictions, which is +inf outside a domain."""

@@ -50,6 +50,20 @@ def test_one_extrapolating_row_does_not_choose_the_size(name, far):
     assert 3 <= cv.choice() <= 4
 
 
+def test_only_the_automatic_ridge_counts_a_moderate_error_on_an_extreme_row_in_full():
+    rng = np.random.default_rng(0)
+    X = np.append(4, rng.uniform(-1, 1, 197))[:, None]
+    y = 3 * X[:, 0] + np.append(2.5, rng.uniform(-1, 1, 197))
+    tuned = l20.cross_validate(X, y, families.gaussian, folds=FOLDS, ridge="auto")
+    errors = y - out_of_fold(X, y, families.gaussian, k=1, ridge=tuned.ridge)
+    full = -stats.norm.logpdf(errors, scale=np.sqrt(np.mean(errors**2)))
+    assert tuned.mean[1] == pytest.approx(full.mean())
+    sd = np.sqrt(np.mean(errors[1:] ** 2))
+    cut = -stats.norm.logpdf(errors.clip(max=3 * sd), scale=sd)
+    given = l20.cross_validate(X, y, families.gaussian, folds=FOLDS, ridge=tuned.ridge)
+    assert given.mean[1] == pytest.approx(cut.mean())
+
+
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
 def test_the_negative_binomial_on_spider_picks_a_useful_size():
     cv = l20.cross_validate(*tables.arrays("spider"), families.negative_binomial)

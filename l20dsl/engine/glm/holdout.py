@@ -75,7 +75,7 @@ class HeldOut:
     """
 
     def __init__(
-        self, block: Block, empty: Estimate, eta: Floats, confined: bool, robust: bool = True
+        self, block: Block, empty: Estimate, eta: Floats, confined: bool, robust: bool
     ) -> None:
         """`empty` is the empty fit on the same responses, and `eta` the empty fits' predictions.
 
