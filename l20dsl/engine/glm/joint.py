@@ -32,6 +32,7 @@ from l20dsl.engine.solution import (
 
 _RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
 _LEVEL = 1e-5  # a change in log-likelihood over that distance which counts as none
+_PLATEAU = 0.05  # a gain in log-likelihood that a well-determined constant makes in a short step
 _ROUNDS = 100
 _SETTLED = 1e-10  # of the objective
 
@@ -53,11 +54,40 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
     estimate.constants, estimate.terms = estimate.constants.copy(), estimate.terms.copy()
     shared = [c for c in block.unknown if c.shared and block.q > 1]
     own = [c for c in block.unknown if c not in shared]
+    start, value = estimate.constants[:, :, 0].copy(), objectives(estimate, columns.intercept)
     _fit_own(block, columns, estimate, own)
+    level = (objectives(estimate, columns.intercept) > value - _PLATEAU) & ~estimate.edge
+    for r in level.nonzero()[0] if own else ():
+        at = slice(r, r + 1)
+        _cross_plateau(block.part(at), columns, estimate.part(at), own, start[r])
     if shared:
         _fit_profile(block, columns, estimate, own, shared)
     for c in block.unknown:
         estimate.edge[_has_levelled_off(block, columns, estimate, c)] = True
+
+
+def _cross_plateau(
+    one: Block, columns: Columns, estimate: Estimate, own: list[Unknown], start: Floats
+) -> None:
+    """If a constant has drifted far for almost no gain, try much further the same way.
+
+    On such a plateau the slope is lost in rounding, and Newton's method stops short of its end.
+    """
+    for c in own:
+        old, new = (constants.to_line(v[c.place], c) for v in (start, estimate.constants[0, :, 0]))
+        if np.isfinite(old) and 0.5 < abs(new - old) < np.inf:
+            trial = estimate.copy()
+            trial.constants[0, c.place] = constants.from_line(
+                new + np.sign(new - old) * _RETREAT, c
+            )
+            set_constants(one, trial, trial.constants)
+            fit_coefficients(one, columns, trial)
+            if (
+                objectives(trial, columns.intercept)
+                < objectives(estimate, columns.intercept) - _PLATEAU
+            ):
+                _fit_own(one, columns, trial, own)
+                estimate.take_over(slice(None), trial)
 
 
 def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:
