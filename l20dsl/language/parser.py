@@ -178,13 +178,21 @@ class _Validator:
         self.degrees: defaultdict[ast.expr, float] = defaultdict(float)
 
     def formula(self, node: ast.expr) -> Formula:
-        text = _spell(self.visit(node, 0)[0])
+        text = _spell(self.outcome(node, 0)[0])
         if len(text) > MAX_LENGTH:
             raise self.error(f"written out, it is over the limit of {MAX_LENGTH} characters")
         return Formula(text, frozenset(self.symbols), frozenset(self.free), self.reduces)
 
     def error(self, reason: str) -> DeclarationError:
         return DeclarationError(f"{self.part}: {reason}")
+
+    def outcome(self, node: ast.expr, depth: float) -> tuple[ast.expr, float | None]:
+        """Visit a formula or a branch of `where`, which may say that a mean does not exist."""
+        match node:
+            case ast.Name("inf" | "nan" as name) | ast.UnaryOp(ast.USub(), ast.Name("inf" as name)):
+                if self.part == "mean" and name not in self.allowed:
+                    return node, None
+        return self.visit(node, depth)
 
     def visit(self, node: ast.expr, depth: float) -> tuple[ast.expr, float | None]:
         if depth > MAX_DEPTH:
@@ -248,8 +256,6 @@ class _Validator:
             return self.note_degree(ast.Name(name)), None
         if name in NUMBERS:
             return ast.Name(name), NUMBERS[name]
-        if self.part == "mean" and name in ("inf", "nan"):  # where the mean does not exist
-            return ast.Name(name), None
         raise self.error(
             f"unknown symbol {_quote(name)}{_suggestion(name, self.allowed)}; it may use "
             f"{', '.join(self.allowed)}, and any other name must be declared in constants="
@@ -279,7 +285,8 @@ class _Validator:
         reduces = name in ("total", "product")
         self.reduces |= reduces
         self.open_reductions += reduces
-        visited = [self.visit(argument, depth) for argument in arguments]
+        visit = self.outcome if name == "where" else self.visit
+        visited = [visit(argument, depth) for argument in arguments]
         self.open_reductions -= reduces
         if FUNCTIONS[name].growing and any(abs(value or 0) > MAX_ORDER for _, value in visited):
             raise self.error(f"a number passed to {name} is over {MAX_ORDER}")

@@ -40,6 +40,7 @@ REFUSALS = {
     "family('log(y**49*y**49 - y - 3)')": "degree over 50",
     "family('Abs(exp(999*log(y)) - y - 3)')": "degree over 50",
     "family('sqrt(beta(sech(1e100), y > 9))**cot(y)')": "too near 0",
+    "family(mean='beta(nan, 1e100 - nan) >= floor(inf)')": "unknown symbol 'nan'",
     "family('9**9**9')": "over 1000",
     "family('1' + '0' * 4000)": "outside the range",
     "family('Piecewise((1, ' * 30 + 'y > 0' + '), (0, True)) > 0' * 30)": "inside another",
