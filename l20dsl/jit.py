@@ -104,7 +104,7 @@ class Compiled:
     @functools.cached_property
     def _private(self) -> Any:
         options = _options(self._fastmath) | _PRIVATE_OPTIONS
-        options["forceinline"] = self._inline
+        options |= {"forceinline": self._inline, "pipeline_class": _pipeline(self.function, True)}
         return _cached(numba.njit(nogil=True, **options)(self.function), self.function)
 
 
@@ -232,11 +232,10 @@ def _cached(code: Any, function: Callable[..., Any]) -> Any:
     return code
 
 
-def _linked_only(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """Return the type of a function whose LLVM code is linked, but not optimised or assembled."""
+def _pipeline(function: Callable[..., Any], built: bool) -> Any:
+    """Return a compiler whose LLVM code is optimised once, and only if it is to be `built`."""
+    from llvmlite import binding
     from numba.core import codegen, compiler
-    from numba.core.registry import cpu_target
-    from numba.core.typing import templates
 
     loops = any(step.opname == "FOR_ITER" for step in dis.get_instructions(function))
 
@@ -244,15 +243,46 @@ def _linked_only(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         def add_ir_module(self, ir_module: Any) -> None:
             # Copying a loop into each caller costs much compilation and saves little.
             for code in ir_module.functions:
-                if loops and self.name in code.name and not code.is_declaration:
+                if loops and not built and self.name in code.name and not code.is_declaration:
                     code.attributes.add("noinline")
             super().add_ir_module(ir_module)
 
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+            passes = binding.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.run(module, self._codegen._pass_builder())
+
         def _optimize_final_module(self) -> None:
-            pass
+            if built:
+                # A private function is passed only those parts of a tuple of arrays that it uses.
+                for code in self._final_module.functions:
+                    if code.linkage == binding.Linkage.linkonce_odr:
+                        code.linkage = binding.Linkage.internal
+                passes, builder = self._codegen._module_pass_manager()
+                passes.run(self._final_module, builder)
 
         def _finalize_final_module(self) -> None:
+            if built:
+                super()._finalize_final_module()
             self._finalized = True
+
+    class Compiler(compiler.Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
+            if built:
+                self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return Compiler
+
+
+def _linked_only(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Return the type of a function whose LLVM code is linked, but not optimised or assembled."""
+    from numba.core import compiler
+    from numba.core.registry import cpu_target
+    from numba.core.typing import templates
 
     @functools.cache
     def lowered(arguments: tuple[Any, ...]) -> Any:
@@ -261,8 +291,8 @@ def _linked_only(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         cpu_target.options.parse_as_flags(flags, unwrapped)
         flags.no_compile = True
         contexts = cpu_target.typing_context, cpu_target.target_context
-        library = Library(contexts[1].codegen(), function.__name__)
-        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        pipeline = _pipeline(function, False)(*contexts, None, arguments, None, flags, {})
+        return pipeline.compile_extra(function)
 
     class Typing(templates.AbstractTemplate):
         key = function
