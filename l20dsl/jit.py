@@ -243,8 +243,8 @@ def _pipeline(function: Callable[..., Any], built: bool) -> Any:
         def add_ir_module(self, ir_module: Any) -> None:
             # Copying a loop into each caller costs much compilation and saves little.
             for code in ir_module.functions:
-                if loops and not built and self.name in code.name and not code.is_declaration:
-                    code.attributes.add("noinline")
+                if not built and self.name in code.name and not code.is_declaration:
+                    code.attributes.add("noinline" if loops else "alwaysinline")
             super().add_ir_module(ir_module)
 
         def _optimize_functions(self, module: Any) -> None:

@@ -14,6 +14,7 @@ from l20dsl.engine.threads import pieces, share
 
 COLLINEAR = 1e-11  # a column with less of its variance left is, to a Gram matrix, dependent
 ROUNDING = 1e-27  # a column with less of its variance left is rounding error
+_MAGNITUDE = 2**63 - 1
 _CHUNK = 1024  # entries of each row that are kept in cache together
 _PANEL = 96  # rows whose chunks fit in the second-level cache
 
@@ -55,6 +56,24 @@ def weighted_dot(x: Floats, weights: Floats, y: Floats) -> float:
     for i in range(len(x)):
         total += x[i] * weights[i] * y[i]
     return total
+
+
+@subroutine
+def _ordered(x: float) -> int:
+    """Return an integer in the order of the floats. LLVM vectorises the maximum of those."""
+    bits = np.float64(x).view(np.int64)
+    return bits ^ ((bits >> 63) & _MAGNITUDE)  # type: ignore[return-value]
+
+
+@subroutine
+def argmax(x: Floats) -> int:
+    """Return the first place of a vector's largest entry."""
+    most, place = _ordered(x[0]), len(x)
+    for i in range(len(x)):
+        most = max(most, _ordered(x[i]))
+    for i in range(len(x)):
+        place = min(place, i if _ordered(x[i]) == most else len(x))
+    return place
 
 
 @subroutine

@@ -119,7 +119,7 @@ class Predictors:
             for row, values in zip(weighted, chain(*parts), strict=True):
                 row[self.rows] = values * self.weights
         if self._measured:
-            products = self.design.scan(weighted, self.centre, None)
+            products = self.design.scan(weighted, self.centre, False)
         else:
             products = self._measure(weighted)
         products /= self.scale
@@ -135,7 +135,7 @@ class Predictors:
         first = 0 if self.rows is None else int(self.rows[0])
         shift = self.design.row(first) if self.centred else self.centre
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = self.design.scan(weighted, shift, weighted[-1])
+            sums = self.design.scan(weighted, shift, True)
         products, square = sums[:-2], sums[-1] / self.total
         if not np.isfinite(square).all():
             self._refuse(np.flatnonzero(~np.isfinite(square))[:1])

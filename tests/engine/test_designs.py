@@ -45,10 +45,10 @@ def test_design_matches_numpy(form, shape):
     X = rng.integers(-2, 3, shape).astype(float)
     X[:, 1] += 1000
     R, shift, weights = rng.normal(size=(3, n)), X[2].copy(), rng.random(n)
-    design, out = as_design(FORMS[form](X)), np.empty((2, 3))
+    R[-1], design, out = weights, as_design(FORMS[form](X)), np.empty((2, 3))
     expected = np.vstack((R @ (X - shift), weights @ (X - shift) ** 2))
-    np.testing.assert_allclose(design.scan(R, shift, weights), expected, atol=1e-8)
-    np.testing.assert_allclose(design.scan(R[:2], shift, None), expected[:2], atol=1e-8)
+    np.testing.assert_allclose(design.scan(R, shift, True), expected, atol=1e-8)
+    np.testing.assert_allclose(design.scan(R[:2], shift, False), expected[:2], atol=1e-8)
     design.gather(np.array([5, 1]), np.array([0, 4, 9]), out)
     np.testing.assert_array_equal(out, X[[0, 4, 9]][:, [5, 1]].T)
     np.testing.assert_array_equal(design.row(3), X[3])

@@ -12,9 +12,9 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.designs.dense import scan_tile
 
 
-def _scan_chunk(chunk: Any, R: Floats, shift: Floats, weights: Floats | None) -> Floats:
+def _scan_chunk(chunk: Any, R: Floats, shift: Floats, squares: bool) -> Floats:
     chunk = np.asarray(chunk)
-    return scan_tile(chunk, slice(0, len(chunk)), slice(0, len(shift)), R, shift, weights)
+    return scan_tile(chunk, slice(0, len(chunk)), slice(0, len(shift)), R, shift, squares)
 
 
 def _slices(sizes: tuple[int, ...]) -> list[slice]:
@@ -37,16 +37,14 @@ class Distributed:
             part = self._X[:, columns[order]].compute()
             out[order] = (part if rows is None else part[rows]).T
 
-    def scan(self, R: Floats, shift: Floats, weights: Floats | None) -> Floats:
+    def scan(self, R: Floats, shift: Floats, squares: bool) -> Floats:
         chunks = self._X.to_delayed()
-        bands = [
-            (i, dask.delayed(R[:, rows].copy()), None if weights is None else weights[rows])
-            for i, rows in enumerate(_slices(self._X.chunks[0]))
-        ]
+        bands = [dask.delayed(R[:, rows].copy()) for rows in _slices(self._X.chunks[0])]
         panels = []
         for j, columns in enumerate(_slices(self._X.chunks[1])):
             parts = [
-                dask.delayed(_scan_chunk)(chunks[i, j], r, shift[columns], w) for i, r, w in bands
+                dask.delayed(_scan_chunk)(chunks[i, j], r, shift[columns], squares)
+                for i, r in enumerate(bands)
             ]
             # A fixed tree of sums gives the same answer whichever worker runs each part.
             while len(parts) > 1:

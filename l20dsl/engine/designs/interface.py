@@ -20,9 +20,9 @@ class Design(Protocol):
     def gather(self, columns: Ints, rows: Ints | None, out: Floats) -> None:
         """Write these columns, at these rows or at all, as the rows of `out`."""
 
-    def scan(self, R: Floats, shift: Floats, weights: Floats | None) -> Floats:
+    def scan(self, R: Floats, shift: Floats, squares: bool) -> Floats:
         """Return R·(X − shift), (d, p), for R (d, n), in one pass.
 
-        With `weights` there is one more row, Σᵢ wᵢ·(X[i] − shift)². The shift keeps the sums
+        With `squares` there is one more row, Σᵢ R[−1, i]·(X[i] − shift)². The shift keeps the sums
         accurate for columns far from zero.
         """

@@ -64,10 +64,10 @@ class Sparse:
         part = self._X[:, columns]
         (part if rows is None else part[rows]).T.tocsr().toarray(out=out)
 
-    def scan(self, R: Floats, shift: Floats, weights: Floats | None) -> Floats:
+    def scan(self, R: Floats, shift: Floats, squares: bool) -> Floats:
         X, d = self._X, len(R)
         by_row = np.empty((self.shape[0], d + 1))
-        by_row[:, :d], by_row[:, d] = R.T, R.any(axis=0) if weights is None else weights
+        by_row[:, :d], by_row[:, d] = R.T, R[-1] if squares else R.any(axis=0)
         totals, present = by_row.sum(axis=0), int(np.count_nonzero(by_row[:, d]))
         out = np.zeros((self.shape[1], d + 1))
 
@@ -76,4 +76,4 @@ class Sparse:
             _scan(starts, X.indices, X.data, by_row, totals, present, shift[at], out[at])
 
         share(scan_part, cut(len(out), 8), 20 * X.nnz * d)
-        return out.T[: d + (weights is not None)]
+        return out.T[: d + squares]

@@ -17,7 +17,7 @@ import numpy as np
 from l20dsl.dtypes import Bools, Floats, Ints
 from l20dsl.engine.cross_products import gram
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.engine.linear import axpy, copy, inner, weighted_dot
+from l20dsl.engine.linear import argmax, axpy, copy, inner, weighted_dot
 from l20dsl.engine.swap.condensing import Basis
 
 _GRAM_CELLS = 1 << 21  # the size of the cache of Gram rows
@@ -130,11 +130,11 @@ def _next_in_line(t: Swept, j: int) -> int:
     cached, gain = t.places[CACHED], t.lines[GAIN]
     if j + 1 < len(gain) and not t.width[j + 1] and cached[j + 1] < 0:
         return j + 1
-    best, most = -1, -1.0
+    waiting = t.lines[RATIO]
     for other in range(len(gain)):
-        if gain[other] > most and cached[other] < 0:
-            best, most = other, gain[other]
-    return best
+        waiting[other] = gain[other] if cached[other] < 0 and gain[other] >= 0 else -1.0
+    best = argmax(waiting)
+    return best if waiting[best] >= 0 else -1
 
 
 @subroutine

@@ -7,7 +7,7 @@ import math
 from l20dsl.compiler.special.elementary import log
 from l20dsl.dtypes import Floats
 from l20dsl.engine.jit import subroutine
-from l20dsl.engine.linear import COLLINEAR, cholesky, dot, fill, solve_lower
+from l20dsl.engine.linear import COLLINEAR, argmax, cholesky, dot, fill, solve_lower
 from l20dsl.engine.swap.gram import (
     CHANGE,
     COLUMN,
@@ -148,8 +148,8 @@ def best_addition(t: Swept, leaving: int, least: float) -> int:
             gain[j] = group_effect(t, j, False) if entry_cost[j] < math.inf else 0.0
         if leaving >= 0:
             add(t, leaving)
-    best, most = -1, -math.inf
+    net = t.lines[RATIO]
     for j in range(len(gain)):
-        if gain[j] - entry_cost[j] > most and gain[j] > least:
-            best, most = j, gain[j] - entry_cost[j]
-    return best
+        net[j] = gain[j] - entry_cost[j] if gain[j] > least else -math.inf
+    best = argmax(net)
+    return best if net[best] > -math.inf else -1
