@@ -29,6 +29,5 @@ def as_block(responses: Responses, mass: Floats, repeats: Floats, fixed: int = 0
         constants = partial.constants(event, weights, repeats, len(responses.y))
         enters[:, : min(fixed, 1)] = False  # the baseline hazard takes the intercept's place
     kernel, y, offset = responses.likelihood.kernel, responses.y, responses.offset
-    return Block(
-        kernel, y, offset, constants, tuple(unknown), enters, weights, declaration.correlated
-    )
+    facts = all(support.discrete for support in declaration.supports), declaration.correlated
+    return Block(kernel, y, offset, constants, tuple(unknown), enters, weights, *facts)

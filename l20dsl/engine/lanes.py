@@ -93,6 +93,19 @@ def store(_: Any, array: Any, i: Any, lanes: Any) -> Any:
     return types.none(array, types.int64, lanes), generate
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, i: Any) -> Any:
+    """Ask the cache for the line of the i-th entry, which may lie past the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, at = ir.IntType(32), _address(context, builder, array, *arguments)
+        values = [builder.bitcast(at, ir.IntType(8).as_pointer()), word(0), word(3), word(1)]
+        kinds = [value.type for value in values]
+        builder.call(declared(builder, "llvm.prefetch.p0", ir.VoidType(), kinds), values)
+
+    return types.none(array, types.int64), generate
+
+
 def _define(operation: Any, instruction: str) -> None:
     @extending.type_callable(operation)
     def typing(_: Any) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
-from itertools import chain
 from typing import NoReturn
 
 import numpy as np
@@ -46,6 +45,40 @@ def _standardise(
         for i in range(len(x)):
             x[i] *= factor
     return finite
+
+
+@compiled
+def _from_sums(
+    sums: Floats,
+    weighted: Floats,
+    shift: Floats,
+    total: float,
+    centred: bool,
+    centre: Floats,
+    scale: Floats,
+) -> bool:
+    """Find the moments from a scan's last two rows, and standardise the others, if all are finite."""
+    mean, factor = sums[-2], sums[-1]
+    finite = True
+    for j in range(len(mean)):
+        finite &= factor[j] < math.inf
+    if not finite:
+        return False
+    for j in range(len(mean)):
+        mean[j] *= centred / total
+        centre[j], spread = (
+            shift[j] + mean[j],
+            math.sqrt(max(factor[j] / total - mean[j] ** 2, 0.0)),
+        )
+        scale[j] = spread if spread > _CONSTANT * abs(centre[j]) else math.inf
+        factor[j] = 1 / scale[j]
+    for a in range(len(sums) - 2):
+        row, whole = sums[a], 0.0
+        for i in range(weighted.shape[1]):
+            whole += weighted[a, i]
+        for j in range(len(row)):
+            row[j] = (row[j] - whole * mean[j]) * factor[j]
+    return True
 
 
 @compiled
@@ -111,18 +144,16 @@ class Predictors:
     def correlate(self, *parts: Floats) -> Floats:
         """Return Σᵢ wᵢ·R[:, i]·xᵢ, (d, p), in one pass over X. The parts stack to R, (d, n)."""
         parts = parts if self._measured else (*parts, np.ones((1, self.n)))
-        weighted = np.zeros((sum(map(len, parts)), self.design.shape[0]))
-        if self.rows is None:
-            np.concatenate(parts, out=weighted)
-            weighted *= self.weights
-        else:
-            for row, values in zip(weighted, chain(*parts), strict=True):
-                row[self.rows] = values * self.weights
-        if self._measured:
-            products = self.design.scan(weighted, self.centre, False)
-        else:
-            products = self._measure(weighted)
-        products /= self.scale
+        weighted = np.concatenate(parts, out=np.empty((sum(map(len, parts)), self.n)))
+        weighted *= self.weights
+        if self.rows is not None:
+            used, weighted = weighted, np.zeros((len(weighted), self.design.shape[0]))
+            for row, values in zip(weighted, used, strict=True):
+                row[self.rows] = values
+        if not self._measured:
+            return self._measure(weighted)
+        products = self.design.scan(weighted, self.centre, False)
+        products *= 1 / self.scale
         return products
 
     def measure(self) -> None:
@@ -136,18 +167,11 @@ class Predictors:
         shift = self.design.row(first) if self.centred else self.centre
         with np.errstate(invalid="ignore", over="ignore"):
             sums = self.design.scan(weighted, shift, True)
-        products, square = sums[:-2], sums[-1] / self.total
-        if not np.isfinite(square).all():
-            self._refuse(np.flatnonzero(~np.isfinite(square))[:1])
-        if self.centred:
-            mean = sums[-2] / self.total
-            for row, total in zip(products, weighted.sum(axis=1), strict=False):
-                row -= total * mean
-            self.centre, square = shift + mean, np.maximum(square - mean**2, 0)
-        self.scale = np.sqrt(square)
-        self.scale[self.scale <= _CONSTANT * np.abs(self.centre)] = np.inf
+        sums, moments = np.ascontiguousarray(sums), (self.centre, self.scale)
+        if not _from_sums(sums, weighted, shift, self.total, self.centred, *moments):
+            self._refuse(np.flatnonzero(~np.isfinite(sums[-1]))[:1])
         self._measured = True
-        return products
+        return sums[:-2]
 
     def _refuse(self, suspects: Ints) -> NoReturn:
         values = np.empty((len(suspects), self.design.shape[0]))

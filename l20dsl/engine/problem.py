@@ -60,6 +60,7 @@ class Block:
     unknown: tuple[Unknown, ...]
     enters: Bools  # (m, fixed columns + 1)
     weights: Floats = None  # type: ignore[assignment]  # (q or 1, n); `Problem` fills in None
+    discrete: bool = False  # whether the likelihood is a probability, and so at most 1
     correlated: bool = False  # whether a fit estimates the correlation of the responses' residuals
     correlation: Floats | None = None  # (q, q): that estimate, for the loss on new rows
 
@@ -104,12 +105,12 @@ class Block:
         """Whether every column enters every component."""
         return bool(self.enters.all())
 
-    @property
+    @cached_property
     def constant_curvature(self) -> bool:
         """Whether each response's curvature is one number, for all rows and all η."""
         return self.kernel.quadratic and self.constants.shape[2] == 1 and not self.gaps
 
-    @property
+    @cached_property
     def dispersion_only(self) -> bool:
         """Whether the only unknown constant is a dispersion, which has a closed form."""
         dispersion = self.kernel.dispersion
@@ -175,7 +176,7 @@ class Groups:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def single(self) -> bool:
         """Whether every group is one column."""
         return len(self.columns) == len(self)
@@ -193,6 +194,10 @@ class Groups:
         """The median size."""
         return 1 if self.single else int(np.median(self.sizes))
 
+    @cached_property
+    def _in_order(self) -> bool:
+        return bool((self.columns == np.arange(len(self.columns))).all())
+
     def columns_of(self, groups: Subset | Ints) -> Ints:
         """Return the columns of these groups, group by group."""
         index = np.asarray(groups, dtype=np.int64)
@@ -204,7 +209,9 @@ class Groups:
 
     def total(self, values: Floats) -> Floats:
         """Sum a value for each of X's columns over each group."""
-        values = values[self.columns]
+        values = (
+            values if self._in_order and len(values) == len(self.columns) else values[self.columns]
+        )
         return values if self.single else np.add.reduceat(values, self.starts[:-1])
 
 

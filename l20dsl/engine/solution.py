@@ -109,10 +109,10 @@ class Solution:
         """The size of the loss, without the terms that η does not enter: a scale for tolerances."""
         return sum(abs(float(e.scale @ e.loss)) for e in self.estimates)
 
-    @property
+    @cached_property
     def held(self) -> float:
         """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
-        return sum(float(e.slack.sum()) for e in self.estimates)
+        return sum(sum(e.slack.tolist()) for e in self.estimates)
 
     @property
     def stalled(self) -> bool:

@@ -10,28 +10,31 @@ from numpy.typing import NDArray
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine import lanes
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.engine.lanes import WIDTH, load, store
+from l20dsl.engine.lanes import WIDTH, prefetch, load, store
 from l20dsl.engine.linear import inner, weighted_dot
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, pieces, share, spread
 
 Four = tuple[Any, Any, Any, Any]  # lanes
 
 _PANEL = 2560  # columns of which eight rows, and their sums, stay in the second-level cache
+_AHEAD = 96  # cells of a row that are on their way from memory
 _TILE = 1 << 19  # cells converted at a time, where X cannot be read in place
 _MEMORY_COST = 6  # multiply-adds that fit in the time to fetch one cell
 
 
 @subroutine
-def _four_rows(X: Floats, i: int, j: int, count: int, c: Any) -> Four:
-    """Load X[i : i + 4, j : j + count] − c. Rows past the end repeat the last."""
-    w, x = X[min(i, len(X) - 1)], X[min(i + 1, len(X) - 1)]
-    y, z = X[min(i + 2, len(X) - 1)], X[min(i + 3, len(X) - 1)]
-    return (
-        load(w, j, count) - c,
-        load(x, j, count) - c,
-        load(y, j, count) - c,
-        load(z, j, count) - c,
-    )
+def _read(X: Floats, i: int, j: int, count: int) -> Any:
+    row = X[min(i, len(X) - 1)]
+    prefetch(row, j + _AHEAD)
+    prefetch(row, j + _AHEAD + WIDTH // 2)
+    return load(row, j, count)
+
+
+@subroutine
+def _four_rows(X: Floats, i: int, h: int, j: int, count: int, c: Any) -> Four:
+    """Load X[i : i + 4·h : h, j : j + count] − c. Rows past the end repeat the last."""
+    w, x = _read(X, i, j, count), _read(X, i + h, j, count)
+    return w - c, x - c, _read(X, i + 2 * h, j, count) - c, _read(X, i + 3 * h, j, count) - c
 
 
 @subroutine
@@ -49,16 +52,21 @@ def _add(r: Floats, u: Four, v: Four, out: Floats, j: int) -> None:
 def _scan_by_rows(X: Floats, lo: int, R: Floats, shift: Floats, eight: Floats, out: Floats) -> None:
     """Scan a C-ordered X from column `lo` on. A spare row of `out` gets squares, by R's last row.
 
-    A tile of eight rows of X stays in registers while each row of R multiplies it.
+    A tile of eight rows of X stays in registers while each row of R multiplies it. The eight are
+    far apart, so that each reads one long stream of memory even if X is narrow.
     """
-    for i in range(0, len(X), 8):
+    h = -(-len(X) // 8)
+    for i in range(h):
         for a in range(len(R)):
             for t in range(8):
-                eight[a, t] = R[a, i + t] if i + t < len(X) else 0.0
+                eight[a, t] = R[a, i + t * h] if i + t * h < len(X) else 0.0
         for j in range(0, len(shift), WIDTH):
             count = len(shift) - j
             c = load(shift, j, count)
-            u, v = _four_rows(X, i, lo + j, count, c), _four_rows(X, i + 4, lo + j, count, c)
+            u, v = (
+                _four_rows(X, i, h, lo + j, count, c),
+                _four_rows(X, i + 4 * h, h, lo + j, count, c),
+            )
             for a in range(len(R)):
                 _add(eight[a], u, v, out[a], j)
             if len(out) > len(R):
@@ -92,14 +100,14 @@ def _scan_by_columns(
 
 @compiled
 def _gather(X: Floats, columns: Ints, rows: Ints, out: Floats, first: int, stop: int) -> None:
-    for lo in range(first, stop, 4):
-        i0, i1, i2, i3 = lo, min(lo + 1, stop - 1), min(lo + 2, stop - 1), min(lo + 3, stop - 1)
-        x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
-        if len(rows):
-            x0, x1, x2, x3 = X[rows[i0]], X[rows[i1]], X[rows[i2]], X[rows[i3]]
+    """Copy eight rows at a time, which fill a cache line of `out`, and ask for the next eight."""
+    for lo in range(first, stop, 8):
         for j in range(len(columns)):
-            c, row = columns[j], out[j]
-            row[i0], row[i1], row[i2], row[i3] = x0[c], x1[c], x2[c], x3[c]
+            c, target = columns[j], out[j]
+            for i in range(lo, min(lo + 8, stop)):
+                later = min(i + 8, stop - 1)
+                prefetch(X[rows[later] if len(rows) else later], c)
+                target[i] = X[rows[i] if len(rows) else i, c]
 
 
 def _read_only(X: NDArray) -> NDArray:
@@ -152,10 +160,12 @@ class Dense:
     def scan(self, R: Floats, shift: Floats, squares: bool) -> Floats:
         work = self._X.size * (len(R) + _MEMORY_COST)
         tiles = self._tiles(work)
-        out = np.zeros((len(R) + squares, self.shape[1]))
         parts = (share if len(tiles) <= 8 else spread)(
             lambda tile: scan_tile(self._X, *tile, R, shift, squares), tiles, work
         )
+        if all(rows == tiles[0][0] for rows, _ in tiles):
+            return np.concatenate(list(parts), axis=1)
+        out = np.zeros((len(R) + squares, self.shape[1]))
         for (_, columns), part in zip(tiles, parts, strict=True):
             out[:, columns] += part
         return out

@@ -27,7 +27,7 @@ def culprit(block: Block, columns: Columns, estimate: Estimate) -> int | None:
     Rounding can pass for convergence. So a spike counts there too, if its rows are singled out
     exactly, and have fewer distinct values than there are columns to fit them.
     """
-    if block.m == 1:
+    if block.m == 1 or block.discrete:
         return None
     A, first = columns.A, int(columns.intercept)
     for r in ((reach(columns, estimate) > _FAR) & (estimate.status != INFEASIBLE)).nonzero()[0]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from l20dsl.dtypes import Floats
 from l20dsl.engine.cross_products import orthonormal_sums
+from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import COLLINEAR
 from l20dsl.engine.problem import Problem
 
@@ -59,21 +61,36 @@ def prospects(
     if s:
         active = orthonormal_sums(active, predictors.weights, rows, COLLINEAR)
     # The products of a wide X with many rows would rival X in size, so they come in batches.
-    batch, squares = max(_BATCH, predictors.n // 128), np.zeros((2, predictors.p))
+    batch, rates = max(_BATCH, predictors.n // 128), np.zeros((3, predictors.p))
     for lo in range(0, r + rows, batch):
-        scores, sums = (
-            score[lo : lo + batch],
-            active[max(lo - r, 0) : max(lo + batch - r, 0)],
-        )
+        scores, sums = score[lo : lo + batch], active[max(lo - r, 0) : max(lo + batch - r, 0)]
         products = predictors.correlate(scores, sums)
         if bounds is not None:
             slopes = products[: len(scores)]
             slopes *= np.where(slopes > 0, bounds[0] < 0, bounds[1] > 0)
-        for total, part in zip(squares, np.split(products, [len(scores)]), strict=True):
-            total += np.einsum("rj,rj->j", part, part)
-        del products, part
-    gain, explained = squares[0] / (2 * predictors.total), squares[1] / predictors.total
-    reach = gain / np.maximum(1 - np.sqrt(explained), COLLINEAR) ** 2
-    entry = gain / np.maximum(1 - explained, COLLINEAR)
-    by_group = problem.groups.total
-    return Prospects(by_group(gain), by_group(reach), by_group(entry), float(explained.mean()))
+        last = lo + batch >= r + rows
+        explained = _rate(
+            np.ascontiguousarray(products), len(scores), predictors.total, last, rates
+        )
+        del products
+    return Prospects(*map(problem.groups.total, rates), explained)  # type: ignore[call-arg]
+
+
+@compiled
+def _rate(products: Floats, scores: int, total: float, last: bool, rates: Floats) -> float:
+    """Add up the squared products with the scores, and with the active columns that follow them.
+
+    The `last` batch turns the sums into the three rates of `Prospects`, and returns the mean R².
+    """
+    unit = 1 / total
+    for a in range(len(products)):
+        row, sums = products[a], rates[int(a >= scores)]
+        for j in range(len(row)):
+            sums[j] += row[j] * row[j] * unit
+    mean = 0.0
+    for j in range(rates.shape[1] if last else 0):
+        gain, explained = rates[0, j] / 2, rates[1, j]
+        rates[0, j], mean = gain, mean + explained
+        rates[1, j] = gain / max(1 - math.sqrt(explained), COLLINEAR) ** 2
+        rates[2, j] = gain / max(1 - explained, COLLINEAR)
+    return mean / rates.shape[1]
