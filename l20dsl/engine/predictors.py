@@ -57,7 +57,7 @@ def _from_sums(
     centre: Floats,
     scale: Floats,
 ) -> bool:
-    """Find the moments from a scan's last two rows, and standardise the others, if all are finite."""
+    """Find the moments from a scan's last two rows, if finite, and standardise the others."""
     mean, factor = sums[-2], sums[-1]
     finite = True
     for j in range(len(mean)):
@@ -123,7 +123,7 @@ class Predictors:
     def detached(self) -> Predictors:
         """Return the weights and moments, with no way back to X."""
         bare = copy.copy(self)
-        del bare.design, bare.refuse
+        bare.design = bare.refuse = None  # type: ignore[assignment]
         return bare
 
     def gather(self, columns: Ints, out: Floats | None = None) -> Floats:

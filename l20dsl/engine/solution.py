@@ -114,10 +114,15 @@ class Solution:
         """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
         return sum(sum(e.slack.tolist()) for e in self.estimates)
 
+    @cached_property
+    def troubled(self) -> bool:
+        """Whether some response's fit ended other than at a regular optimum."""
+        return any(any(e.status.tolist()) for e in self.estimates)
+
     @property
     def stalled(self) -> bool:
         """Whether Newton's method gave up on some response, or found no point in its domain."""
-        return any((e.status >= STALLED).any() for e in self.estimates)
+        return self.troubled and any((e.status >= STALLED).any() for e in self.estimates)
 
     @property
     def saturated(self) -> bool:

@@ -18,8 +18,8 @@ from l20dsl.engine.problem import Penalty, Problem, Subset
 FEW_CELLS = 1 << 16  # of an X that is gathered whole; four times that if one model serves all fits
 _ROOM = 1 << 21  # cells that may always be held, whatever X's size
 
-# glibc keeps freed blocks for reuse only up to the largest that it has seen. Without this one, which
-# is never touched, every temporary of a few megabytes costs more in page faults than in arithmetic.
+# glibc reuses freed blocks only up to the largest that it has seen. Without this one, which is
+# never touched, a temporary of a few megabytes costs more in page faults than in arithmetic.
 np.empty(31 << 20, np.uint8)
 
 

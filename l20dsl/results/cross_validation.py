@@ -71,7 +71,7 @@ class CrossValidation(Tabular, Generic[F]):
 
         It uses more predictors than `best`, and usually predicts better.
         """
-        return cast(F, self._average)
+        return cast(F, self._average.get())
 
     def columns(self) -> dict[str, Any]:
         """Return each fit's size, mean held-out loss, its error, and selection."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from l20dsl.dtypes import Floats
+from l20dsl.results.deferred import Deferred
 from l20dsl.results.frames import as_frame, printable
 from l20dsl.results.notebook import html_table
 from l20dsl.results.summary import table
@@ -62,18 +63,28 @@ def chosen_by(fit: F, rule: str) -> F:
 class Path(Tabular, Generic[F]):
     """`path[k]` is the best fit on at most k rows. If there are `penalties`, it is at the k-th."""
 
-    fits: tuple[F, ...]
-    criteria: dict[str, Floats]
+    _fits: tuple[Deferred[F], ...]
+    _criteria: Deferred[dict[str, Floats]]
     penalties: tuple[float, ...] | None = None
 
+    @property
+    def fits(self) -> tuple[F, ...]:
+        """All the fits."""
+        return tuple(self)
+
+    @property
+    def criteria(self) -> dict[str, Floats]:
+        """Each `criterion`, by its name."""
+        return self._criteria.get()
+
     def __getitem__(self, k: int) -> F:
-        return self.fits[k]
+        return self.fits[k] if isinstance(k, slice) else self._fits[k].get()
 
     def __len__(self) -> int:
-        return len(self.fits)
+        return len(self._fits)
 
     def __iter__(self) -> Iterator[F]:
-        return iter(self.fits)
+        return (fit.get() for fit in self._fits)
 
     def criterion(self, name: str) -> Floats:
         """Return "aic", "bic" or "ebic" for each fit; lower is better.

@@ -15,12 +15,10 @@ from l20dsl.selection.report import Reporter
 from l20dsl.selection.size.tails import quadratic_form_quantile
 
 
-def criteria(
-    reporter: Reporter, solutions: Sequence[Solution], parameters: Sequence[int]
-) -> dict[str, Floats]:
-    """Return AIC, BIC and EBIC for the fits of a path, which have these numbers of parameters."""
+def criteria(reporter: Reporter, solutions: Sequence[Solution]) -> dict[str, Floats]:
+    """Return AIC, BIC and EBIC for the fits of a path."""
     deviance, n = _deviances(reporter, solutions)
-    problem, counts = reporter.working.problem, np.array(parameters)
+    problem, counts = reporter.working.problem, np.array([*map(reporter.parameters, solutions)])
     searched = []
     for solution, added in zip(solutions, counts - counts[0], strict=True):
         subsets = math.log(math.comb(len(problem.groups), len(solution.support)))

@@ -16,17 +16,17 @@ from l20dsl.engine.glm.holdout import HeldOut, held_out_predictors
 from l20dsl.engine.problem import Block
 from l20dsl.engine.solution import Answer, Solution
 from l20dsl.results.cross_validation import CrossValidation
-from l20dsl.results.fit import Fit
+from l20dsl.results.deferred import Deferred
 from l20dsl.selection import ridges
 from l20dsl.selection.averaging import Coefficients, averaged
 from l20dsl.selection.folds import splits
 from l20dsl.selection.options import Options
 from l20dsl.selection.parallel import in_parallel
 from l20dsl.selection.regression import Regression
-from l20dsl.selection.report import Reporter
 from l20dsl.selection.runs import F, Wrap, as_path, solve
 
 _CANDIDATES = 12  # the best steps, from which an average picks
+_EFFORT = 0.1  # of the search in a fold, beyond which subsets improve but the chosen size does not
 _PICKS = 5  # steps in an average, counting repeats; more predict no better
 
 
@@ -51,39 +51,38 @@ def run_cross_validation(
     parts = splits(regression, folds, options.seed)
     _, solved = solve(regression, options, partial(ridges.plan, tried, k_max))
     paths = [as_path(s.reporter, options, s.answers, s.setting.penalties, wrap) for s in solved]
-    tasks = [(regression, options, [s.setting for s in solved], *split) for split in parts]
+    lighter = (
+        replace(options, effort=options.effort * _EFFORT) if options.solver == "swap" else options
+    )
+    tasks = [(regression, lighter, [s.setting for s in solved], *split) for split in parts]
     work = math.prod(regression.design.shape) * sum(map(len, paths))
     fitted = in_parallel(_fit_fold, tasks, n_jobs, "folds", work)
-
-    def eta(step: int) -> Floats:
-        return np.hstack([fold.etas[step] for fold in fitted])
-
+    etas = np.concatenate([fold.etas for fold in fitted], axis=2)
     # Errors on extreme rows are what calls for a stronger ridge, so "auto" counts them in full.
     tests, empty = [test for _, test in parts], solved[0].answers[0].solution
-    scorer = _Scorer(regression, tests, empty, eta(0), robust=tried is not None)
-    scores = np.transpose([scorer.means(eta(step)) for step in range(len(fitted[0].etas))])
+    scorer = _Scorer(regression, tests, empty, etas[0], robust=tried is not None)
+    scores = np.transpose([scorer.means(eta) for eta in etas])
     each = np.split(scores, np.cumsum([len(path) for path in paths])[:-1], axis=1)
     results = [
         CrossValidation(path, own, scorer.sizes, s.setting.ridge)
         for path, own, s in zip(paths, each, solved, strict=True)
     ]
     ranked = np.concatenate([cv.mean for cv in results]).argsort(kind="stable")[:_CANDIDATES]
-    picks, calibrated = scorer.stack([eta(step) for step in ranked])
-    fits = [fold.fits[step] for fold in fitted for step in ranked[picks]]
-    average = _average(solved[0].reporter, options, fits, calibrated)
+    leaders, leading = [[fold.fits[step] for fold in fitted] for step in ranked], etas[ranked]
+    bare = solved[0].reporter.detached(fit.support for fits in leaders for fit in fits)
+
+    def average() -> F:
+        picks, calibrated = scorer.stack(leading)
+        solution = averaged(bare.working, [f for i in picks for f in leaders[i]], calibrated)
+        notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
+        rule = "an average of the folds' fits in cross-validation"
+        return wrap(bare.fit(Answer(solution, notes=notes, shrunken=True), options.solver, rule))
+
+    shared = Deferred(average)
     first, *others = sorted(
-        (replace(cv, _average=wrap(average)) for cv in results), key=lambda cv: cv.mean.min()
+        (replace(cv, _average=shared) for cv in results), key=lambda cv: cv.mean.min()
     )
     return replace(first, _others=tuple(others))
-
-
-def _average(
-    reporter: Reporter, options: Options, fits: list[Coefficients], calibrated: list[Block]
-) -> Fit:
-    solution = averaged(reporter.working, fits, calibrated)
-    notes = {"shrinkage": "the coefficients are averages, so they have no standard errors"}
-    rule = "an average of the folds' fits in cross-validation"
-    return reporter.fit(Answer(solution, notes=notes, shrunken=True), options.solver, rule)
 
 
 def _fit_fold(
@@ -129,7 +128,7 @@ class _Scorer:
         """Return each fold's mean loss at these predictions, which is +inf outside a domain."""
         return np.bincount(self._fold, self._losses(self._calibrated(eta), eta)) / self.sizes
 
-    def stack(self, etas: Sequence[Floats]) -> tuple[list[int], list[Block]]:
+    def stack(self, etas: Floats) -> tuple[list[int], list[Block]]:
         """Pick the predictions to average, and return the blocks at the constants that suit that.
 
         The first is picked, and then each time the one that most lowers the loss of the mean, even

@@ -118,7 +118,7 @@ def _group_names(
 ) -> Names:
     if labels is not None:
         return tuple(str(labels[group]) for group in chosen)
-    return tuple(names[j] if names else f"x{j}" for j in map(groups.columns.item, chosen))
+    return tuple(names[j] if names else f"x{j}" for j in groups.columns[list(chosen)].tolist())
 
 
 def has_intercept(families: Sequence[Family], intercept: Any) -> bool:

@@ -8,8 +8,9 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.coefficients import Columns
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Block, Subset
-from l20dsl.engine.solution import BOUNDARY, SEPARATED, STALLED, Answer, Estimate
+from l20dsl.engine.solution import BOUNDARY, SEPARATED, STALLED, Answer, Estimate, Solution
 from l20dsl.engine.swap.search import Swap
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import ConvergenceWarning, SeparationWarning
@@ -51,6 +52,21 @@ class Reporter:
         """The swap search, from which every solver starts."""
         refitter = Refitter(self.working, self.regression.penalty)
         return Swap(self.working, self.clock, self.seed, refitter)
+
+    def detached(self, supports: Iterable[Subset]) -> Reporter:
+        """Return a reporter on fits among these groups, which cannot reach X."""
+        self.working.hold(tuple(dict.fromkeys(chain.from_iterable(supports))))
+        search, X = self.search.detached()(), replace(self.regression.X, source=None, index=None)  # type: ignore[arg-type]
+        regression = replace(self.regression, X=X, refill=None)
+        bare = Reporter(regression, self.layouts, search.working, search.clock, self.seed)
+        bare.search = search
+        return bare
+
+    def parameters(self, solution: Solution) -> int:
+        """Count a solution's free parameters."""
+        limits = self.search.refitter.limits(solution.support, solution.pinned)
+        pairs = zip(self.working.problem.blocks, solution.estimates, strict=True)
+        return sum(_parameters(block, estimate, limits) for block, estimate in pairs)
 
     def fit(
         self,
@@ -174,6 +190,8 @@ def _shrinkage(blocks: Iterable[Block]) -> dict[str, str]:
 
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
     status = estimate.status
+    if not any(status.tolist() + estimate.edge.tolist()):
+        return {}
     kinds = {
         "separated": status == SEPARATED,
         "at_boundary": (status == BOUNDARY) | estimate.edge,

@@ -11,6 +11,7 @@ from l20dsl.engine.solution import Answer
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
 from l20dsl.progress import progress
+from l20dsl.results.deferred import Deferred
 from l20dsl.results.fit import Fit
 from l20dsl.results.path import Path
 from l20dsl.selection import size, solvers
@@ -62,15 +63,19 @@ def run_path(regression: Regression, options: Options, k_max: int | None, wrap: 
 def as_path(
     reporter: Reporter, options: Options, answers: list[Answer], penalties: Penalties, wrap: Wrap[F]
 ) -> Path[F]:
-    """Report on the answers at each step of a path."""
+    """Return a path, which reports on the answer at each step when it is first asked for."""
     rules = [f"step {k} of a path" for k in range(len(answers))]
     if penalties:
         rules = [f"penalty = {penalty:g} on a path" for penalty in penalties]
-    steps = [reporter.fit(a, options.solver, rule) for a, rule in zip(answers, rules, strict=True)]
-    warn(steps)
-    parameters = [fit.parameters for fit in steps]
-    scores = criteria(reporter, [answer.solution for answer in answers], parameters)
-    return Path(tuple(map(wrap, steps)), scores, penalties)
+    solutions = [answer.solution for answer in answers]
+    bare = reporter.detached(solution.support for solution in solutions)
+
+    def step(k: int) -> Fit:
+        return bare.fit(answers[k], options.solver, rules[k])
+
+    warn(step(k) for k, a in enumerate(answers) if a.stopped or a.solution.troubled)
+    fits = tuple(Deferred(partial(lambda k: wrap(step(k)), k)) for k in range(len(answers)))
+    return Path(fits, Deferred(partial(criteria, bare, solutions)), penalties)
 
 
 def follow(

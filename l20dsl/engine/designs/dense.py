@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine import lanes
 from l20dsl.engine.jit import compiled, subroutine
-from l20dsl.engine.lanes import WIDTH, prefetch, load, store
+from l20dsl.engine.lanes import WIDTH, load, prefetch, store
 from l20dsl.engine.linear import inner, weighted_dot
 from l20dsl.engine.threads import WORTH_A_THREAD, cut, pieces, share, spread
 

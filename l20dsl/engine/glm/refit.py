@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -98,8 +99,8 @@ class Refitter:
                 neighbour = Neighbour(
                     before, self._spread(old.coef, near.support, support + leaving)
                 )
-                unusable = old.status >= BOUNDARY
-                if unusable.any():
+                if near.troubled:
+                    unusable = old.status >= BOUNDARY
                     neighbour.coef[unusable] = 0
                     neighbour.coef[unusable, :, : problem.fixed] = start.coef[unusable]
             estimates.append(self._fit_block(block, columns, start, old, neighbour))
@@ -144,9 +145,7 @@ class Refitter:
         blocks, support, pinned = self.problem.blocks, solution.support, solution.pinned
         if not solution.profiled:
             return self.finish(self.fit(support, solution, pinned=pinned))
-        if all(b.kernel.observed and is_benign(b) for b in blocks) and not any(
-            e.status.any() for e in solution.estimates
-        ):
+        if all(b.kernel.observed and is_benign(b) for b in blocks) and not solution.troubled:
             return solution
         estimates, columns = [e.copy() for e in solution.estimates], self._columns(support, pinned)
         for block, estimate, start in zip(blocks, estimates, self._starts, strict=True):
@@ -177,6 +176,8 @@ class Refitter:
 
     def informative(self, solution: Solution, A: Floats) -> Solution:
         """Return a point to expand about: the solution, with what has run off back at its start."""
+        if not solution.troubled:
+            return solution
         estimates = list(solution.estimates)
         for b, (block, start) in enumerate(zip(self.problem.blocks, self._starts, strict=True)):
             for r in estimates[b].status.nonzero()[0].tolist():
@@ -279,7 +280,7 @@ class Refitter:
             fit_dispersion(block, columns, estimate)
         else:
             fit_coefficients(block, columns, estimate, neighbour)
-            if not block.constant_curvature and estimate.status.any():
+            if not block.constant_curvature and any(estimate.status.tolist()):
                 escape(block, columns, estimate, cold, fixed)
                 if culprit(block, columns, estimate) is None:
                     hold_separated(block, columns, estimate, cold)
@@ -288,9 +289,11 @@ class Refitter:
     def _spread(self, coef: Floats, old: Subset, new: Subset) -> Floats:
         """Lay the coefficients on `old` out over the columns of `new`, which includes it."""
         groups, fixed = self.problem.groups, self.problem.fixed
-        place = {j: i for i, j in enumerate(groups.columns_of(new).tolist(), fixed)}
+        if not groups.single:
+            old, new = (tuple(groups.columns_of(support).tolist()) for support in (old, new))
+        place = dict(zip(new, count(fixed)))
         out = np.zeros((*coef.shape[:2], fixed + len(place)))
-        out[:, :, [*range(fixed), *(place[j] for j in groups.columns_of(old).tolist())]] = coef
+        out[:, :, [*range(fixed), *map(place.__getitem__, old)]] = coef
         return out
 
     def _profiled(self, held: Solution, columns: Columns) -> Solution:
@@ -308,7 +311,7 @@ class Refitter:
         for e in estimates:
             loss = float(e.scale @ e.loss)
             loglik -= loss + float(e.base.sum())
-            if ridge or e.status.any():
+            if ridge or any(e.status.tolist()):
                 penalty += ridge / 2 * float(np.square(e.coef[:, :, int(intercept) :]).sum())
                 if loss < math.inf:
                     above = penalised_loss(e, intercept) - (1 - _MARGIN_WEIGHT) * e.slack

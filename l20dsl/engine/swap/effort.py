@@ -12,6 +12,8 @@ import math
 
 import numpy as np
 
+from l20dsl.dtypes import Floats
+from l20dsl.engine.jit import compiled
 from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import COLLINEARITY, EXPLAINED, RECOVERED, STATE
 from l20dsl.engine.swap.proposals import Proposer
@@ -26,6 +28,19 @@ _KURTOSIS = 12.0  # of a column under the curvature: four times a normal column'
 _KURTOSIS_OF_ANY = 16.0  # the same for the thinnest of many columns
 _ENOUGH = 40  # observations behind a column, which excuse twice that kurtosis
 _FEW_GROUPS = 200
+
+
+@compiled
+def _carriers(A: Floats, weights: Floats) -> float:
+    """Return the least (Σ w·x²)²/Σ (w·x²)², over the rows x of A and w of `weights`."""
+    least = math.inf
+    for pair in range(len(A) * len(weights)):
+        x, w, second, fourth = A[pair // len(weights)], weights[pair % len(weights)], 0.0, 0.0
+        for i in range(len(x)):
+            share = w[i] * x[i] * x[i]
+            second, fourth = second + share, fourth + share * share
+        least = min(least, second * second / fourth) if fourth > 0 else least
+    return least
 
 
 class Effort:
@@ -79,8 +94,9 @@ class Effort:
             return 0
         predictors, inflation = self._problem.predictors, self._inflation
         work = min(max(4 * predictors.n * predictors.p, 2 * _CALL) * inflation**2, BUDGET / 2)
-        useful = min(20 * inflation**2, 70 * k, 300)
-        return int(self.scale * min(useful, work / self._proposer.perturbation_work(k)))
+        useful = min(20 * inflation**2, 70 * k, 3 * len(self._working.groups), 300)
+        count = int(self.scale * min(useful, work / self._proposer.perturbation_work(k)))
+        return count if count > 2 else 0  # so few would almost never succeed
 
     def near_ties(self, current: Solution) -> int:
         """Return how many of an inexact model's narrowly losing swaps to refit."""
@@ -130,16 +146,13 @@ class Effort:
     def carriers(self, solution: Solution, held: bool = False) -> float:
         """Return the effective number of observations behind the thinnest active or held column."""
         A = self._working.values if held else self._working.matrix(solution.support)
-        squares = np.square(A[self._problem.fixed :])
-        weights = self._proposer.expansion(solution).weights
-        second, fourth = weights @ squares.T, weights**2 @ (squares**2).T
-        return float((second[fourth > 0] ** 2 / fourth[fourth > 0]).min(initial=math.inf))
+        return _carriers(A[self._problem.fixed :], self._proposer.nearby(solution).weights)
 
     def _is_wild(self, solution: Solution) -> bool:
         """Whether a few observations hold most of the scores, and so drown every rival."""
-        score = self._proposer.expansion(solution).score
+        score = self._proposer.nearby(solution).score
         squares = np.einsum("rn,rn->n", score, score)
-        few = min(_ENOUGH, len(squares) / (2 * _KURTOSIS))
+        few = min(_ENOUGH, len(squares) / _KURTOSIS) / 2
         return bool(squares.sum() ** 2 < few * (squares @ squares))
 
     def _is_near_tested(self, solution: Solution) -> bool:

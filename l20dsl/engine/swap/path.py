@@ -6,6 +6,8 @@ from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import WEAKEST
 from l20dsl.engine.swap.search import TIE, Swap
 
+_AFRESH = 0.5  # the least effort at which a size may also be searched from nothing
+
 
 def every_size(search: Swap, k_max: int) -> list[Solution]:
     """Return the best fit found on at most k groups, for k = 0, …, k_max."""
@@ -28,6 +30,8 @@ def every_size(search: Swap, k_max: int) -> list[Solution]:
 
 def _step(search: Swap, k: int, start: Solution) -> Solution:
     """Return one size. It gets a single fit's search where that is cheap, or is needed."""
+    if search.effort.scale < _AFRESH:
+        return search.verified(search.glance(k, start), k)
     if not (search.effort.small or search.effort.collinear):
         start = search.glance(k, start)
         if not (search.effort.collinear or search.effort.distrusts(start)):

@@ -64,6 +64,12 @@ class Proposer:
             )
         return self._expanded[1]
 
+    def nearby(self, solution: Solution) -> Expansion:
+        """Return the model at a solution, or one at hand that roughly `serves` it."""
+        at_hand = self._expanded and self._model and self._expanded[0] is self._model.at
+        rough = at_hand and not self.exact and self.serves(solution, roughly=True)
+        return self.expansion(self._loaded.at if rough else solution)
+
     def descend(
         self,
         at: Solution,
