@@ -107,12 +107,12 @@ class Solution:
     @cached_property
     def loss(self) -> float:
         """The size of the loss, without the terms that η does not enter: a scale for tolerances."""
-        return sum(abs(float(e.scale @ e.loss)) for e in self.estimates)
+        return sum([abs(float(e.scale.dot(e.loss))) for e in self.estimates])
 
     @cached_property
     def held(self) -> float:
         """How far the weak ridge holds separated responses above their infimum; 0 if none is."""
-        return sum(sum(e.slack.tolist()) for e in self.estimates)
+        return sum([sum(e.slack.tolist()) for e in self.estimates])
 
     @cached_property
     def troubled(self) -> bool:

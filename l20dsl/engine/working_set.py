@@ -27,7 +27,7 @@ class WorkingSet:
     """Standardised columns as rows: the fixed columns, then whole groups.
 
     `groups` lists the groups in that order, and `position` maps each to its first row. `version`
-    changes whenever the rows do.
+    changes whenever the rows do, and `whole` says whether every group is held.
     """
 
     def __init__(
@@ -57,11 +57,6 @@ class WorkingSet:
             bare.problem = replace(self.problem, predictors=self.problem.predictors.detached())
             self._bare = bare
         return self._bare
-
-    @property
-    def whole(self) -> bool:
-        """Whether every group is held."""
-        return len(self.position) == len(self.problem.groups)
 
     @property
     def group_at(self) -> dict[int, int]:
@@ -190,4 +185,5 @@ class WorkingSet:
         self.position = self.position | dict(zip(new, firsts, strict=True))
         self.groups = np.fromiter(self.position, np.int64, len(self.position))
         self._owner = (self.width[self.problem.fixed :] > 0).cumsum() - 1
+        self.whole = len(self.position) == len(self.problem.groups)
         self.version += 1

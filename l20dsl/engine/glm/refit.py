@@ -309,8 +309,8 @@ class Refitter:
         ridge, intercept = self.penalty.ridge, self.problem.intercept
         loglik = penalty = margin = 0.0
         for e in estimates:
-            loss = float(e.scale @ e.loss)
-            loglik -= loss + float(e.base.sum())
+            loss = float(e.scale.dot(e.loss))
+            loglik -= loss + sum(e.base.tolist())
             if ridge or any(e.status.tolist()):
                 penalty += ridge / 2 * float(np.square(e.coef[:, :, int(intercept) :]).sum())
                 if loss < math.inf:

@@ -131,7 +131,7 @@ class Effort:
             return True
         if self._is_near_tested(solution):
             return False
-        if self._is_wild(solution):
+        if self._is_wild(solution) and self.carriers(solution) < 2 * _ENOUGH:
             return True
         if self.state[RECOVERED] <= SUBSTITUTE / 2:
             return False
@@ -152,7 +152,7 @@ class Effort:
         """Whether a few observations hold most of the scores, and so drown every rival."""
         score = self._proposer.nearby(solution).score
         squares = np.einsum("rn,rn->n", score, score)
-        few = min(_ENOUGH, len(squares) / _KURTOSIS) / 2
+        few = min(_ENOUGH, len(squares) / (2 * _KURTOSIS))
         return bool(squares.sum() ** 2 < few * (squares @ squares))
 
     def _is_near_tested(self, solution: Solution) -> bool:

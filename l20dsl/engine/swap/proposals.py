@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from l20dsl.dtypes import Floats
 from l20dsl.engine.clock import Clock
 from l20dsl.engine.glm.refit import Refitter
 from l20dsl.engine.problem import Subset
-from l20dsl.engine.solution import Solution
+from l20dsl.engine.solution import Estimate, Solution
 from l20dsl.engine.swap import gram, local_search
 from l20dsl.engine.swap.condensing import Basis, basis, condenses
 from l20dsl.engine.swap.expansion import Expansion, expand
@@ -103,7 +102,8 @@ class Proposer:
         if not (self._readable and model and model.version == self.working.version):
             return None
         t, at, rows = model.t, model.at.estimates[0], np.array(self.working.rows(support), np.int64)
-        fit = replace(at, coef=np.empty((len(at.loss), 1, len(rows))), loss=np.empty(len(at.loss)))
+        fit = Estimate(*vars(at).values())
+        fit.coef, fit.loss = np.empty((len(at.loss), 1, len(rows))), np.empty(len(at.loss))
         if not gram.read(
             t, rows, model.basis.expansion.unit, at.coef, at.scale, fit.coef, fit.loss
         ):
@@ -111,7 +111,7 @@ class Proposer:
         if t.half_n:
             fit.scale = np.minimum(t.half_n / fit.loss, at.largest_scale)
             fit.base = at.base - t.half_n * np.log(fit.scale / at.scale)
-        objective = -float(fit.logliks.sum())
+        objective = sum((fit.scale * fit.loss + fit.base).tolist())
         return Solution(support, (fit,), -objective, objective, objective)
 
     def perturb(self, pool: ElitePool, k: int, patience: int, clock: Clock) -> None:
