@@ -28,7 +28,8 @@ def missing_cells(X: Any) -> tuple[Ints, Ints]:
     if is_sparse(X):
         entries = np.flatnonzero(np.isnan(X.data))
         return X.indices[entries], X.indptr.searchsorted(entries, "right") - 1
-    rows, columns = np.asarray(np.argwhere(np.isnan(X))).T
+    gaps = np.isnan(X)
+    rows, columns = np.asarray(np.argwhere(gaps if gaps.any() else gaps[:0])).T
     return rows, columns
 
 

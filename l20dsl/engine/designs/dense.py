@@ -100,14 +100,19 @@ def _scan_by_columns(
 
 @compiled
 def _gather(X: Floats, columns: Ints, rows: Ints, out: Floats, first: int, stop: int) -> None:
-    """Copy eight rows at a time, which fill a cache line of `out`, and ask for the next eight."""
-    for lo in range(first, stop, 8):
+    """Copy four rows at a time. If the columns are far apart, ask for those of later rows too."""
+    for lo in range(first, stop, 4):
+        for i in range(lo + 8, min(lo + 12, stop) if 4 * len(columns) < X.shape[1] else 0):
+            later = X[rows[i] if len(rows) else i]
+            for j in range(len(columns)):
+                prefetch(later, columns[j])
+        i0, i1, i2, i3 = lo, min(lo + 1, stop - 1), min(lo + 2, stop - 1), min(lo + 3, stop - 1)
+        x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
+        if len(rows):
+            x0, x1, x2, x3 = X[rows[i0]], X[rows[i1]], X[rows[i2]], X[rows[i3]]
         for j in range(len(columns)):
-            c, target = columns[j], out[j]
-            for i in range(lo, min(lo + 8, stop)):
-                later = min(i + 8, stop - 1)
-                prefetch(X[rows[later] if len(rows) else later], c)
-                target[i] = X[rows[i] if len(rows) else i, c]
+            c, row = columns[j], out[j]
+            row[i0], row[i1], row[i2], row[i3] = x0[c], x1[c], x2[c], x3[c]
 
 
 def _read_only(X: NDArray) -> NDArray:

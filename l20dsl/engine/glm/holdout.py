@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,7 +32,8 @@ def row_losses(block: Block, eta: Floats) -> Floats:
     if block.correlation is not None:
         z = standardised_residuals(block, terms, np.array(eta, order="C"))
         loss += copula(block.correlation, z) / block.q
-    return np.where(block.weights > 0, loss + base, 0.0)
+    loss += base
+    return np.where(block.weights > 0, loss, 0.0) if block.gaps else loss
 
 
 def held_out_predictors(
@@ -52,7 +54,9 @@ def held_out_predictors(
 
 def stacked(solution: Solution) -> Floats:
     """Return all the blocks' coefficients, (d, s)."""
-    return np.concatenate([row for estimate in solution.estimates for row in estimate.coef])
+    return np.concatenate(
+        [e.coef.reshape(math.prod(e.coef.shape[:2]), e.coef.shape[2]) for e in solution.estimates]
+    )
 
 
 def with_estimates(block: Block, constants: Floats) -> Block:
@@ -105,9 +109,9 @@ class HeldOut:
     def losses(self, calibrated: Block, eta: Floats) -> Floats:
         """Return each row's bounded and weighted loss, summed over the responses."""
         losses, weights = row_losses(calibrated, self._with_offset(eta)), self.block.weights
-        outside = self._confined & (losses == np.inf)
-        bounded = np.where(outside, np.inf, np.fmin(losses, self._ceiling_at(calibrated, eta)))
-        return (np.where(weights > 0, bounded, 0.0) * weights).sum(axis=0)
+        inside = losses != np.inf if self._confined else True
+        np.fmin(losses, self._ceiling_at(calibrated, eta), losses, where=inside)
+        return np.einsum("qn,qn->n", losses, weights)
 
     def _ceiling_at(self, block: Block, eta: Floats) -> Floats:
         if not self._robust:

@@ -21,7 +21,7 @@ from l20dsl.engine.glm.pointwise import (
     pointwise,
     response,
 )
-from l20dsl.engine.jit import compiled
+from l20dsl.engine.jit import compiled, subroutine
 from l20dsl.engine.linear import axpy, cholesky, copy, fill, product, weighted_dot, whiten
 from l20dsl.engine.problem import MOST_LAYERS, Block, Problem
 from l20dsl.engine.solution import Estimate, Solution
@@ -37,6 +37,20 @@ class Expansion(NamedTuple):
     first: Ints  # (L + 1,): layer l has the right-hand sides first[l] : first[l + 1]
     uses: Bools  # (L, fixed columns)
     unit: Floats  # each response's L, flattened
+
+
+@subroutine
+def _convex_curvature(at: Pointwise, a: int, weights: Floats, total: float) -> float:
+    """at.loss ← weights·W[a, a], with negative rows spread over the rest. Returns the sum."""
+    curvature_entry(at.curvature, a, a, weights, at.loss)
+    mean = negative = 0.0
+    for i in range(len(weights)):
+        mean, negative = mean + at.loss[i], negative + min(at.loss[i], 0.0)
+    positive, mean = mean - negative, max(mean, -negative / 4)
+    for i in range(len(weights) if negative else 0):
+        share = max(at.loss[i], 0.0) / positive if positive else weights[i] / total
+        at.loss[i] = share * mean
+    return mean
 
 
 @compiled
@@ -55,7 +69,7 @@ def _expand(
 ) -> None:
     """Fill each response's factor L, score and whitened coefficients, and add its w·v to `local`.
 
-    `local` has a row for each response, one row for their sum, or none.
+    `local` has a row for each response, one row for their sum, or none for a constant curvature.
     """
     q, m, _ = coef.shape
     for r in range(q):
@@ -70,18 +84,9 @@ def _expand(
                 for k in range(1, len(at.curvature), 2):
                     mean += weighted_dot(at.curvature[k, a], weights, at.curvature[k + 1, b])
                 L[a, b] = mean / total if enters[a] and enters[b] else 0.0
-            curvature_entry(at.curvature, a, a, weights, at.loss)
-            mean = negative = 0.0
-            for i in range(len(weights)):
-                mean, negative = mean + at.loss[i], negative + min(at.loss[i], 0.0)
-            # The model must be convex. Rows that bend the wrong way count only in the mean.
-            positive, mean = mean - negative, max(mean, -negative / 4)
-            for i in range(len(weights) if negative else 0):
-                at.loss[i] = (
-                    max(at.loss[i], 0.0) * mean / positive
-                    if positive
-                    else weights[i] * mean / total
-                )
+            mean = at.curvature[0, 0, 0] * total
+            if len(local):
+                mean = _convex_curvature(at, a, weights, total)
             L[a, a] = mean / total if enters[a] else 0.0
             if len(local) and L[a, a] > 0:
                 axpy(1 / (L[a, a] * count), at.loss, local[r if len(local) > 1 else 0])

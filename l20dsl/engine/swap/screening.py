@@ -57,7 +57,7 @@ def prospects(
     notice a column that resembles one of them. A slope that `bounds` forbid counts for nothing.
     """
     predictors, r, s = problem.predictors, len(score), len(active)
-    rows = min(s, _THOROUGH if thorough else _SKETCH + (r + _SKETCH) % 2)
+    rows = min(s, _THOROUGH if thorough else _SKETCH)
     if s:
         active = orthonormal_sums(active, predictors.weights, rows, COLLINEAR)
     # The products of a wide X with many rows would rival X in size, so they come in batches.

@@ -104,6 +104,10 @@ class Swap:
         self.effort.state = state
         return found
 
+    def weakest(self, start: Solution, k: int) -> float:
+        """Return the least worth of a group in the rough model, once `start` is resized to k."""
+        return float(self.proposer.descend(start, k, 0, roughly=True).state[WEAKEST])
+
     def is_proven(self, solution: Solution, k: int) -> bool:
         """Return whether no subset of at most k groups beats this solution, as is known by now."""
         return self._proven.get(k) == solution.support

@@ -81,22 +81,22 @@ class ErrorRate:
             rows *= 8
         return self._distinct >= count
 
-    def believed(self, best: Solution, new: Solution, charged: float | None = None) -> Solution:
-        """Return `new`, less those of its groups beyond `best`'s that fail their own tests.
+    def doubted(self, best: Solution, new: Solution, paid: float | None) -> list[int]:
+        """Return the groups of `new`, beyond `best`'s, that need tests of their own.
 
-        If they have paid a pooled threshold, `charged`, that is test enough for near-normal ones.
+        If each has `paid` some multiple of the pooled threshold, near-normal ones need none.
         """
-        search, sampling = self._search, self._sampling
-        while True:
-            doubted = [group for group in new.support if group not in best.support]
-            if charged is not None:
-                alone = len(doubted) == 1 and charged > 0
-                paid = (best.merit - new.merit) / charged if alone else 1
-                doubted = [g for g in doubted if entry.needs_test(search, sampling, new, g, paid)]
-            failed = {group for group in doubted if not self._passes(best, new, group)}
-            if not failed:
-                return new
-            new, charged = self._without(best, new, failed), None
+        given = self._search, self._sampling, new
+        groups = (group for group in new.support if group not in best.support)
+        return [g for g in groups if paid is None or entry.needs_test(*given, g, paid)]
+
+    def believed(self, best: Solution, new: Solution, paid: float | None = None) -> Solution:
+        """Return `new`, less those of its `doubted` groups that fail their own tests."""
+        while failed := {
+            g for g in self.doubted(best, new, paid) if not self._passes(best, new, g)
+        }:
+            new, paid = self._without(best, new, failed), None
+        return new
 
     def overlooked(self, best: Solution) -> Solution | None:
         """Return `best` with one more group that passes its tests, though others gain more."""

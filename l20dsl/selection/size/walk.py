@@ -17,6 +17,8 @@ from l20dsl.selection.size.rule import ErrorRate
 from l20dsl.selection.size.substitutes import unambiguous
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
+_PLAINLY = 1.25  # times the threshold, at which groups may enter together
+_OBSERVATIONS = 8  # for each group in a leap, since with fewer, noise can fit almost exactly
 _STAND_INS = 0.2  # the share of `fdr` for groups that only stand in for a correlated true one
 _HIDDEN_GROUPS = 10  # that may hide one another; the sum of more is near normal
 
@@ -33,7 +35,10 @@ class _FixedCharge:
     def may_grow(self, fit: Solution) -> bool:
         return True
 
-    def believed(self, best: Solution, new: Solution, charged: float) -> Solution:
+    def doubted(self, best: Solution, new: Solution, paid: float) -> list[int]:
+        return []
+
+    def believed(self, best: Solution, new: Solution, paid: float) -> Solution:
         return new
 
 
@@ -80,6 +85,8 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
     last, misled = best, False
     owed = 0.0  # what `last` is charged beyond `best`
     search.screen(last, 8)
+    while _has_room(search, rule, best) and (further := _leap(search, rule, best)):
+        best = last = further
     while len(last.support) <= len(best.support) + _LOOK_AHEAD and _has_room(search, rule, last):
         k = len(last.support) + 1
         charge = _charges(search, rule.threshold(best, last))
@@ -88,7 +95,9 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
         if last is best and search.effort.small and new.merit + charge(new) >= allowance:
             new = search.best(k, new)  # this size decides, and care is cheap
         if new.merit + charge(new) < allowance and len(new.support) == k:
-            new = rule.believed(best, new, charge(new) - charge(best))
+            alone, charged = len({*new.support} - {*best.support}) == 1, charge(new) - charge(best)
+            paid = (best.merit - new.merit) / charged if alone and charged > 0 else 1.0
+            new = rule.believed(best, new, paid)
             if misled := len(new.support) <= len(best.support):
                 break
             best, last, owed = new, new, 0.0
@@ -98,7 +107,7 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
             admitted = search.screen(last, k)
             revised = search.best(k - 1, last if admitted else new)
             better = revised.support != last.support and revised.merit + charge(revised) < allowance
-            if better and rule.believed(best, revised, 0.0) is revised:
+            if better and rule.believed(best, revised, 1.0) is revised:
                 best = last = revised
                 continue
             if admitted:
@@ -108,6 +117,24 @@ def _walk(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> tuple
         last, owed = new, owed + charge(new) - charge(last)
     search.proposer.penalties = None
     return best, misled
+
+
+def _leap(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> Solution | None:
+    """Return `best` with several more groups, if each of them plainly pays and none is in doubt."""
+    problem, size, step = search.problem, len(best.support), 1
+    if not problem.groups.single or search.effort.collinear:
+        return None
+    price = _PLAINLY * rule.threshold(best, best)(1)
+    most = min(problem.predictors.n // _OBSERVATIONS, len(search.working.groups))
+    while size + 2 * step <= most and search.weakest(best, size + 2 * step) > price:
+        step *= 2
+    if step == 1:
+        return None
+    new = search.glance(size + step, best)
+    paid = search.weakest(new, size + step) / (rule.threshold(best, new)(1) + 1e-300)
+    regular = len(new.support) == size + step and not new.troubled and rule.may_grow(new)
+    plain = regular and paid > _PLAINLY and not rule.doubted(best, new, paid)
+    return new if plain and not search.effort.distrusts(new) else None
 
 
 def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solution], float]:
