@@ -62,7 +62,7 @@ def show(label: str, fit: Callable[..., l20.Fit], true: Callable[[l20.Fit], str]
 
 def factors(n: int = 20_000) -> None:
     rng = np.random.default_rng(SEED)
-    for levels in 250, 500, 1000, 2000:
+    for levels in 250, 1000:
         g = rng.integers(levels, size=n)
         table = pd.DataFrame(rng.normal(size=(n, 20))).add_prefix("x").assign(g=g.astype(str))
         table["g"] = "level " + table.g
@@ -90,7 +90,7 @@ def groups(n: int = 3000, size: int = 300) -> None:
     responses = {"gaussian": eta + rng.normal(size=n), "poisson": rng.poisson(np.exp(eta))}
     for name, y in responses.items():
         fit = partial(l20.fit, X, y, getattr(families, name), k=2, groups=np.arange(n) // size)
-        show(f"groups of 300, {name}", fit, lambda f: f"groups {' '.join(f.selected)}")
+        show(f"groups of 300, {name}", fit, lambda f: " ".join(f.selection.chosen))
 
 
 def constants() -> None:

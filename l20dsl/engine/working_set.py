@@ -169,6 +169,7 @@ class WorkingSet:
             spare = min(total // 2, room - len(self.position) - len(new), len(groups.columns))
             self._buffer = np.empty((total + max(spare, 0), self.values.shape[1]))
             self._buffer[:old] = self.values
+            self._latest = (), self._buffer[: self.problem.fixed]
         self.problem.predictors.gather(columns, self._buffer[old:total])
         self.values, self.width = self._buffer[:total], np.append(self.width, 0 * columns)
         self._place(new.tolist(), old)

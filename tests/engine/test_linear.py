@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from l20dsl.engine import cross_products, linear
+from l20dsl.engine import cross_products, entries, linear
 
 rng = np.random.default_rng(0)
 
@@ -18,7 +18,7 @@ def test_gram_is_the_weighted_product(s, n):
 def test_gram_of_standardised_dummies_and_a_few_dense_rows(n):
     A = (rng.integers(300, size=n) == np.arange(300)[:, None]) * 5.0 - rng.random((300, 1))
     A[[0, 77]], weights = rng.normal(size=(2, n)), rng.random(n)
-    assert cross_products._is_sparse(A)
+    assert len(entries.entries(A).level)
     np.testing.assert_allclose(cross_products.gram(A, weights), (A * weights) @ A.T, atol=1e-9)
 
 

@@ -80,7 +80,7 @@ def minimise(
             own[a, j] = min(max(own[a, j], limits[0, j]), limits[1, j])
             free[a, j] = f.free[a, j] and limits[0, j] < limits[1, j]
         copy(own[a], inside[a])
-    reduced = Objective(f.A, free, f.unpenalised, f.constant_curvature, f.inexact)
+    reduced = Objective(f.A, f.entries, free, f.unpenalised, f.constant_curvature, f.inexact)
     for _ in range(10 * m * s + 10):
         fill(work.factored, 0.0)
         newton.minimise(reduced, block, ridge, None, x, at, work, coef, status, losses)

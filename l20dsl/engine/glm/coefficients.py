@@ -16,6 +16,7 @@ from l20dsl.compiler.interface import Kernel
 from l20dsl.dtypes import Bools, Floats
 from l20dsl.engine import threads
 from l20dsl.engine.cross_products import independent
+from l20dsl.engine.entries import entries
 from l20dsl.engine.glm import bounded, hessian, newton
 from l20dsl.engine.glm.constants import ENDED, unknowns
 from l20dsl.engine.glm.pointwise import BlockArrays, evaluate_block, pointwise
@@ -76,7 +77,8 @@ def descend(
     (q, m, s), (A, intercept, limits), e = estimate.coef.shape, columns, estimate
     if free is None:
         free = free_coefficients(block, s, intercept, m > 1 and bool(e.ridge.any()))
-    objective = hessian.Objective(A, free, int(intercept), block.constant_curvature, block.coupled)
+    facts = block.constant_curvature, block.coupled
+    objective = hessian.Objective(A, entries(A), free, int(intercept), *facts)
     before, start = neighbour or (A, np.empty((q, m, 0)))
     losses, n = np.empty((q, 2)), A.shape[1]
     work = (

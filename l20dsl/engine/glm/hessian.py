@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats
-from l20dsl.engine.cross_products import cross_products
+from l20dsl.engine.entries import Entries, add_combination, correlate, cross_products
 from l20dsl.engine.glm.pointwise import (
     Pointwise,
     ResponseArrays,
     add_hessian_product,
     curvature_entry,
-    evaluate,
+    predict,
+    run_kernel,
 )
 from l20dsl.engine.jit import subroutine
 from l20dsl.engine.linear import axpy, cholesky, copy, dot, fill, inner, solve_lower, solve_upper
@@ -29,6 +30,7 @@ class Objective(NamedTuple):
     """Σᵢ wᵢ·loss(ηᵢ) + (ridge/2)·‖coef‖², with η = offset + coef·A, for coef (m, s)."""
 
     A: Floats  # (s, n)
+    entries: Entries  # the same, if it is sparse
     free: Bools  # (m, s): the coefficients that may move
     unpenalised: int  # leading columns that the ridge leaves alone
     constant_curvature: bool  # whether it is one number for each response, at all rows and η
@@ -59,11 +61,25 @@ def workspace(m: int, s: int) -> Workspace:
 
 
 @subroutine
+def evaluate_at(f: Objective, y: ResponseArrays, coef: Floats, at: Pointwise) -> None:
+    """Run the kernel at the objective's η for these coefficients."""
+    sparse = len(f.entries.level) > 0
+    predict(y, f.A[: 0 if sparse else len(f.A)], coef, at)
+    for a in range(len(coef) if sparse else 0):
+        add_combination(f.entries, coef[a], at.eta[a])
+    run_kernel(y, y.terms, at)
+
+
+@subroutine
 def pull_back(
     f: Objective, weights: Floats, ridge: float, coef: Floats, gradient: Floats, out: Floats
 ) -> None:
     """out ← gradient·diag(weights)·Aᵀ + ridge·coef, on the free coefficients."""
-    inner(gradient, weights, f.A, out, False)
+    if len(f.entries.level):
+        for a in range(len(out)):
+            correlate(f.entries, gradient[a], weights, out[a])
+    else:
+        inner(gradient, weights, f.A, out, False)
     for a in range(len(out)):
         for j in range(len(f.A)):
             pull = ridge * coef[a, j] if j >= f.unpenalised else 0.0
@@ -94,7 +110,10 @@ def _form_and_factor(
                 curvature_entry(at.curvature, a, b, weights, at.loss)
                 for i in range(len(weights) if damping else 0):
                     at.loss[i] += damping * weights[i] * at.gradient[a, i] * at.gradient[b, i]
-                cross_products(f.A[: max(own, other)], at.loss, f.A[: min(own, other)], work.gram)
+                if len(f.entries.level):
+                    cross_products(f.entries, at.loss, work.vectors[_IMAGE], work.gram)
+                else:
+                    inner(f.A[: max(own, other)], at.loss, f.A[: min(own, other)], work.gram, True)
             for i in range(s):
                 for j in range(s):
                     both = f.free[a, i] and f.free[b, j]
@@ -142,7 +161,7 @@ def _multiply(
         length, point = _NUDGE / math.sqrt(dot(v[_DIRECTION], v[_DIRECTION])), work.shaped[TRIAL]
         copy(v[COEF], v[TRIAL])
         axpy(length, v[_DIRECTION], v[TRIAL])
-        evaluate(y, f.A, point, at)
+        evaluate_at(f, y, point, at)
     else:
         for a in range(len(at.gradient)):
             fill(at.gradient[a], 0.0)

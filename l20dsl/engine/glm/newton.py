@@ -22,6 +22,7 @@ from l20dsl.engine.glm.hessian import (
     TRIAL,
     Objective,
     Workspace,
+    evaluate_at,
     factor,
     pull_back,
     solve,
@@ -98,7 +99,7 @@ def _try(
     copy(work.vectors[COEF], work.vectors[TRIAL])
     if t:
         axpy(t, work.vectors[STEP], work.vectors[TRIAL])
-    evaluate(y, f.A, trial, at)
+    evaluate_at(f, y, trial, at)
     loss = magnitude = squares = 0.0
     for i in range(len(at.loss)):
         loss += y.weights[i] * at.loss[i]
@@ -132,7 +133,7 @@ def _minimise(
     for iteration in range(_ITERATIONS):
         # Fisher scoring crawls where the family is wrong. Differences of slopes give the Hessian.
         hit, inexact = False, f.inexact or iteration > _SLOW
-        f = Objective(f.A, f.free, f.unpenalised, f.constant_curvature, inexact)
+        f = Objective(f.A, f.entries, f.free, f.unpenalised, f.constant_curvature, inexact)
         while True:
             if x is not None:
                 base = constants.move(x, r, y, t)
@@ -220,7 +221,7 @@ def _hand_over(
     add_hessian_product(before, start, at)
     pull_back(f, y.weights, ridge, work.shaped[COEF], at.gradient, work.shaped[SLOPE])
     _newton_step(
-        Objective(f.A, f.free, f.unpenalised, f.constant_curvature, False),
+        Objective(f.A, f.entries, f.free, f.unpenalised, f.constant_curvature, False),
         y,
         ridge,
         at,
@@ -261,7 +262,7 @@ def minimise(
                 copy(start[a, :s], current[a])
             if start.shape[1] > s:
                 loss = _hand_over(f, y, ridge[r], before, start, at, work)
-                evaluate(y, f.A, coef[r], at)
+                evaluate_at(f, y, coef[r], at)
                 warm = loss < math.inf and loss <= dot(at.loss, y.weights)
         for a in range(0 if warm else m):
             copy(coef[r, a], current[a])

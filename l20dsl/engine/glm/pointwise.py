@@ -77,12 +77,18 @@ def run_kernel(y: ResponseArrays, terms: Floats, at: Pointwise) -> None:
 
 
 @subroutine
-def evaluate(y: ResponseArrays, A: Floats, coef: Floats, at: Pointwise) -> None:
-    """Run the kernel at η = offset + coef·A. An empty offset is zero."""
+def predict(y: ResponseArrays, A: Floats, coef: Floats, at: Pointwise) -> None:
+    """at.eta ← offset + coef·A. An empty offset is zero."""
     for a in range(len(at.eta)):
         fill(at.eta[a], 0.0)
         copy(y.offset[a], at.eta[a])
     combine(coef, A, at.eta)
+
+
+@subroutine
+def evaluate(y: ResponseArrays, A: Floats, coef: Floats, at: Pointwise) -> None:
+    """Run the kernel at η = offset + coef·A."""
+    predict(y, A, coef, at)
     run_kernel(y, y.terms, at)
 
 

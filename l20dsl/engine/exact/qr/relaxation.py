@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l20dsl.dtypes import Bools, Floats, Ints
+from l20dsl.engine.entries import Entries
 from l20dsl.engine.exact.framework.goal import Goal
 from l20dsl.engine.exact.framework.layers import floors
 from l20dsl.engine.exact.qr import dispersion
@@ -202,7 +203,9 @@ def _pose(
         x.factor[: m * s * m * s].reshape(1, m * s, m * s),
         x.factored,
     )
-    return hessian.Objective(A, free, x.intercept, block.constant_curvature, block.coupled), work
+    dense = Entries(x.factored[:0], x.columns[:0], x.columns[:0], x.factored[:0])
+    f = hessian.Objective(A, dense, free, x.intercept, block.constant_curvature, block.coupled)
+    return f, work
 
 
 @subroutine
