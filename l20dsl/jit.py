@@ -14,11 +14,13 @@ import atexit
 import contextlib
 import dis
 import functools
+import gc
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -33,6 +35,8 @@ _Result = TypeVar("_Result")
 # Fusing a·b + c only gains accuracy. The other fast-math flags would undo the stable forms.
 _FUSED = frozenset({"contract"})
 _PRIVATE_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+# Passes for closures, array expressions and literal loops, which our code does not have.
+_IDLE = {"inline_closure_likes", "nopython_rewrites", "literal_unroll", "LiteralPropagation"}
 
 _plain = False
 _switching = threading.RLock()
@@ -218,10 +222,9 @@ def _cached(code: Any, function: Callable[..., Any]) -> Any:
 
     class MachineCode(caching.NullCache):
         def load_overload(self, sig: Any, target_context: Any) -> Any:
-            stored = cache.read(entry(sig, target_context))
-            if not stored and function.__module__ in _elsewhere:
-                _elsewhere[function.__module__].wait()
-                stored = cache.read(entry(sig, target_context))
+            name, process = entry(sig, target_context), _elsewhere.get(function.__module__)
+            while not (stored := cache.read(name)) and process and process.poll() is None:
+                time.sleep(0.02)
             # numba would import all of its compiler first, which only code that allocates needs.
             return stored and CompileResult._rebuild(target_context, *pickle.loads(stored))
 
@@ -251,6 +254,7 @@ def _pipeline(function: Callable[..., Any], built: bool) -> Any:
             module.data_layout = self._codegen._data_layout
             passes = binding.create_new_module_pass_manager()
             passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
             passes.add_instruction_combine_pass()
             passes.run(module, self._codegen._pass_builder())
 
@@ -273,7 +277,20 @@ def _pipeline(function: Callable[..., Any], built: bool) -> Any:
             self.state.library = Library(self.state.targetctx.codegen(), function.__name__)
             if built:
                 self.state.library.enable_object_caching()
-            return super().compile_extra(function)
+            # numba makes millions of objects that outlive a collection, and each scans them all.
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                return super().compile_extra(function)
+            finally:
+                if collecting:
+                    gc.enable()
+
+        def define_pipelines(self) -> Any:
+            (pipeline,) = super().define_pipelines()
+            pipeline.passes[:] = [step for step in pipeline.passes if step[0].name() not in _IDLE]
+            pipeline.finalize()
+            return [pipeline]
 
     return Compiler
 
