@@ -6,6 +6,7 @@ atomic rename. A damaged entry is a miss, and a cache that cannot be written is 
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import hashlib
@@ -13,13 +14,14 @@ import os
 import pickle
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import llvmlite
 import numba
@@ -36,6 +38,8 @@ _DAY = 86400
 _LONGEST_UNUSED = 30 * _DAY
 _VERSION_FOLDER = re.compile(r"kernels-[0-9a-f]{16}")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+_elsewhere: dict[str, subprocess.Popen[bytes]] = {}  # by module, the process that is compiling it
 
 
 def directory() -> Path:
@@ -98,6 +102,36 @@ def write(name: str, contents: bytes) -> None:
             os.replace(draft, folder / name)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+@functools.cache
+def fill_elsewhere(rehearse: Callable[[], None], modules: tuple[str, ...]) -> None:
+    """Let a second process fill the cache with these modules' code, by calling `rehearse`.
+
+    It is tried once for each version of their source, and only if there is a second core.
+    """
+    module, name = rehearse.__module__, rehearse.__name__
+    begun = digest(name, source_digest(module)) + ".begun"
+    if numba.config.NUMBA_NUM_THREADS < 2 or read(begun):  # type: ignore[attr-defined]
+        return
+    write(begun, b"yes")
+    if read(begun) and sys.executable and not getattr(sys, "frozen", False):
+        command = [sys.executable, "-P", "-c", f"import {module}; {module}.{name}()"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with contextlib.suppress(OSError):
+            process = subprocess.Popen(command, env=environment, **quiet)
+            _elsewhere.update(dict.fromkeys(modules, process))
+            atexit.register(process.wait)
+            atexit.register(process.kill)
+
+
+def awaited(name: str, module: str) -> bytes | None:
+    """`read` an entry of this module's code, after any process that may yet write it has ended."""
+    if (stored := read(name)) is None and module in _elsewhere:
+        _elsewhere[module].wait()
+        return read(name)
+    return stored
 
 
 def remembered(name: str, derive: Callable[[], _Value]) -> _Value:

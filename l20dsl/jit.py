@@ -10,17 +10,12 @@ Compiled code never allocates an array: callers pass every buffer in.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import dis
 import functools
 import gc
-import os
 import pickle
-import subprocess
-import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -40,7 +35,6 @@ _IDLE = {"inline_closure_likes", "nopython_rewrites", "literal_unroll", "Literal
 
 _plain = False
 _switching = threading.RLock()
-_elsewhere: dict[str, subprocess.Popen[bytes]] = {}  # by module, the process that is compiling it
 
 
 def _options(fastmath: frozenset[str]) -> dict[str, Any]:
@@ -164,28 +158,6 @@ def c_function(function: Callable[..., Any], signature: Any) -> Any:
     return _with_fallback(build)
 
 
-@functools.cache
-def compile_elsewhere(rehearse: Callable[[], None], modules: tuple[str, ...]) -> None:
-    """Let a second process fill the cache with these modules' code, by calling `rehearse`.
-
-    Whoever needs that code waits for the process, and compiles what it has failed to.
-    """
-    module, name = rehearse.__module__, rehearse.__name__
-    begun = cache.digest(name, cache.source_digest(module)) + ".begun"
-    if numba.config.NUMBA_NUM_THREADS < 2 or cache.read(begun):  # type: ignore[attr-defined]
-        return
-    cache.write(begun, b"yes")
-    if cache.read(begun) and sys.executable and not getattr(sys, "frozen", False):
-        command = [sys.executable, "-P", "-c", f"import {module}; {module}.{name}()"]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        with contextlib.suppress(OSError):
-            process = subprocess.Popen(command, env=environment, **quiet)
-            _elsewhere.update(dict.fromkeys(modules, process))
-            atexit.register(process.wait)
-            atexit.register(process.kill)
-
-
 @contextlib.contextmanager
 def while_compiling(
     started: Callable[[], None], ended: Callable[[], None], *, or_loading: bool = False
@@ -222,9 +194,7 @@ def _cached(code: Any, function: Callable[..., Any]) -> Any:
 
     class MachineCode(caching.NullCache):
         def load_overload(self, sig: Any, target_context: Any) -> Any:
-            name, process = entry(sig, target_context), _elsewhere.get(function.__module__)
-            while not (stored := cache.read(name)) and process and process.poll() is None:
-                time.sleep(0.02)
+            stored = cache.awaited(entry(sig, target_context), function.__module__)
             # numba would import all of its compiler first, which only code that allocates needs.
             return stored and CompileResult._rebuild(target_context, *pickle.loads(stored))
 

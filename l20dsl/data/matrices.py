@@ -29,7 +29,7 @@ def missing_cells(X: Any) -> tuple[Ints, Ints]:
         entries = np.flatnonzero(np.isnan(X.data))
         return X.indices[entries], X.indptr.searchsorted(entries, "right") - 1
     gaps = np.isnan(X)
-    rows, columns = np.asarray(np.argwhere(gaps if gaps.any() else gaps[:0])).T
+    rows, columns = np.asarray(np.argwhere(gaps) if gaps.any() else np.empty((0, 2), np.int64)).T
     return rows, columns
 
 

@@ -1,7 +1,8 @@
 """A register of several floats, for the few loops that LLVM cannot vectorise by itself.
 
 It vectorises only innermost loops, whereas a product of matrices must hold a tile in registers
-across an inner loop. Lanes add, subtract and multiply, with each other and after a float.
+across an inner loop. Lanes add, subtract and multiply, with each other and after a float. A
+contiguous array is passed as `array.ctypes`.
 """
 
 from __future__ import annotations
@@ -17,25 +18,31 @@ from l20dsl.dtypes import Floats
 from l20dsl.jit import intrinsic
 from l20dsl.pointers import declared
 
-WIDTH = (
-    16 if binding.get_host_cpu_features().get("avx512f") else 4
-)  # eight of them fit in registers
 
+def _width() -> int:
+    """Return the most lanes of which eight fill half of the processor's registers."""
+    try:
+        return 16 if binding.get_host_cpu_features().get("avx512f") else 4
+    except RuntimeError:  # LLVM cannot tell on some systems
+        return 4
+
+
+WIDTH = _width()
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FLAGS = ("contract", "reassoc", "nsz")
 
 
-class _Type(types.Type):
+class _LanesType(types.Type):
     """What numba knows lanes by."""
 
 
-@extending.register_model(_Type)
-class _Model(extending.models.PrimitiveModel):
+@extending.register_model(_LanesType)
+class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
-_LANES = _Type("lanes")
+_LANES = _LanesType("lanes")
 
 
 def zeros(rows: int, columns: int) -> Floats:
@@ -54,8 +61,8 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, i: Any) -> Any:
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [i])
+def _address(builder: Any, memory: Any, i: Any) -> Any:
+    first = builder.gep(memory, [i])
     return builder.bitcast(first, ir.VectorType(first.type.pointee, WIDTH).as_pointer())
 
 
@@ -64,7 +71,7 @@ def load(_: Any, array: Any, i: Any, count: Any) -> Any:
     """Return `count` entries of a contiguous array from the i-th on, and 0 in any further lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, length = _address(context, builder, array, *arguments[:2]), arguments[2]
+        source, length = _address(builder, *arguments[:2]), arguments[2]
         kind, size = source.type.pointee, array.dtype.bitwidth
         with builder.goto_entry_block():
             result = builder.alloca(kind)
@@ -80,7 +87,7 @@ def load(_: Any, array: Any, i: Any, count: Any) -> Any:
                 builder.store(builder.call(masked, values), result)
         return builder.fpext(builder.load(result), _VECTOR)
 
-    return _LANES(array, types.int64, types.int64), generate
+    return _LANES(types.CPointer(array.dtype), types.int64, types.int64), generate
 
 
 @intrinsic
@@ -88,9 +95,9 @@ def store(_: Any, array: Any, i: Any, lanes: Any) -> Any:
     """Write every lane to a contiguous array, from the i-th entry on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=8)
+        builder.store(arguments[2], _address(builder, *arguments[:2]), align=8)
 
-    return types.none(array, types.int64, lanes), generate
+    return types.none(types.CPointer(array.dtype), types.int64, lanes), generate
 
 
 @intrinsic
@@ -98,12 +105,12 @@ def prefetch(_: Any, array: Any, i: Any) -> Any:
     """Ask the cache for the line of the i-th entry, which may lie past the array's end."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        word, at = ir.IntType(32), _address(context, builder, array, *arguments)
+        word, at = ir.IntType(32), _address(builder, *arguments)
         values = [builder.bitcast(at, ir.IntType(8).as_pointer()), word(0), word(3), word(1)]
         kinds = [value.type for value in values]
         builder.call(declared(builder, "llvm.prefetch.p0", ir.VoidType(), kinds), values)
 
-    return types.none(array, types.int64), generate
+    return types.none(types.CPointer(array.dtype), types.int64), generate
 
 
 def _define(operation: Any, instruction: str) -> None:
@@ -111,8 +118,8 @@ def _define(operation: Any, instruction: str) -> None:
     def typing(_: Any) -> Any:
         return lambda a, b: _LANES if b == _LANES and a in (_LANES, types.float64) else None
 
-    @extending.lower_builtin(operation, types.Float, _Type)
-    @extending.lower_builtin(operation, _Type, _Type)
+    @extending.lower_builtin(operation, types.Float, _LanesType)
+    @extending.lower_builtin(operation, _LanesType, _LanesType)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(
             *(_spread(builder, a) for a in arguments), flags=_FLAGS

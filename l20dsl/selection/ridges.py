@@ -68,7 +68,7 @@ def plan(
         # The precision of the normal prior that fits these coefficients (Hoerl, Kennard, Baldwin).
         suited = np.count_nonzero(coef) / np.square(coef).sum() if coef.any() else 1.0
         ridges = [float(f"{factor * suited:.2g}") for factor in _FACTORS]
-        if options.solver == "swap" and options.effort == 1:
+        if options.solver == "swap" and options.effort <= 1:
             ladders = _ladders(len(pilot.support), k_max, count)
             settings = [Setting(r, k[-1], None, k) for r, k in zip(ridges, ladders, strict=True)]
             return repeat(settings, reporter, options)

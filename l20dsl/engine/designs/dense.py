@@ -25,9 +25,9 @@ _MEMORY_COST = 6  # multiply-adds that fit in the time to fetch one cell
 @subroutine
 def _read(X: Floats, i: int, j: int, count: int) -> Any:
     row = X[min(i, len(X) - 1)]
-    prefetch(row, j + _AHEAD)
-    prefetch(row, j + _AHEAD + WIDTH // 2)
-    return load(row, j, count)
+    prefetch(row.ctypes, j + _AHEAD)
+    prefetch(row.ctypes, j + _AHEAD + WIDTH // 2)
+    return load(row.ctypes, j, count)
 
 
 @subroutine
@@ -44,8 +44,8 @@ def _squared(u: Four) -> Four:
 
 @subroutine
 def _add(r: Floats, u: Four, v: Four, out: Floats, j: int) -> None:
-    sums = load(out, j, WIDTH) + r[0] * u[0] + r[1] * u[1] + r[2] * u[2] + r[3] * u[3]
-    store(out, j, sums + r[4] * v[0] + r[5] * v[1] + r[6] * v[2] + r[7] * v[3])
+    sums = load(out.ctypes, j, WIDTH) + r[0] * u[0] + r[1] * u[1] + r[2] * u[2] + r[3] * u[3]
+    store(out.ctypes, j, sums + r[4] * v[0] + r[5] * v[1] + r[6] * v[2] + r[7] * v[3])
 
 
 @compiled
@@ -62,7 +62,7 @@ def _scan_by_rows(X: Floats, lo: int, R: Floats, shift: Floats, eight: Floats, o
                 eight[a, t] = R[a, i + t * h] if i + t * h < len(X) else 0.0
         for j in range(0, len(shift), WIDTH):
             count = len(shift) - j
-            c = load(shift, j, count)
+            c = load(shift.ctypes, j, count)
             u, v = (
                 _four_rows(X, i, h, lo + j, count, c),
                 _four_rows(X, i + 4 * h, h, lo + j, count, c),
@@ -105,7 +105,7 @@ def _gather(X: Floats, columns: Ints, rows: Ints, out: Floats, first: int, stop:
         for i in range(lo + 8, min(lo + 12, stop) if 4 * len(columns) < X.shape[1] else 0):
             later = X[rows[i] if len(rows) else i]
             for j in range(len(columns)):
-                prefetch(later, columns[j])
+                prefetch(later.ctypes, columns[j])
         i0, i1, i2, i3 = lo, min(lo + 1, stop - 1), min(lo + 2, stop - 1), min(lo + 3, stop - 1)
         x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
         if len(rows):
@@ -165,7 +165,7 @@ class Dense:
     def scan(self, R: Floats, shift: Floats, squares: bool) -> Floats:
         work = self._X.size * (len(R) + _MEMORY_COST)
         tiles = self._tiles(work)
-        parts = (share if len(tiles) <= 8 else spread)(
+        parts = (share if len(tiles) <= 4 else spread)(
             lambda tile: scan_tile(self._X, *tile, R, shift, squares), tiles, work
         )
         if all(rows == tiles[0][0] for rows, _ in tiles):

@@ -6,7 +6,7 @@ from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import WEAKEST
 from l20dsl.engine.swap.search import TIE, Swap
 
-_AFRESH = 0.5  # the least effort at which a size may also be searched from nothing
+_AFRESH = 0.5  # the least effort at which a small or collinear problem searches each size afresh
 
 
 def every_size(search: Swap, k_max: int) -> list[Solution]:
@@ -30,11 +30,10 @@ def every_size(search: Swap, k_max: int) -> list[Solution]:
 
 def _step(search: Swap, k: int, start: Solution) -> Solution:
     """Return one size. It gets a single fit's search where that is cheap, or is needed."""
-    if search.effort.scale < _AFRESH:
-        return search.verified(search.glance(k, start), k)
-    if not (search.effort.small or search.effort.collinear):
+    effort, afresh = search.effort, search.effort.scale >= _AFRESH
+    if not (afresh and (effort.small or effort.collinear)):
         start = search.glance(k, start)
-        if not (search.effort.collinear or search.effort.distrusts(start)):
+        if not ((afresh and effort.collinear) or effort.distrusts(start)):
             return start
     alone, warm = search.solve(k), search.stride(k, start)
     return search.best(k, warm) if warm.merit < alone.merit - TIE * alone.loss else alone

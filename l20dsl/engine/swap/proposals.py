@@ -18,7 +18,7 @@ from l20dsl.engine.swap.local_search import FAILURES, OVERSHOOT, ElitePool, elit
 from l20dsl.engine.threads import interruptible
 
 _FINALISTS = 3  # of an enumeration, since the model's rounding can reorder near ties
-_NEAR = 0.02  # log-likelihood for each observation: a change in η of a fifth of its standard error
+_NEAR = 0.01  # log-likelihood for each observation: η moves a seventh of its standard error
 _SIMILAR = 0.02  # the relative error that a rough model allows in a Gram matrix
 
 

@@ -13,7 +13,7 @@ from l20dsl.engine.jit import compiled
 from l20dsl.engine.linear import COLLINEAR
 from l20dsl.engine.problem import Problem
 
-_SKETCH = 3  # sums of active columns that stand in for them all
+_SKETCH = 4  # sums of active columns that stand in for them all
 _THOROUGH = 48  # such sums, which estimate each R² to within a fifth
 _BATCH = 24  # rows of one pass, by when arithmetic costs far more than reading X
 

@@ -125,7 +125,7 @@ def _leap(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> Solut
     if not problem.groups.single or search.effort.collinear:
         return None
     price = _PLAINLY * rule.threshold(best, best)(1)
-    most = min(problem.predictors.n // _OBSERVATIONS, len(search.working.groups))
+    most = min(problem.predictors.total / _OBSERVATIONS, len(search.working.groups))
     while size + 2 * step <= most and search.weakest(best, size + 2 * step) > price:
         step *= 2
     if step == 1:
@@ -133,8 +133,7 @@ def _leap(search: Swap, rule: ErrorRate | _FixedCharge, best: Solution) -> Solut
     new = search.glance(size + step, best)
     paid = search.weakest(new, size + step) / (rule.threshold(best, new)(1) + 1e-300)
     regular = len(new.support) == size + step and not new.troubled and rule.may_grow(new)
-    plain = regular and paid > _PLAINLY and not rule.doubted(best, new, paid)
-    return new if plain and not search.effort.distrusts(new) else None
+    return new if regular and paid > _PLAINLY and not rule.doubted(best, new, paid) else None
 
 
 def _charges(search: Swap, threshold: Callable[[int], float]) -> Callable[[Solution], float]:
