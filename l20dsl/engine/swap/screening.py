@@ -73,7 +73,8 @@ def prospects(
             np.ascontiguousarray(products), len(scores), predictors.total, last, rates
         )
         del products
-    return Prospects(*map(problem.groups.total, rates), explained)  # type: ignore[call-arg]
+    gain, reach, entry = map(problem.groups.total, rates)
+    return Prospects(gain, reach, entry, explained)
 
 
 @compiled
