@@ -21,6 +21,7 @@ ROW_NAMES = "(row)"
 TITLE_ROWS = 100
 """How far down the header is looked for."""
 _FEWEST_TO_TOTAL = 6  # with fewer rows, small whole numbers add up by chance
+_SAMPLED = 40  # columns, which are enough to tell a row of totals
 
 
 class Uncalculated(NamedTuple):
@@ -113,8 +114,8 @@ class Sheet(Container):
 
 
 def names_found(row: Sequence[str], expected: Collection[str]) -> int:
-    """Return how many of the expected names, which are `folded`, a row holds."""
-    return len({*map(folded, row)}.intersection(expected))
+    """Return how many of the expected names, which are `folded`, a row of stripped cells holds."""
+    return len({*folded("\0".join(row)).split("\0")}.intersection(expected))
 
 
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
@@ -155,7 +156,8 @@ def below_header(header: Sequence[str], cells: Container) -> Table:
 
 def ends_in_totals(table: Table) -> bool:
     """Whether, in most columns of numbers, the last row is the sum of those above it."""
-    columns = table.block(table.columns_of_numbers)
+    numbers = table.columns_of_numbers
+    columns = table.block(numbers[:: 1 + len(numbers) // _SAMPLED])
     if table.n < _FEWEST_TO_TOTAL or not columns.size:
         return False
     with np.errstate(all="ignore"):
