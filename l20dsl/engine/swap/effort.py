@@ -27,6 +27,7 @@ _CORRELATED = 0.8  # the R² at which columns stand in for one another
 _KURTOSIS = 12.0  # of a column under the curvature: four times a normal column's
 _KURTOSIS_OF_ANY = 16.0  # the same for the thinnest of many columns
 _ENOUGH = 40  # observations behind a column, which excuse twice that kurtosis
+_BY_CHANCE = 4  # observations for each unit of log p, below which noise can explain half of y
 _FEW_GROUPS = 200
 
 
@@ -85,7 +86,7 @@ class Effort:
     def patience(self, current: Solution, k: int) -> int:
         """Return how many perturbations in a row may fail.
 
-        They may cost a pass over X, and more as the columns are more collinear.
+        They may cost a pass over X, and more as the columns are more collinear or the rows few.
         """
         full = 2 <= k == len(current.support) < len(self._working.groups)
         if not (
@@ -94,7 +95,10 @@ class Effort:
             return 0
         predictors, inflation = self._problem.predictors, self._inflation
         work = min(max(4 * predictors.n * predictors.p, 2 * _CALL) * inflation**2, BUDGET / 2)
-        useful = min(20 * inflation**2, 70 * k, 3 * len(self._working.groups), 300)
+        useful = 20 * inflation**2
+        if predictors.n < _BY_CHANCE * math.log(predictors.p):
+            work, useful = max(work, BUDGET / 12), math.inf
+        useful = min(useful, 70 * k, 3 * len(self._working.groups), 300)
         count = int(self.scale * min(useful, work / self._proposer.perturbation_work(k)))
         return count if count > 2 else 0  # so few would almost never succeed
 
