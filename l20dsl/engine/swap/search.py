@@ -129,7 +129,7 @@ class Swap:
             room = working.room(k)
             rated.reach[:: 1 + 2 * len(rated.reach) // room] = np.inf
             return working.admit(rated.reach, 0.0, room, at.support, k)
-        count = 16 + (2 * k if first else k)
+        count = 16 + 2 * k if first else (16 + k) * (1 + effort.correlated)
         if self.proposer.exact and not first:
             count = max(count, len(rated.gain) // 48)  # one model makes a larger set cheap
         count, weakest = min(count, working.room(k)), weakest if len(at.support) == k else 0.0
