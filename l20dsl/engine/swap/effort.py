@@ -9,6 +9,8 @@ what each stage buys.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -55,6 +57,15 @@ class Effort:
         self._proposer, self._working, self._problem = proposer, proposer.working, proposer.problem
         self.scale, self.state, self.explained = 1.0, np.zeros(STATE), 0.0
         self.tested: Solution | None = None
+
+    @contextmanager
+    def times(self, factor: float) -> Iterator[None]:
+        """Scale the effort for a while."""
+        before, self.scale = self.scale, factor * self.scale
+        try:
+            yield
+        finally:
+            self.scale = before
 
     @property
     def budget(self) -> float:

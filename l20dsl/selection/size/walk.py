@@ -17,6 +17,7 @@ from l20dsl.selection.size.rule import ErrorRate
 from l20dsl.selection.size.substitutes import unambiguous
 
 _LOOK_AHEAD = 3  # sizes tried beyond the best so far
+_ON_TRUST = 0.2  # of the effort, for sizes that will mostly be pruned again
 _PLAINLY = 1.25  # times the threshold, at which groups may enter together
 _OBSERVATIONS = 8  # for each group in a leap, since with fewer, noise can fit almost exactly
 _STAND_INS = 0.2  # the share of `fdr` for groups that only stand in for a correlated true one
@@ -161,8 +162,9 @@ def _jointly(search: Swap, sampling: Sampling, rule: ErrorRate, best: Solution) 
             price, dispersion = rule.threshold(last, last)(1), rule.dispersion(last)
         if k > len(leader.support) + 1 + _LOOK_AHEAD or not _has_room(search, rule, last):
             break
-        last = search.glance(k, last)
-        if any(estimate.status.any() for estimate in last.estimates):
+        with search.effort.times(_ON_TRUST):
+            last = search.glance(k, last)
+        if last.troubled:
             break
         if k <= len(best.support) + 1 + _LOOK_AHEAD and entry.wild(search, sampling, last):
             last = search.verified(last, k)  # wild residuals mislead the quadratic model too
