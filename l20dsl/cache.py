@@ -115,7 +115,8 @@ def fill_elsewhere(rehearse: Callable[[], None], modules: tuple[str, ...]) -> No
     if numba.config.NUMBA_NUM_THREADS < 2 or read(begun):  # type: ignore[attr-defined]
         return
     write(begun, b"yes")
-    if read(begun) and sys.executable and not getattr(sys, "frozen", False):
+    # In a frozen or embedded program, the executable is that program.
+    if read(begun) and Path(sys.executable or "").name.lower().startswith("python"):
         command = [sys.executable, "-P", "-c", f"import {module}; {module}.{name}()"]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
