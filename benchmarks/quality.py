@@ -24,7 +24,7 @@ from l20dsl import families
 from l20dsl.engine.swap.effort import Effort
 from l20dsl.engine.swap.search import Swap
 
-FIRST_SEED = 3000
+FIRST_SEED = 9000
 FRESH = {"ldpe": range(1, 9), "tecator": (1, 2, 3), "yeast": (2, 3), "cookie": (1, 2)}
 FRESH |= {"wine": (1, 2), "spider": (2, 3), "nmes1988": (2, 3), "emotions": (2, 3)}
 STAGES = {  # what switches each one off

@@ -6,7 +6,6 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -14,15 +13,13 @@ from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.glm.coefficients import (
     Columns,
     Neighbour,
-    fit_coefficients,
-    penalised_loss,
 )
-from l20dsl.engine.glm.dispersion import fit_dispersion
+from l20dsl.engine.glm.estimates import fit_block, laid_out, padded, total
 from l20dsl.engine.glm.joint import fit_constants
 from l20dsl.engine.glm.separation import hold_separated, overlooked, temper
-from l20dsl.engine.glm.starts import escape, first_guess, has_run_off, is_benign, reconsider
+from l20dsl.engine.glm.starts import first_guess, has_run_off, is_benign, reconsider
 from l20dsl.engine.glm.unbounded import culprit, markers, marks_one_row
-from l20dsl.engine.problem import Block, Penalty, Problem, Subset
+from l20dsl.engine.problem import Penalty, Problem, Subset
 from l20dsl.engine.solution import BOUNDARY, SEPARATED, Estimate, Solution
 from l20dsl.engine.working_set import WorkingSet
 from l20dsl.errors import DataError
@@ -31,7 +28,6 @@ INFEASIBLE = (
     "no coefficients put every row inside the family's domain; "
     "add an intercept, check the offset, or use a link such as log"
 )
-_MARGIN_WEIGHT = 1e-3  # the share of the weak ridge's cost that counts in `Solution.merit`
 _RANKABLE = 1e7  # a magnification of rounding that leaves nine digits of a sum of squares
 _CONSTANTS_GAIN = 2.0  # what re-estimating a response's constants may recover after a near tie
 
@@ -97,13 +93,13 @@ class Refitter:
             neighbour = None
             if not block.constant_curvature and near is not self.null:
                 neighbour = Neighbour(
-                    before, self._spread(old.coef, near.support, support + leaving)
+                    before, laid_out(problem, old.coef, near.support, support + leaving)
                 )
                 if near.troubled:
                     unusable = old.status >= BOUNDARY
                     neighbour.coef[unusable] = 0
                     neighbour.coef[unusable, :, : problem.fixed] = start.coef[unusable]
-            estimates.append(self._fit_block(block, columns, start, old, neighbour))
+            estimates.append(fit_block(block, columns, start, old, neighbour))
         if columns.limits is not None and support != (used := self._in_use(support, estimates)):
             return self.fit(used, near, rival, pinned)
         solution = self._solution(support, estimates, pinned)
@@ -152,7 +148,7 @@ class Refitter:
             reconsider(block, columns, estimate, start)
             if diverging := overlooked(block, columns, estimate):
                 estimate.status[diverging] = SEPARATED
-                hold_separated(block, columns, estimate, _padded(start.coef, len(columns.A)))
+                hold_separated(block, columns, estimate, padded(start.coef, len(columns.A)))
         other = self._solution(support, estimates, pinned)
         return other if self.blame(other, columns) is None else solution
 
@@ -227,7 +223,7 @@ class Refitter:
         blocks, columns = self.problem.blocks, self._columns((), pinned)
         self._starts = [first_guess(block, columns, self.penalty.ridge) for block in blocks]
         estimates = [
-            self._fit_block(block, columns, start, start, None)
+            fit_block(block, columns, start, start, None)
             for block, start in zip(blocks, self._starts, strict=True)
         ]
         null = self._solution((), estimates, pinned)
@@ -251,51 +247,6 @@ class Refitter:
                 return solution
         raise DataError(INFEASIBLE)
 
-    def _fit_block(
-        self,
-        block: Block,
-        columns: Columns,
-        start: Estimate,
-        old: Estimate,
-        neighbour: Neighbour | None,
-    ) -> Estimate:
-        """Fit the coefficients, at the constants of `old`, and any dispersion."""
-        (q, _, fixed), cold = start.coef.shape, _padded(start.coef, len(columns.A))
-        held = start if block.dispersion_only else old
-        estimate = Estimate(
-            coef=cold.copy(),
-            constants=held.constants,
-            terms=held.terms,
-            loss=np.empty(q),
-            base=held.base.copy(),
-            scale=start.scale.copy(),
-            largest_scale=start.largest_scale,
-            ridge=start.ridge.copy(),
-            status=np.empty(q, np.int64),
-            slack=np.zeros(q),
-            edge=held.edge.copy(),
-            correlation=start.correlation,
-        )
-        if block.dispersion_only:
-            fit_dispersion(block, columns, estimate)
-        else:
-            fit_coefficients(block, columns, estimate, neighbour)
-            if not block.constant_curvature and any(estimate.status.tolist()):
-                escape(block, columns, estimate, cold, fixed)
-                if culprit(block, columns, estimate) is None:
-                    hold_separated(block, columns, estimate, cold)
-        return estimate
-
-    def _spread(self, coef: Floats, old: Subset, new: Subset) -> Floats:
-        """Lay the coefficients on `old` out over the columns of `new`, which includes it."""
-        groups, fixed = self.problem.groups, self.problem.fixed
-        if not groups.single:
-            old, new = (tuple(groups.columns_of(support).tolist()) for support in (old, new))
-        place = dict(zip(new, count(fixed)))
-        out = np.zeros((*coef.shape[:2], fixed + len(place)))
-        out[:, :, [*range(fixed), *map(place.__getitem__, old)]] = coef
-        return out
-
     def _profiled(self, held: Solution, columns: Columns) -> Solution:
         """Fit the constants too. This changes the estimates of `held`."""
         for block, estimate in zip(self.problem.blocks, held.estimates, strict=True):
@@ -306,22 +257,4 @@ class Refitter:
     def _solution(
         self, support: Subset, estimates: Sequence[Estimate], pinned: tuple[int, ...]
     ) -> Solution:
-        ridge, intercept = self.penalty.ridge, self.problem.intercept
-        loglik = penalty = margin = 0.0
-        for e in estimates:
-            loss = float(e.scale.dot(e.loss))
-            loglik -= loss + sum(e.base.tolist())
-            if ridge or any(e.status.tolist()):
-                penalty += ridge / 2 * float(np.square(e.coef[:, :, int(intercept) :]).sum())
-                if loss < math.inf:
-                    above = penalised_loss(e, intercept) - (1 - _MARGIN_WEIGHT) * e.slack
-                    margin += float(above.sum()) - loss
-        objective, merit = penalty - loglik, margin - loglik
-        return Solution(support, tuple(estimates), loglik, objective, merit, pinned=pinned)
-
-
-def _padded(coef: Floats, s: int) -> Floats:
-    """Return the fixed columns' coefficients, followed by zeros up to s columns."""
-    padded = np.zeros((*coef.shape[:2], s))
-    padded[:, :, : coef.shape[2]] = coef
-    return padded
+        return total(support, estimates, pinned, self.penalty.ridge, self.problem.intercept)
