@@ -6,7 +6,7 @@ from l20dsl.engine.solution import Solution
 from l20dsl.engine.swap.local_search import WEAKEST
 from l20dsl.engine.swap.search import TIE, Swap
 
-_AFRESH = 0.5  # the least effort at which a small or collinear problem searches each size afresh
+_THOROUGH = 0.5  # the least effort at which a small or collinear problem searches each size afresh
 
 
 def every_size(search: Swap, k_max: int) -> list[Solution]:
@@ -28,9 +28,13 @@ def every_size(search: Swap, k_max: int) -> list[Solution]:
     return fits
 
 
+def _is_thorough(search: Swap) -> bool:
+    return search.effort.scale >= _THOROUGH
+
+
 def _step(search: Swap, k: int, start: Solution) -> Solution:
     """Return one size. It gets a single fit's search where that is cheap, or is needed."""
-    effort, afresh = search.effort, search.effort.scale >= _AFRESH
+    effort, afresh = search.effort, _is_thorough(search)
     if not (afresh and (effort.small or effort.collinear)):
         start = search.glance(k, start)
         if not ((afresh and effort.collinear) or effort.distrusts(start)):
@@ -42,7 +46,8 @@ def _step(search: Swap, k: int, start: Solution) -> Solution:
 def _gather(search: Swap, k_max: int) -> None:
     """Fill the working set: pass over X until a pass gains less than one more group would.
 
-    Among many useless groups there is always one a little better than the weakest in use.
+    Among many useless groups there is always one a little better than the weakest in use. A light
+    search stops once a pass gains no more than better noise in half of the places would.
     """
     top = search.stride(k_max)
     while not search.clock.expired():
@@ -50,5 +55,5 @@ def _gather(search: Swap, k_max: int) -> None:
         if not search.screen(top, k_max, weakest):
             return
         before, top = top, search.stride(k_max, top)
-        if before.merit - top.merit <= weakest:
+        if before.merit - top.merit <= weakest * (1 if _is_thorough(search) else k_max / 2):
             return
