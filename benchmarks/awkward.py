@@ -62,7 +62,7 @@ def show(label: str, fit: Callable[..., l20.Fit], true: Callable[[l20.Fit], str]
 
 def factors(n: int = 20_000) -> None:
     rng = np.random.default_rng(SEED)
-    for levels in 250, 1000:
+    for levels in 250, 500, 1000:
         g = rng.integers(levels, size=n)
         table = pd.DataFrame(rng.normal(size=(n, 20))).add_prefix("x").assign(g=g.astype(str))
         table["g"] = "level " + table.g
@@ -107,6 +107,13 @@ def constants() -> None:
         print(f"{name:24}", *ratios)
 
 
+def measured(words: tuple[str, ...]) -> tuple[float, int]:
+    """Return the seconds and the peak memory of a Python process."""
+    start = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", MEASURED, sys.executable, *words])
+    return time.perf_counter() - start, int(peak)
+
+
 def file() -> None:
     rng = np.random.default_rng(SEED)
     for n, p in (100_000, 100), (10_000, 1000), (2000, 5000):
@@ -115,12 +122,9 @@ def file() -> None:
             csv = str(Path(folder, "table.csv"))
             table.assign(y=table.iloc[:, :5].sum(axis=1) + rng.normal(size=n)).to_csv(csv, index=0)
             ours = "-m", "l20dsl", "fit", csv, "--response", "y", "--family", "gaussian", "--k", "5"
-            runs = [
-                [sys.executable, "-c", MEASURED, sys.executable, *words]
-                for words in (ours, ("-c", WITH_PANDAS, csv))
-            ]
-            (a, x), (b, y) = (median_time(partial(subprocess.check_output, r), 5) for r in runs)
-        memory = int(x) / int(y)
+            runs = ours, ("-c", WITH_PANDAS, csv)
+            (a, x), (b, y) = np.median([[*map(measured, runs)] for _ in range(5)], axis=0)
+        memory = x / y
         print(f"the command, {n} × {p}: {a:.1f} s, {a / b:.2f}× pandas' time, {memory:.2f}× memory")
 
 

@@ -88,7 +88,7 @@ def wild(search: Swap, sampling: Sampling, fit: Solution) -> bool:
 def passes(search: Swap, sampling: Sampling, fit: Solution, without: Solution, z: float) -> bool:
     """Whether the one group that `without` lacks passes both tests, at the normal score z."""
     (group,) = set(fit.support) - set(without.support)
-    if search.problem.groups.sizes[group] > 4 * _PART:
+    if search.problem.groups.sizes[group] > 2 * _PART:
         # A useless group has no useful part, and a part costs far less to test.
         part = _Residuals.at(search, sampling, without, group, _PART)
         if len(part.columns) and part.score_margin(z + 1) >= 1 and part.clipped_margin(z + 1) >= 1:
