@@ -55,7 +55,14 @@ def test_no_files_import_one_another_in_a_circle():
 
 
 def test_the_engine_knows_no_sympy_and_no_family():
-    forbidden = ("sympy", "l20dsl.compiler.symbolic", "l20dsl.compiler.derivation", "l20dsl.compiler.lowering", "l20dsl.language", "l20dsl.famil")
+    forbidden = (
+        "sympy",
+        "l20dsl.compiler.symbolic",
+        "l20dsl.compiler.derivation",
+        "l20dsl.compiler.lowering",
+        "l20dsl.language",
+        "l20dsl.famil",
+    )
     engine = {a: names for a, names in IMPORTS.items() if a.startswith("l20dsl.engine")}
     assert [(a, b) for a, names in engine.items() for b in names if b.startswith(forbidden)] == []
 
