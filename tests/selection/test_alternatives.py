@@ -44,7 +44,8 @@ def test_neighbours_without_refits_are_near_those_with(monkeypatch, family, Y, o
     assert rough.runners_up[0].behind == pytest.approx(second.behind, rel=3 * error + 1e-6)
     monkeypatch.delattr(Refitter, "fit")
     ratios = rough.selection.drop_one.get() / lost
-    assert (ratios > 1 - 1e-6).all() and (ratios < 1 + error + 1e-6).all()
+    assert (ratios > 1 - 1e-6).all()
+    assert (ratios < 1 + error + 1e-6).all()
     assert ("lost without it, about" in rough.summary()) == bool(error)
     assert "about" not in exact.summary()
 
@@ -55,7 +56,8 @@ def test_a_fit_without_near_ties_is_saved_without_a_refit_and_says_so(monkeypatc
     fit.save(tmp_path / "fit.json")
     summary = l20.load(tmp_path / "fit.json").summary()
     assert summary == fit.summary()
-    assert "one Newton step" in summary and "quadratic model" in summary
+    assert "one Newton step" in summary
+    assert "quadratic model" in summary
 
 
 @pytest.mark.filterwarnings("ignore::l20dsl.SeparationWarning")
