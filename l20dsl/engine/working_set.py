@@ -166,7 +166,7 @@ class WorkingSet:
         columns = groups.columns_of(new)
         total = old + len(columns)
         if total > len(self._buffer):
-            spare = min(total // 3, room - len(self.position) - len(new), len(groups.columns))
+            spare = min(total // 8, room - len(self.position) - len(new), len(groups.columns))
             self._buffer = np.empty((total + max(spare, 0), self.values.shape[1]))
             self._buffer[:old] = self.values
             self._latest = (), self._buffer[: self.problem.fixed]

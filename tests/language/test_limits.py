@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+import l20dsl as l20
+
 CAPPED = """
 import json, resource, sys
 import l20dsl as l20
@@ -75,3 +77,14 @@ def test_each_limit_gives_a_quick_refusal(tmp_path):
     messages = dict(zip(REFUSALS, map(json.loads, done.stdout.splitlines()), strict=False))
     assert done.returncode == 0, (list(REFUSALS)[len(messages) :][:1], done.stderr[-500:])
     assert {call: text for call, text in messages.items() if REFUSALS[call] not in text} == {}
+
+
+@pytest.mark.parametrize(
+    ("call", "value"), [("gammaincc(1e9, 1e9)", 0.5), ("betaincc(0.5, 1e100, 0.5)", 0.0)]
+)
+def test_an_incomplete_function_of_huge_numbers_has_its_value(call, value):
+    family = l20.Family(
+        "shifted", support=l20.reals, loss=f"(y - mu - {call})**2", parameters={"mu": l20.reals}
+    )
+    fit = l20.fit([[0.0], [1.0], [2.0]], [1.0, 2.0, 3.0], family, k=0)
+    assert fit.intercept == pytest.approx(2 - value, abs=1e-4)

@@ -12,6 +12,7 @@ from functools import cache, lru_cache, partial, reduce
 from typing import Any
 
 import mpmath
+import numpy as np
 import sympy as sp
 
 from l20dsl.compiler.symbolic import primitives as p
@@ -58,11 +59,14 @@ class Named(sp.Function):
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if not self.is_number:
             return None
+        function = FUNCTIONS[type(self).__name__]
+        if len(self.args) > 1 and any(abs(argument) > MAX_ORDER**2 for argument in self.args):
+            # mpmath's series would take about that many terms.
+            return sp.Float(float(function.on_arrays(*map(np.float64, self.args))))
         mp = mpmath.MPContext()
         mp.prec = prec + 10
         arguments = (mp.mpmathify(argument._to_mpmath(mp.prec)) for argument in self.args)
-        rule = FUNCTIONS[type(self).__name__].mpmath
-        return sp.Expr._from_mpmath(applied(rule, mp, *arguments), prec)
+        return sp.Expr._from_mpmath(applied(function.mpmath, mp, *arguments), prec)
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         power, arguments = f"^{{{exp}}}" if exp else "", ", ".join(map(printer._print, self.args))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from l20dsl.engine.solution import (
 _RETREAT = 6.0  # from the flat end of a range, to where the slope says whether it is still best
 _LEVEL = 1e-5  # a change in log-likelihood over that distance which counts as none
 _PLATEAU = 0.05  # a gain in log-likelihood that a well-determined constant makes in a short step
+_REMOTE = 9.0  # a distance along the line, past which a constant may have run onto a plateau
 _ROUNDS = 100
 _SETTLED = 1e-10  # of the objective
 
@@ -56,10 +58,15 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
     own = [c for c in block.unknown if c not in shared]
     start, value = estimate.constants[:, :, 0].copy(), objectives(estimate, columns.intercept)
     _fit_own(block, columns, estimate, own)
-    level = (objectives(estimate, columns.intercept) > value - _PLATEAU) & ~estimate.edge
-    for r in level.nonzero()[0] if own else ():
-        at = slice(r, r + 1)
-        _cross_plateau(block.part(at), columns, estimate.part(at), own, start[r])
+    level = objectives(estimate, columns.intercept) > value - _PLATEAU
+    for r, c in product((~estimate.edge).nonzero()[0].tolist(), own):
+        old, new = (
+            constants.to_line(v[r, c.place], c) for v in (start, estimate.constants[..., 0])
+        )
+        drifted = level[r] and 0.5 < abs(new - old) < np.inf
+        if drifted or _REMOTE < abs(new) < np.inf:
+            way, at = np.sign(new - old if abs(new) <= _REMOTE else -new), slice(r, r + 1)
+            _cross_plateau(block.part(at), columns, estimate.part(at), own, c, new + way * _RETREAT)
     if shared:
         _fit_profile(block, columns, estimate, own, shared)
     for c in block.unknown:
@@ -67,27 +74,21 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
 
 
 def _cross_plateau(
-    one: Block, columns: Columns, estimate: Estimate, own: list[Unknown], start: Floats
+    one: Block, columns: Columns, estimate: Estimate, own: list[Unknown], c: Unknown, u: float
 ) -> None:
-    """If a constant has drifted far for almost no gain, try much further the same way.
+    """Go on from this point on a constant's line instead, if the profile likelihood is higher.
 
-    On such a plateau the slope is lost in rounding, and Newton's method stops short of its end.
+    On a plateau the slope is lost in rounding, and Newton's method stops short of its end. A
+    constant may be on one if it is remote, or has drifted far for almost no gain.
     """
-    for c in own:
-        old, new = (constants.to_line(v[c.place], c) for v in (start, estimate.constants[0, :, 0]))
-        if np.isfinite(old) and 0.5 < abs(new - old) < np.inf:
-            trial = estimate.copy()
-            trial.constants[0, c.place] = constants.from_line(
-                new + np.sign(new - old) * _RETREAT, c
-            )
-            set_constants(one, trial, trial.constants)
-            fit_coefficients(one, columns, trial)
-            if (
-                objectives(trial, columns.intercept)
-                < objectives(estimate, columns.intercept) - _PLATEAU
-            ):
-                _fit_own(one, columns, trial, own)
-                estimate.take_over(slice(None), trial)
+    trial = estimate.copy()
+    trial.constants[0, c.place] = constants.from_line(u, c)
+    set_constants(one, trial, trial.constants)
+    fit_coefficients(one, columns, trial)
+    before, after = (objectives(fit, columns.intercept)[0] for fit in (estimate, trial))
+    if after < before - 100 * _LEVEL:
+        _fit_own(one, columns, trial, own)
+        estimate.take_over(slice(None), trial)
 
 
 def constants_at(block: Block, estimate: Estimate, eta: Floats) -> Estimate:

@@ -9,6 +9,7 @@ import numpy as np
 
 from l20dsl.dtypes import Floats, Ints
 from l20dsl.engine.jit import compiled, subroutine
+from l20dsl.engine.linear import COLLINEAR
 from l20dsl.engine.swap.gram import (
     COLUMN,
     ENTRY_COST,
@@ -172,7 +173,8 @@ def _measure_collinearity(t: Swept, pool: ElitePool) -> None:
     for j in range(len(left)):
         if t.lines[ENTRY_COST, j] < math.inf and whole[j] > 0:
             explained = 1 - left[j] / whole[j]
-            most, total, count = max(most, explained), total + explained, count + 1
+            total, count = total + explained, count + 1
+            most = max(most, explained) if explained < 1 - COLLINEAR else most  # not a mere copy
     for slot in range(t.counts[FIXED], t.counts[SIZE]):
         inflation = t.inverse[0, slot, slot] * whole[t.places[COLUMN, slot]]
         most = max(most, 1 - 1 / inflation)
