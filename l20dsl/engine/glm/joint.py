@@ -63,7 +63,7 @@ def fit_constants(block: Block, columns: Columns, estimate: Estimate) -> None:
         old, new = (
             constants.to_line(v[r, c.place], c) for v in (start, estimate.constants[..., 0])
         )
-        drifted = level[r] and 0.5 < abs(new - old) < np.inf
+        drifted = level[r] and abs(old) < np.inf and 0.5 < abs(new - old) < np.inf
         if drifted or _REMOTE < abs(new) < np.inf:
             way, at = np.sign(new - old if abs(new) <= _REMOTE else -new), slice(r, r + 1)
             _cross_plateau(block.part(at), columns, estimate.part(at), own, c, new + way * _RETREAT)

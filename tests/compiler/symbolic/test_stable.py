@@ -57,7 +57,7 @@ def test_large_expressions_are_left_alone():
     assert one_fraction(fractions) == fractions
 
 
-def test_a_number_that_mpmath_cannot_find_is_refused():
-    family = l20.Family("f", support=l20.reals, T="y", phi="(theta >= theta**gammainc(1e30, 1e30))")
+def test_a_function_of_huge_numbers_that_has_no_value_is_refused():
+    family = l20.Family("f", support=l20.reals, T="y", phi="(theta >= theta**gammainc(-1e9, 1e30))")
     with pytest.raises(l20.DeclarationError, match="gammainc"):
         family.check()
