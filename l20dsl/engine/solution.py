@@ -65,6 +65,11 @@ class Estimate:
         """Each response's log-likelihood."""
         return -(self.scale * self.loss + self.base)
 
+    @property
+    def troubled(self) -> bool:
+        """Whether some response's fit ended other than at a regular optimum."""
+        return any(self.status.tolist())
+
     def fitted_constants(self, block: Block) -> Floats:
         """Return `constants` with the estimate of a dispersion in its place."""
         constants = self.constants.copy()
@@ -116,8 +121,8 @@ class Solution:
 
     @cached_property
     def troubled(self) -> bool:
-        """Whether some response's fit ended other than at a regular optimum."""
-        return any(any(e.status.tolist()) for e in self.estimates)
+        """Whether some block's estimate is."""
+        return any(e.troubled for e in self.estimates)
 
     @property
     def stalled(self) -> bool:

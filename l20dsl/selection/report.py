@@ -190,7 +190,7 @@ def _shrinkage(blocks: Iterable[Block]) -> dict[str, str]:
 
 def _troubles(estimate: Estimate, layout: Layout) -> dict[str, tuple[str, ...]]:
     status = estimate.status
-    if not any(status.tolist() + estimate.edge.tolist()):
+    if not (estimate.troubled or estimate.edge.any()):
         return {}
     kinds = {
         "separated": status == SEPARATED,

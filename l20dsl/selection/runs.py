@@ -73,8 +73,11 @@ def as_path(
     def step(k: int) -> Fit:
         return bare.fit(answers[k], options.solver, rules[k])
 
+    def wrapped(k: int) -> F:
+        return wrap(step(k))
+
     warn(step(k) for k, a in enumerate(answers) if a.stopped or a.solution.troubled)
-    fits = tuple(Deferred(partial(lambda k: wrap(step(k)), k)) for k in range(len(answers)))
+    fits = tuple(Deferred(partial(wrapped, k)) for k in range(len(answers)))
     return Path(fits, Deferred(partial(criteria, bare, solutions)), penalties)
 
 

@@ -73,6 +73,6 @@ def _alternate(block: Block, columns: Columns, start: Estimate, scale: Floats) -
         descend(block, columns, replace(fit, ridge=fit.ridge / before))
         fit.scale = _best_scale(fit, block.totals / 2)
         fit.status = STALLED * (np.abs(fit.scale / before - 1) > 1e-9)
-        if not fit.status.any():
+        if not fit.troubled:
             break
     return fit

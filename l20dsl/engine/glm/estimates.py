@@ -44,7 +44,7 @@ def fit_block(
         fit_dispersion(block, columns, estimate)
     else:
         fit_coefficients(block, columns, estimate, neighbour)
-        if not block.constant_curvature and any(estimate.status.tolist()):
+        if not block.constant_curvature and estimate.troubled:
             escape(block, columns, estimate, cold, fixed)
             if culprit(block, columns, estimate) is None:
                 hold_separated(block, columns, estimate, cold)
@@ -81,7 +81,7 @@ def total(
     for e in estimates:
         loss = float(e.scale.dot(e.loss))
         loglik -= loss + sum(e.base.tolist())
-        if ridge or any(e.status.tolist()):
+        if ridge or e.troubled:
             penalty += ridge / 2 * float(np.square(e.coef[:, :, int(intercept) :]).sum())
             if loss < math.inf:
                 above = penalised_loss(e, intercept) - (1 - _MARGIN_WEIGHT) * e.slack

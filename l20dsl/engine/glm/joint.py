@@ -145,7 +145,7 @@ def _fit_own(block: Block, columns: Columns, estimate: Estimate, own: list[Unkno
             u = constants.to_line(estimate.constants[r, c.place, 0], c)
             if 2 * _RETREAT < abs(u) < np.inf:
                 estimate.constants[r, c.place] = constants.from_line(u - np.sign(u) * _RETREAT, c)
-    before, start = estimate.status.copy(), estimate.copy() if estimate.status.any() else estimate
+    before, start = estimate.status.copy(), estimate.copy() if estimate.troubled else estimate
     for r in (before == BOUNDARY).nonzero()[0]:
         # At other constants the optimum may lie inside the domain, where Newton's method is free.
         enter_domain(block.part(slice(r, r + 1)), columns, estimate.part(slice(r, r + 1)))

@@ -190,9 +190,7 @@ class Proposer:
 
 def _capacity(columns: Basis, k: int) -> int:
     """Return the most columns that can be active in a search for k groups."""
-    widest = np.sort(columns.width)[::-1][: k + OVERSHOOT] if columns.widest > 1 else None
-    groups = k + OVERSHOOT if widest is None else int(widest.sum())
-    return min(len(columns.values), columns.expansion.uses.shape[1] + groups)
+    return columns.expansion.uses.shape[1] + int(np.sort(columns.width)[-k - OVERSHOOT :].sum())
 
 
 def _similar(t: gram.Swept, e: Expansion) -> bool:

@@ -40,7 +40,7 @@ class Swap:
     ) -> None:
         self.working, self.problem, self.clock, self._seed = working, working.problem, clock, seed
         self.refitter = refitter or Refitter(working, Penalty())
-        self.origin, self._detached = self.refitter.origin, self.refitter
+        self.origin = self.refitter.origin
         self.proposer = Proposer(self.refitter, seed)
         self.effort = Effort(self.proposer)
         self._merits: dict[Subset, float] = {}
@@ -50,11 +50,9 @@ class Swap:
 
     def detached(self) -> Callable[[], Swap]:
         """Return a maker of fresh searches on the working set as it is, which cannot reach X."""
-        working = self.working.detached()
-        if self._detached.working is not working:
-            self._detached = copy.copy(self.refitter)
-            self._detached.working = working
-        return partial(Swap, working, Clock(), self._seed, self._detached)
+        refitter = copy.copy(self.refitter)
+        refitter.working = self.working.detached()
+        return partial(Swap, refitter.working, Clock(), self._seed, refitter)
 
     def glance(self, k: int, start: Solution | None = None) -> Solution:
         """Return a fit on at most k groups from one descent in the working set, if that will do.
